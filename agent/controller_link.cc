@@ -1,0 +1,86 @@
+#include "agent/controller_link.h"
+
+#include "common/log.h"
+#include "common/rpc/daemon_methods.h"
+#include "common/rpc/typed.h"
+
+namespace muster::agent {
+namespace {
+
+constexpr absl::Duration kRegisterTimeout = absl::Seconds(10);
+
+bool IsFinal(const absl::Status& status) {
+  return absl::IsAlreadyExists(status) || absl::IsPermissionDenied(status) ||
+         absl::IsUnauthenticated(status) || absl::IsInvalidArgument(status) ||
+         absl::IsFailedPrecondition(status);
+}
+
+}  // namespace
+
+ControllerLink::ControllerLink(Scheduler& scheduler, std::vector<std::string> addresses,
+                               rpc::Dialer dialer, Handlers handlers)
+    : scheduler_(scheduler),
+      addresses_(std::move(addresses)),
+      dialer_(std::move(dialer)),
+      handlers_(std::move(handlers)),
+      jitter_(absl::ToUnixNanos(scheduler.Now())) {}
+
+void ControllerLink::Dial() {
+  channel_ = dialer_(addresses_[current_]);
+  session_ = rpc::ScopedStream(channel_->Open(rpc::kSessionPath));
+  session_->Start({.on_message = rpc::Parsing<wire::SessionResponse>(
+                       *session_, std::bind_front(&ControllerLink::OnMessage, this)),
+                   .on_closed = std::bind_front(&ControllerLink::OnClosed, this)});
+  wire::SessionRequest message;
+  *message.mutable_register_node() = handlers_.describe_node();
+  Send(message);
+  timer_ = scheduler_.After(kRegisterTimeout, [this] {
+    session_->Abort(absl::DeadlineExceededError("it does not answer"));
+  });
+}
+
+std::shared_ptr<rpc::Stream> ControllerLink::Open(std::string_view path) {
+  if (!channel_) channel_ = dialer_(addresses_[current_]);
+  return channel_->Open(path);
+}
+
+void ControllerLink::Send(const wire::SessionRequest& message) {
+  if (session_) session_->Send(message.SerializeAsString());
+}
+
+void ControllerLink::OnMessage(wire::SessionResponse& message) {
+  if (message.has_registered()) {
+    log::Info("registered with the controller at ", addresses_[current_]);
+    backoff_.Reset();
+    last_complaint_.clear();
+    Beat(absl::Milliseconds(message.registered().heartbeat_interval_ms()));
+  }
+  handlers_.on_order(message);
+}
+
+void ControllerLink::Beat(absl::Duration interval) {
+  timer_ = scheduler_.After(interval, [this, interval] {
+    wire::SessionRequest message;
+    message.mutable_heartbeat();
+    Send(message);
+    Beat(interval);
+  });
+}
+
+void ControllerLink::OnClosed(const absl::Status& status) {
+  timer_.reset();
+  const std::string& address = addresses_[current_];
+  if (IsFinal(status)) {
+    return handlers_.on_refused({status.code(), Cat("the controller at ", address,
+                                                    " refuses this agent: ", status.message())});
+  }
+  const std::string complaint = Cat("no controller at ", address, ": ", status.message());
+  if (std::exchange(last_complaint_, complaint) != complaint)
+    log::Warning(complaint, "; trying on");
+  current_ = (current_ + 1) % addresses_.size();
+  // Thousands of agents lose a controller at the same moment, and should not return at one.
+  const double spread = std::uniform_real_distribution(0.5, 1.0)(jitter_);
+  timer_ = scheduler_.After(backoff_.Next() * spread, [this] { Dial(); });
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,60 @@
+// The agent's session with the controller. It dials until it gets through, and again whenever the
+// session is lost. Each session begins with the agent's full state, so nothing is queued meanwhile.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "common/backoff.h"
+#include "common/job_model.h"
+#include "common/rpc/stream.h"
+#include "common/scheduler.h"
+#include "muster/internal/v1/control.pb.h"
+
+namespace muster::agent {
+
+class ControllerLink {
+ public:
+  struct Handlers {
+    std::function<wire::Register()> describe_node;
+    std::function<void(wire::SessionResponse&)> on_order;
+    // The controller has refused this agent for a reason that another try would not change.
+    std::function<void(const absl::Status&)> on_refused;
+  };
+
+  // The addresses are tried in turn.
+  ControllerLink(Scheduler& scheduler, std::vector<std::string> addresses, rpc::Dialer dialer,
+                 Handlers handlers);
+
+  void Start() { Dial(); }
+
+  // Dropped if there is no session.
+  void Send(const wire::SessionRequest& message);
+
+  // Another stream to the same controller.
+  std::shared_ptr<rpc::Stream> Open(std::string_view path);
+
+ private:
+  void Dial();
+  void OnMessage(wire::SessionResponse& message);
+  void OnClosed(const absl::Status& status);
+  void Beat(absl::Duration interval);
+
+  Scheduler& scheduler_;
+  const std::vector<std::string> addresses_;
+  rpc::Dialer dialer_;
+  Handlers handlers_;
+
+  size_t current_ = 0;
+  std::unique_ptr<rpc::Channel> channel_;
+  rpc::ScopedStream session_;
+  Subscription timer_;  // Whichever is next: a dial, the deadline of registering, or a heartbeat.
+  Backoff backoff_{absl::Milliseconds(50), absl::Seconds(2)};
+  std::minstd_rand jitter_;
+  std::string last_complaint_;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,230 @@
+#include "agent/exchange/collective.h"
+
+#include <algorithm>
+
+#include "agent/relay/tree.h"
+#include "common/check.h"
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+// Most fences are over long before this, and so never cost a FenceCall.
+constexpr absl::Duration kChaseInterval = absl::Milliseconds(500);
+
+// A send fails at once if the peer's agent is down, and after the dial timeout if it is cut off.
+// This many tries outlast the controller's node timeout, which names the cause better.
+constexpr int kMaxSendFailures = 60;
+
+void Merge(wire::Gathered& from, wire::Gathered& into) {
+  for (wire::RankData& data : *from.mutable_data()) *into.add_data() = std::move(data);
+  into.set_partial(into.partial() || from.partial());
+  into.set_withheld(into.withheld() || from.withheld());
+  into.set_owed(into.owed() || from.owed());
+}
+
+absl::Status FenceFailed(const std::string& reason) {
+  return absl::UnavailableError(Cat("a fence cannot complete: ", reason));
+}
+
+}  // namespace
+
+Collective::Collective(const ExchangeContext& context, Signature signature,
+                       std::unique_ptr<LocalGather> local)
+    : context_(context), signature_(std::move(signature)), local_(std::move(local)) {
+  const std::vector<wire::Peer> nodes = signature_.Nodes();
+  const auto own = std::ranges::find(nodes, context_.own_node, &wire::Peer::name);
+  MUSTER_CHECK(own != nodes.end());
+  const Tree tree(nodes.size(), context_.options.tree_width);
+  const size_t position = own - nodes.begin();
+  for (const size_t child : tree.ChildrenOf(position)) neighbours_.push_back({nodes[child]});
+  has_parent_ = position != Tree::kRoot;
+  if (has_parent_) neighbours_.push_back({nodes[tree.ParentOf(position)]});
+}
+
+Collective::~Collective() { local_->FailAll(FenceFailed("one of its jobs has ended")); }
+
+Collective::Neighbour* Collective::FindNeighbour(const std::string& node) {
+  const auto found = std::ranges::find_if(
+      neighbours_, [&](const Neighbour& neighbour) { return neighbour.peer.name() == node; });
+  return found == neighbours_.end() ? nullptr : &*found;
+}
+
+void Collective::Enter(const JobData& job, Rank rank, Arrival arrival) {
+  local_->Enter(job, rank, std::move(arrival));
+  if (broken_) return local_->FailAll(FenceFailed(*broken_));
+  Advance();
+}
+
+void Collective::NoteExit(const JobData& job, Rank rank) {
+  local_->NoteExit(job, rank);
+  Advance();
+}
+
+void Collective::Receive(const std::string& from, wire::PeerMessage& message) {
+  Neighbour* neighbour = FindNeighbour(from);
+  if (neighbour == nullptr) return;
+  if (message.has_fence_broken()) return Break(message.fence_broken().reason(), from);
+  if (message.has_fence_up() && !IsParent(*neighbour)) {
+    OnUp(*neighbour, *message.mutable_fence_up());
+  } else if (message.has_fence_call() && IsParent(*neighbour)) {
+    OnCall(*neighbour, message.fence_call());
+  } else if (message.has_fence_down() && up_ && message.fence_down().number() == local_->number()) {
+    Complete(*message.mutable_fence_down()->mutable_gathered());
+  }
+  Advance();
+}
+
+void Collective::OnUp(Neighbour& child, wire::FenceUp& up) {
+  if (last_down_ && up.number() == last_down_->fence_down().number()) {
+    Send(child, *last_down_);
+  } else if (broken_) {
+    SendBroken(child);
+  } else if (up.number() == local_->number() && !std::exchange(child.arrived, true)) {
+    Merge(*up.mutable_gathered(), gathered_);
+    ++children_arrived_;
+  }
+}
+
+void Collective::OnCall(Neighbour& parent, const wire::FenceCall& call) {
+  if (broken_) return SendBroken(parent);
+  if (call.again() && up_) Send(parent, *up_);
+  if (call.waiting() && call.number() == local_->number()) called_ = true;
+}
+
+void Collective::Advance() {
+  while (!broken_ && !idle() && !committed()) {
+    if (const LocalGather::Participant* deserter = local_->Deserter()) {
+      context_.on_desertion(*deserter->job, deserter->rank);
+      return Break(Cat("rank ", deserter->rank, " of job ", Number(deserter->job->info().id),
+                       " on ", context_.own_node, " has exited"));
+    }
+    if (children_arrived_ < child_count()) return ChaseLater();
+    if (!local_->all_entered()) return;
+    Report();
+  }
+}
+
+void Collective::Report() {
+  local_->Seal();
+  if (neighbours_.empty()) return local_->Release(absl::OkStatus());
+  local_->Contribute(signature_.size() < context_.options.modex_cutoff, gathered_);
+  wire::Gathered gathered = std::exchange(gathered_, {});
+  if (!has_parent_) return Complete(gathered);
+  wire::FenceUp& up = *up_.emplace().mutable_fence_up();
+  *up.mutable_signature() = signature_.ToWire();
+  up.set_number(local_->number());
+  *up.mutable_gathered() = std::move(gathered);
+  Send(neighbours_.back(), *up_);
+}
+
+void Collective::Complete(wire::Gathered& gathered) {
+  const wire::Gathered* result = &gathered;
+  if (child_count() > 0) {
+    wire::FenceDown& down = *last_down_.emplace().mutable_fence_down();
+    *down.mutable_signature() = signature_.ToWire();
+    down.set_number(local_->number());
+    *down.mutable_gathered() = std::move(gathered);
+    result = &down.gathered();
+  }
+  for (size_t child = 0; child < child_count(); ++child) {
+    neighbours_[child].arrived = neighbours_[child].called = false;
+    Send(neighbours_[child], *last_down_);
+  }
+  up_.reset();
+  children_arrived_ = 0;
+  called_ = false;
+  local_->Release(Absorb(*result));
+}
+
+absl::Status Collective::Absorb(const wire::Gathered& gathered) {
+  const std::vector<Signature::Part>& parts = signature_.parts();
+  for (const wire::RankData& data : gathered.data()) {
+    if (data.part() < parts.size()) MUSTER_RETURN_IF_ERROR(parts[data.part()].job->Import(data));
+  }
+  for (const Signature::Part& part : parts) {
+    SegmentWriter& segment = part.job->segment();
+    if (gathered.owed()) segment.mutable_header().collection_owed = 1;
+    if (gathered.withheld()) ++segment.mutable_header().epoch;
+    if (gathered.partial()) continue;
+    const uint64_t epoch = segment.header().epoch;
+    part.ranks.ForEach(
+        [&](Rank rank) { segment.EntryOf(rank).epoch.store(epoch, std::memory_order_release); });
+  }
+  return absl::OkStatus();
+}
+
+void Collective::Break(const std::string& reason, const std::string& told_by) {
+  if (broken_) return;
+  broken_ = reason;
+  gathered_ = {};
+  up_.reset();
+  children_arrived_ = 0;
+  called_ = false;
+  for (Neighbour& neighbour : neighbours_) {
+    if (neighbour.peer.name() != told_by) SendBroken(neighbour);
+  }
+  local_->FailAll(FenceFailed(reason));
+}
+
+void Collective::SendBroken(Neighbour& to) {
+  wire::PeerMessage message;
+  *message.mutable_fence_broken()->mutable_signature() = signature_.ToWire();
+  message.mutable_fence_broken()->set_reason(*broken_);
+  Send(to, message);
+}
+
+void Collective::Send(Neighbour& to, const wire::PeerMessage& message) {
+  const auto sent = [weak = weak_from_this(), &to](const absl::Status& status) {
+    if (const std::shared_ptr<Collective> self = weak.lock()) self->OnSent(to, status);
+  };
+  const absl::Status refusal = context_.messenger.Send({to.peer}, message, sent);
+  if (refusal.ok()) return;
+  to.failures = kMaxSendFailures;  // Another try would be refused too.
+  context_.scheduler.Post([sent, refusal] { sent(refusal); });
+}
+
+void Collective::OnSent(Neighbour& to, const absl::Status& status) {
+  if (status.ok()) {
+    to.failures = 0;
+  } else if (++to.failures < kMaxSendFailures) {
+    NoteLinkLost(to.peer.name());
+  } else {
+    Break(Cat(context_.own_node, " cannot send to ", to.peer.name(), " at ", to.peer.address(),
+              ": ", ToText(Cat(status.message()))));
+  }
+}
+
+void Collective::NoteLinkLost(const std::string& node) {
+  Neighbour* neighbour = FindNeighbour(node);
+  if (neighbour == nullptr) return;
+  neighbour->unsure = true;
+  ChaseLater();
+}
+
+void Collective::ChaseLater() {
+  if (!chase_) chase_ = context_.scheduler.After(kChaseInterval, [this] { Chase(); });
+}
+
+void Collective::Chase() {
+  chase_.reset();
+  for (Neighbour& neighbour : neighbours_) {
+    const bool unsure = std::exchange(neighbour.unsure, false);
+    if (broken_) {
+      if (unsure) SendBroken(neighbour);
+    } else if (IsParent(neighbour)) {
+      if (unsure && up_) Send(neighbour, *up_);
+    } else if (!neighbour.arrived && (unsure || (!idle() && !neighbour.called))) {
+      neighbour.called = !idle();
+      wire::PeerMessage message;
+      wire::FenceCall& call = *message.mutable_fence_call();
+      *call.mutable_signature() = signature_.ToWire();
+      call.set_number(local_->number());
+      call.set_waiting(!idle());
+      call.set_again(unsure);
+      Send(neighbour, message);
+    }
+  }
+}
+
+}  // namespace muster::agent

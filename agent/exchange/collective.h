@@ -1,0 +1,89 @@
+// The fences of one signature on one node: an allgather over a tree of the nodes that take part.
+//
+// When its own ranks have entered and each child has reported, a node reports to its parent. The
+// root then has everything, and it flows back down. One fence is on the wire at a time, and its
+// number is in every message, so duplicates are harmless. Nothing is sent twice unless a link
+// drops.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/exchange/context.h"
+#include "agent/exchange/local_gather.h"
+#include "agent/exchange/signature.h"
+
+namespace muster::agent {
+
+class Collective : public std::enable_shared_from_this<Collective> {
+ public:
+  Collective(const ExchangeContext& context, Signature signature,
+             std::unique_ptr<LocalGather> local);
+  ~Collective();
+
+  const Signature& signature() const { return signature_; }
+
+  // No fence is under way.
+  bool idle() const { return !local_->any_entered() && children_arrived_ == 0 && !called_; }
+
+  // All ranks here have entered, and only other nodes are waited for.
+  bool committed() const { return local_->sealed(); }
+
+  void Enter(const JobData& job, Rank rank, Arrival arrival);
+  void Receive(const std::string& from, wire::PeerMessage& message);
+  void NoteExit(const JobData& job, Rank rank);
+  void NoteLinkLost(const std::string& node);
+
+  // Fails this fence and all later ones, on every node.
+  void Break(const std::string& reason, const std::string& told_by = "");
+
+ private:
+  struct Neighbour {
+    wire::Peer peer;
+    bool arrived = false;  // A child has reported for this fence.
+    bool called = false;   // A child has been told that it is waited for.
+    bool unsure = false;   // Something sent to it or by it may have been lost.
+    int failures = 0;      // Sends that failed in a row.
+  };
+
+  Neighbour* FindNeighbour(const std::string& node);
+  bool IsParent(const Neighbour& neighbour) const {
+    return has_parent_ && &neighbour == &neighbours_.back();
+  }
+  size_t child_count() const { return neighbours_.size() - (has_parent_ ? 1 : 0); }
+
+  void OnUp(Neighbour& child, wire::FenceUp& up);
+  void OnCall(Neighbour& parent, const wire::FenceCall& call);
+  void Advance();
+  void Report();
+  void Complete(wire::Gathered& gathered);
+  absl::Status Absorb(const wire::Gathered& gathered);
+
+  void Send(Neighbour& to, const wire::PeerMessage& message);
+  void SendBroken(Neighbour& to);
+  void OnSent(Neighbour& to, const absl::Status& status);
+  void ChaseLater();
+  void Chase();
+
+  const ExchangeContext& context_;
+  const Signature signature_;
+  const std::unique_ptr<LocalGather> local_;
+  std::vector<Neighbour> neighbours_;  // The children, and then the parent.
+  bool has_parent_ = false;
+
+  // Of the fence under way.
+  wire::Gathered gathered_;
+  size_t children_arrived_ = 0;
+  bool called_ = false;
+
+  // Kept to be sent again.
+  std::optional<wire::PeerMessage> up_;
+  std::optional<wire::PeerMessage> last_down_;
+
+  std::optional<std::string> broken_;
+  Subscription chase_;
+};
+
+}  // namespace muster::agent

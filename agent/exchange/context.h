@@ -1,0 +1,35 @@
+// What the parts of the exchange share.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "agent/exchange/job_data.h"
+#include "agent/relay/messenger.h"
+#include "common/scheduler.h"
+
+namespace muster::agent {
+
+struct ExchangeOptions {
+  // A fence of this many ranks or more carries no data, and gets fetch it instead. Below it, a node
+  // takes a few MiB in one message, which beats asking for even a part of it rank by rank.
+  uint32_t modex_cutoff = 4096;
+
+  // The children of each agent in a tree. Up to 17 nodes need two hops, and 4,000 need six.
+  uint32_t tree_width = 16;
+
+  // In a job of more nodes, fetches follow the tree, so that no agent needs a link to every other.
+  uint32_t max_direct_nodes = 256;
+};
+
+struct ExchangeContext {
+  Scheduler& scheduler;
+  Messenger& messenger;
+  std::string own_node;
+  ExchangeOptions options;
+
+  // A fence has failed because a local rank exited without entering it.
+  std::function<void(const JobData&, Rank)> on_desertion;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,98 @@
+#include "agent/exchange/job_data.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/check.h"
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+static_assert(sizeof(RankState) <= sizeof(segment::RankEntry::state));
+
+JobInfo InfoOf(const wire::JobOutline& outline) {
+  JobInfo info{.id = JobId{outline.id()},
+               .nspace = outline.nspace(),
+               .universe_size = outline.layout().universe_size(),
+               .map = MapOf(outline.layout())};
+  for (const wire::Peer& node : outline.layout().nodes()) info.nodes.push_back(node.name());
+  Rank next = 0;
+  for (const v1::App& app : outline.apps()) {
+    AppInfo& added =
+        info.apps.emplace_back(AppInfo{.first_rank = next,
+                                       .size = app.count(),
+                                       .working_directory = FromText(app.working_directory())});
+    for (const std::string& argument : app.argv()) added.argv.push_back(FromText(argument));
+    next += app.count();
+  }
+  return info;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<JobData>> JobData::Create(const wire::JobOutline& outline,
+                                                         std::string_view own_node,
+                                                         Fd kept_segment) {
+  absl::StatusOr<SegmentWriter> segment =
+      kept_segment ? SegmentWriter::Adopt(std::move(kept_segment))
+                   : SegmentWriter::Create(MapOf(outline.layout()).size());
+  if (!segment.ok()) return segment.status();
+  return std::make_shared<JobData>(outline, own_node, *std::move(segment));
+}
+
+JobData::JobData(const wire::JobOutline& outline, std::string_view own_node, SegmentWriter segment)
+    : info_(InfoOf(outline)),
+      user_(outline.user()),
+      here_(info_.RanksOn(own_node)),
+      segment_(std::move(segment)) {
+  for (const wire::Peer& node : outline.layout().nodes()) addresses_.push_back(node.address());
+}
+
+std::optional<NodeId> JobData::FindNode(std::string_view name) const {
+  const auto found = std::ranges::find(info_.nodes, name);
+  if (found == info_.nodes.end()) return std::nullopt;
+  return NodeId{static_cast<uint32_t>(found - info_.nodes.begin())};
+}
+
+wire::Peer JobData::PeerOf(NodeId node) const {
+  wire::Peer peer;
+  peer.set_name(info_.nodes[Number(node)]);
+  peer.set_address(addresses_[Number(node)]);
+  return peer;
+}
+
+RankState JobData::StateOf(Rank rank) const {
+  RankState state;
+  std::memcpy(static_cast<void*>(&state), &segment_.EntryOf(rank).state, sizeof state);
+  return state;
+}
+
+void JobData::SetState(Rank rank, RankState state) {
+  std::memcpy(&segment_.EntryOf(rank).state, &state, sizeof state);
+}
+
+void JobData::Export(Rank rank, uint64_t since_version, wire::RankData& data) const {
+  data.set_rank(rank);
+  data.set_version(VersionOf(rank));
+  for (const segment::Record* record : segment_.ExportedSince(rank, since_version)) {
+    wire::RankData::Entry& entry = *data.add_entries();
+    entry.set_key(std::string(record->key()));
+    entry.set_value(std::string(record->value()));
+    entry.set_shared(record->scope == Scope::kShared);
+  }
+}
+
+absl::Status JobData::Import(const wire::RankData& data) {
+  const Rank rank = data.rank();
+  if (rank >= info_.size() || here_.Contains(rank)) return absl::OkStatus();
+  if (data.version() <= segment_.EntryOf(rank).version) return absl::OkStatus();
+  for (const wire::RankData::Entry& entry : data.entries()) {
+    const Scope scope = entry.shared() ? Scope::kShared : Scope::kGlobal;
+    MUSTER_RETURN_IF_ERROR(segment_.Append(scope, rank, entry.key(), entry.value()));
+  }
+  segment_.EntryOf(rank).version = data.version();
+  return absl::OkStatus();
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,77 @@
+// The agent's connection to its keeper, which it starts if none is there.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "agent/keeper/protocol.h"
+#include "agent/local/frame_channel.h"
+#include "common/event_loop.h"
+
+namespace muster::agent {
+
+struct KeeperOptions {
+  std::string program;
+  // Where a keeper waits for its agent. Empty for one that ends its jobs when this agent goes.
+  std::string socket;
+  absl::Duration grace = absl::Seconds(60);
+};
+
+// A connection that nobody listens to yet. Making it first lets a keeper start while the agent
+// does.
+class KeeperConnection {
+ public:
+  static absl::StatusOr<KeeperConnection> Open(const KeeperOptions& options);
+
+  KeeperConnection(KeeperConnection&& other) noexcept
+      : socket_(std::move(other.socket_)), awaited_(std::exchange(other.awaited_, 0)) {}
+
+  // Waits for a keeper that does not outlive its agent, and so for the end of all its processes.
+  ~KeeperConnection();
+
+  Fd TakeSocket() { return std::move(socket_); }
+
+ private:
+  KeeperConnection(Fd socket, pid_t awaited) : socket_(std::move(socket)), awaited_(awaited) {}
+
+  Fd socket_;
+  pid_t awaited_;
+};
+
+class KeeperClient {
+ public:
+  struct Handlers {
+    // For each job that an earlier agent left. It must set the channel's handlers or drop it.
+    std::function<void(const std::string& memo, Fd segment, std::unique_ptr<FrameChannel>)> on_job;
+    // After the last of those.
+    std::function<void(const std::string& instance)> on_ready;
+    std::function<void(const absl::Status&)> on_lost;
+  };
+
+  KeeperClient(EventLoop& loop, KeeperConnection connection, Handlers handlers);
+
+  // Gets a new shepherd and sends it the launch. The caller must set the channel's handlers.
+  absl::StatusOr<std::unique_ptr<FrameChannel>> Launch(const keeper::Launch& plan, Fd segment);
+
+ private:
+  void Handle(const keeper::Hello& hello, Fd& /*none*/);
+  void Handle(const keeper::Link& /*message*/, Fd& link);
+  void FinishResuming(uint32_t job, Frame* first);
+
+  EventLoop& loop_;
+  KeeperConnection connection_;
+  Handlers handlers_;
+  FrameChannel channel_;
+  std::string instance_;
+  uint32_t links_received_ = 0;
+  uint32_t jobs_awaited_ = 0;
+  std::map<uint32_t, std::unique_ptr<FrameChannel>> resuming_;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,180 @@
+#include "agent/jobs/local_job.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+// A hang-up is usually followed at once by the rank's exit, whose status says more. It is not when
+// the MPI program ran under a script that goes on.
+constexpr absl::Duration kExitWait = absl::Seconds(2);
+
+constexpr size_t kMaxLitterBytes = 16 << 20;
+
+// Takes as long wherever the two differ.
+bool EqualSecrets(std::string_view a, std::string_view b) {
+  if (a.size() != b.size()) return false;
+  volatile int difference = 0;
+  for (size_t i = 0; i < a.size(); ++i) difference = difference | (a[i] ^ b[i]);
+  return difference == 0;
+}
+
+}  // namespace
+
+LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
+                   std::shared_ptr<JobData> data, std::unique_ptr<FrameChannel> shepherd)
+    : context_(context),
+      data_(std::move(data)),
+      secret_(launch.secret()),
+      grace_(GraceOf(launch.spec())),
+      shepherd_(std::move(shepherd)),
+      output_(context.loop, data_->nspace(), context.own_node,
+              {.open_stream = context.open_output_stream,
+               .tell_shepherd = [this](std::string frame) { shepherd_->Send(std::move(frame)); }}) {
+  report_.set_nspace(data_->nspace());
+  report_.set_phase(wire::JobReport::PHASE_STARTING);
+  shepherd_->set_handlers(
+      {.on_frame = std::bind_front(&LocalJob::OnShepherdFrame, this),
+       .on_closed = [this](const absl::Status& /*status*/) { OnShepherdGone(); }});
+}
+
+void LocalJob::OnShepherdFrame(Frame& frame) {
+  Dispatch<keeper::Output, keeper::PmiData, keeper::RankExited, keeper::StdinTaken,
+           keeper::Prepared, keeper::Started, keeper::LaunchFailed, keeper::AllGone,
+           keeper::OutputEnd, keeper::OutputRewind>(frame,
+                                                    [this](const auto& event) { Handle(event); });
+}
+
+void LocalJob::OnShepherdGone() {
+  if (report_.phase() == wire::JobReport::PHASE_DELIVERED) return;
+  v1::JobResult failure =
+      MakeResult(v1::JobResult::CAUSE_INTERNAL, kExitInternal,
+                 Cat("the process that kept the job's ranks on ", context_.own_node, " has died"));
+  failure.set_node(context_.own_node);
+  EndWith(failure);
+  Enter(wire::JobReport::PHASE_DELIVERED);
+}
+
+void LocalJob::Handle(const keeper::LaunchFailed& event) {
+  EndWith(On(event.rank).OnLaunchFailure(event));
+}
+
+void LocalJob::Handle(const keeper::RankExited& event) {
+  const Rank rank = event.rank;
+  const RankState state = data_->StateOf(rank);
+  hung_up_.erase(rank);
+  if (const auto failure = On(rank).OnExit(event.wait_status, state)) EndWith(*failure);
+  if (!state.joined && !left_without_joining_) left_without_joining_ = rank;
+  if (!state.joined && uses_pmi_) NoteDesertion(rank);
+  // The others are about to be ended. A failed fence would only have them print errors first.
+  if (!ending_) context_.exchange.NoteExit(*data_, rank);
+}
+
+void LocalJob::Handle(const keeper::PmiData& event) {
+  const Rank rank = event.rank;
+  const auto answer = [this, rank](uint64_t answered, std::string_view reply) {
+    Tell(keeper::PmiReply{rank, answered, reply});
+  };
+  pmi_.try_emplace(rank, context_.loop, context_.exchange, *this, rank, answer)
+      .first->second.Receive(event.offset, event.bytes);
+}
+
+void LocalJob::Handle(const keeper::StdinTaken& event) {
+  wire::SessionRequest message;
+  wire::StdinTaken& taken = *message.mutable_stdin_taken();
+  taken.set_nspace(data_->nspace());
+  taken.set_offset(event.offset);
+  taken.set_closed(event.closed);
+  context_.tell_controller(message);
+}
+
+void LocalJob::WriteStdin(const wire::StdinData& data) {
+  Tell(keeper::StdinData{data.offset(), data.data(), data.close()});
+}
+
+void LocalJob::Signal(const wire::SignalJob& order) {
+  if (!order.end_job()) return Tell(keeper::Signal{order.signal()});
+  // The controller echoes our own failure back, and one SIGTERM is enough.
+  if (!ending_ || order.signal() != SIGTERM) End(order.signal());
+}
+
+void LocalJob::End(int signal) {
+  ending_ = true;
+  const int64_t grace_ms = signal == SIGKILL ? 0 : absl::ToInt64Milliseconds(grace_);
+  Tell(keeper::End{signal, static_cast<uint32_t>(std::min<int64_t>(grace_ms, UINT32_MAX))});
+}
+
+void LocalJob::EndWith(const v1::JobResult& failure) {
+  if (ending_) return;
+  *report_.mutable_failure() = failure;
+  End(SIGTERM);
+  Report();
+}
+
+void LocalJob::Enter(wire::JobReport::Phase phase) {
+  report_.set_phase(phase);
+  Report();
+}
+
+void LocalJob::Report() const {
+  wire::SessionRequest message;
+  *message.mutable_report() = report_;
+  context_.tell_controller(message);
+}
+
+bool LocalJob::Admits(uid_t user, std::string_view secret) const {
+  return user == geteuid() && EqualSecrets(secret, secret_);
+}
+
+std::string LocalJob::TopologyPath() const {
+  return Cat(job_directory_, "/", keeper::kTopologyFile);
+}
+
+void LocalJob::NoteInit(Rank rank, Protocol protocol) {
+  Exchange::NoteInit(*data_, rank, protocol);
+  hung_up_.erase(rank);
+  // The ranks of MPICH 5 on one node wait for each other in shared memory, where we cannot see it.
+  uses_pmi_ = uses_pmi_ || protocol == Protocol::kPmi;
+  if (uses_pmi_ && left_without_joining_) NoteDesertion(*left_without_joining_);
+}
+
+// After a rank that has finalized, a failed fence is the program's to deal with. One that never
+// called init leaves Open MPI 4.1 waiting for ever.
+void LocalJob::NoteDesertion(Rank rank) {
+  if (!data_->StateOf(rank).joined) EndWith(On(rank).OnNeverJoined());
+}
+
+void LocalJob::NoteHangUp(Rank rank) {
+  if (data_->StateOf(rank).exited) return;
+  hung_up_[rank] = context_.loop.After(kExitWait, [this, rank] { EndWith(On(rank).OnHangUp()); });
+}
+
+void LocalJob::Abort(Rank rank, int status, std::string_view message) {
+  EndWith(On(rank).OnAbort(status, message));
+}
+
+void LocalJob::Fail(Rank rank, const absl::Status& status) {
+  EndWith(On(rank).OnUnservable(status));
+}
+
+absl::Status LocalJob::CleanUpLater(std::vector<local::Litter> litter) {
+  size_t bytes = 0;
+  for (const local::Litter& item : litter) {
+    if (!item.path.starts_with('/') || item.path.find_first_not_of('/') == std::string::npos ||
+        item.kind > local::Litter::Kind::kSpared) {
+      return absl::InvalidArgumentError("a path to clean up must be absolute, and not the root");
+    }
+    bytes += sizeof item + item.path.size();
+  }
+  if (litter_bytes_ + bytes > kMaxLitterBytes) {
+    return absl::ResourceExhaustedError("too many paths are registered for cleaning up");
+  }
+  litter_bytes_ += bytes;
+  Tell(keeper::AddLitter{std::move(litter)});
+  return absl::OkStatus();
+}
+
+}  // namespace muster::agent

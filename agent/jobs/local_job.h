@@ -1,0 +1,96 @@
+// One job's ranks on this node, from their launch until the controller releases the job. It judges
+// what the shepherd and the front ends tell it, and reports the outcome.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "agent/exchange/exchange.h"
+#include "agent/jobs/output_sender.h"
+#include "agent/jobs/verdicts.h"
+#include "agent/local/frame_channel.h"
+#include "agent/local/job_host.h"
+#include "agent/local/pmi_session.h"
+
+namespace muster::agent {
+
+// What the jobs on a node share.
+struct JobContext {
+  EventLoop& loop;
+  Exchange& exchange;
+  std::string own_node;
+  // Dropped while the controller is away; reports are all sent again when it is back.
+  std::function<void(const wire::SessionRequest&)> tell_controller;
+  std::function<std::shared_ptr<rpc::Stream>()> open_output_stream;
+};
+
+class LocalJob final : public JobHost {
+ public:
+  // `shepherd` has been sent the launch, by this agent or an earlier one.
+  LocalJob(const JobContext& context, const wire::LaunchJob& launch, std::shared_ptr<JobData> data,
+           std::unique_ptr<FrameChannel> shepherd);
+
+  const wire::JobReport& report() const { return report_; }
+
+  // Orders from the controller.
+  void Signal(const wire::SignalJob& order);
+  void WriteStdin(const wire::StdinData& data);
+
+  // Without this the ranks outlive the object, as they must outlive the agent.
+  void Release() { Tell(keeper::Release{}); }
+
+  // A fence waits for a rank that has exited.
+  void NoteDesertion(Rank rank);
+
+  const std::shared_ptr<JobData>& data() const override { return data_; }
+  bool Admits(uid_t user, std::string_view secret) const override;
+  std::string TopologyPath() const override;
+  void NoteInit(Rank rank, Protocol protocol) override;
+  void NoteHangUp(Rank rank) override;
+  void Abort(Rank rank, int status, std::string_view message) override;
+  void Fail(Rank rank, const absl::Status& status) override;
+  absl::Status CleanUpLater(std::vector<local::Litter> litter) override;
+
+ private:
+  void Handle(const keeper::Prepared& event) { job_directory_ = event.job_directory; }
+  void Handle(const keeper::Started& /*event*/) { Enter(wire::JobReport::PHASE_RUNNING); }
+  void Handle(const keeper::AllGone& /*event*/) { Enter(wire::JobReport::PHASE_GONE); }
+  void Handle(const keeper::OutputEnd& /*event*/) { Enter(wire::JobReport::PHASE_DELIVERED); }
+  void Handle(const keeper::Output& event) { output_.Add(event); }
+  void Handle(const keeper::OutputRewind& /*event*/) { output_.NoteRewound(); }
+  void Handle(const keeper::LaunchFailed& event);
+  void Handle(const keeper::RankExited& event);
+  void Handle(const keeper::PmiData& event);
+  void Handle(const keeper::StdinTaken& event);
+  void OnShepherdFrame(Frame& frame);
+  void OnShepherdGone();
+
+  void Tell(const auto& message) { shepherd_->Send(EncodeFrame(message)); }
+  Verdicts On(Rank rank) const { return {rank, context_.own_node}; }
+  void Enter(wire::JobReport::Phase phase);
+  void Report() const;
+  void End(int signal);
+  // The first failure counts. What follows it, or an order to end, is its consequence.
+  void EndWith(const v1::JobResult& failure);
+
+  const JobContext& context_;
+  const std::shared_ptr<JobData> data_;
+  const std::string secret_;
+  const absl::Duration grace_;
+  std::unique_ptr<FrameChannel> shepherd_;
+  OutputSender output_;
+  std::map<Rank, PmiSession> pmi_;
+
+  wire::JobReport report_;
+  bool ending_ = false;
+  std::string job_directory_;
+  size_t litter_bytes_ = 0;
+  std::map<Rank, Subscription> hung_up_;
+  std::optional<Rank> left_without_joining_;
+  bool uses_pmi_ = false;
+};
+
+}  // namespace muster::agent

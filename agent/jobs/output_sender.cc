@@ -1,0 +1,52 @@
+#include "agent/jobs/output_sender.h"
+
+#include "common/rpc/typed.h"
+
+namespace muster::agent {
+namespace {
+
+constexpr absl::Duration kRetryDelay = absl::Milliseconds(250);
+
+}  // namespace
+
+void OutputSender::Add(const keeper::Output& output) {
+  if (retry_) return;
+  if (batch_.sequence() + batch_.chunks_size() != output.sequence) Flush();
+  if (batch_.chunks().empty()) batch_.set_sequence(output.sequence);
+  v1::OutputChunk& chunk = *batch_.add_chunks();
+  chunk.set_rank(output.rank);
+  chunk.set_stream(output.is_stderr ? v1::OutputChunk::STREAM_STDERR
+                                    : v1::OutputChunk::STREAM_STDOUT);
+  chunk.set_data(std::string(output.bytes));
+  // All that came in one read from the shepherd goes in one message.
+  if (!flush_) flush_ = scheduler_.After(absl::ZeroDuration(), [this] { Flush(); });
+}
+
+void OutputSender::Flush() {
+  flush_.reset();
+  if (batch_.chunks().empty()) return;
+  if (!stream_) Open();
+  stream_->Send(std::exchange(batch_, {}).SerializeAsString());
+}
+
+void OutputSender::Open() {
+  stream_ = rpc::ScopedStream(ends_.open_stream());
+  stream_->Start({
+      .on_message = rpc::Parsing<wire::OutputResponse>(*stream_,
+                                                       [this](const wire::OutputResponse& ack) {
+                                                         ends_.tell_shepherd(EncodeFrame(
+                                                             keeper::OutputAck{ack.sequence()}));
+                                                       }),
+      .on_closed = [this](const absl::Status& /*status*/) { OnClosed(); },
+  });
+  batch_.set_nspace(nspace_);
+  batch_.set_node(node_);
+}
+
+void OutputSender::OnClosed() {
+  batch_.Clear();
+  retry_ = scheduler_.After(kRetryDelay,
+                            [this] { ends_.tell_shepherd(EncodeFrame(keeper::OutputRewind{})); });
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,51 @@
+// Passes one job's output from its shepherd to the controller, on a stream of its own, so that a
+// slow reader holds up nothing else. It keeps no copy: the shepherd does, until it is acknowledged.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "agent/keeper/protocol.h"
+#include "common/job_model.h"
+#include "common/rpc/stream.h"
+#include "common/scheduler.h"
+#include "muster/internal/v1/control.pb.h"
+
+namespace muster::agent {
+
+class OutputSender {
+ public:
+  struct Ends {
+    std::function<std::shared_ptr<rpc::Stream>()> open_stream;
+    std::function<void(std::string frame)> tell_shepherd;
+  };
+
+  OutputSender(Scheduler& scheduler, std::string nspace, std::string node, Ends ends)
+      : scheduler_(scheduler),
+        nspace_(std::move(nspace)),
+        node_(std::move(node)),
+        ends_(std::move(ends)) {}
+
+  void Add(const keeper::Output& output);
+
+  // The shepherd begins again with the oldest output that it holds.
+  void NoteRewound() { retry_.reset(); }
+
+ private:
+  void Flush();
+  void Open();
+  void OnClosed();
+
+  Scheduler& scheduler_;
+  const std::string nspace_;
+  const std::string node_;
+  Ends ends_;
+  rpc::ScopedStream stream_;  // Opened by the first output, which many jobs never have.
+
+  wire::OutputRequest batch_;
+  Subscription flush_;
+  // After a stream has failed, output is dropped until the shepherd has begun again.
+  Subscription retry_;
+};
+
+}  // namespace muster::agent

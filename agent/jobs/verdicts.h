@@ -1,0 +1,36 @@
+// What counts as a rank's failure, with which exit status, and in which words.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "agent/exchange/job_data.h"
+#include "agent/keeper/protocol.h"
+#include "muster/v1/job.pb.h"
+
+namespace muster::agent {
+
+class Verdicts {
+ public:
+  Verdicts(Rank rank, std::string node) : rank_(rank), node_(std::move(node)) {}
+
+  // Nothing if the exit is in order.
+  std::optional<v1::JobResult> OnExit(int wait_status, RankState state) const;
+
+  v1::JobResult OnAbort(int status, std::string_view message) const;
+  v1::JobResult OnLaunchFailure(const keeper::LaunchFailed& failure) const;
+  v1::JobResult OnHangUp() const;
+  v1::JobResult OnNeverJoined() const;
+  v1::JobResult OnUnservable(const absl::Status& status) const;
+
+ private:
+  v1::JobResult Make(v1::JobResult::Cause cause, int exit_status, std::string_view what) const;
+
+  Rank rank_;
+  std::string node_;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,22 @@
+// The children of a subreaper, which include every orphan below it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <set>
+
+namespace muster::keeper {
+
+// Makes this process adopt the orphans among its descendants, and gives it a name for `ps`.
+void BecomeSubreaper(const char* name);
+
+// Collects every child that has exited. Returns whether any child is left.
+bool ReapChildren(const std::function<void(pid_t pid, int wait_status)>& on_exit);
+
+// Sends SIGKILL to every child but those in `spared`. Their own children then become ours, so
+// repeating this until no child is left ends a whole tree. A child's id cannot be reused before we
+// reap it, so no stranger is ever hit. Returns how many it found.
+int KillChildren(const std::set<pid_t>& spared = {});
+
+}  // namespace muster::keeper

@@ -1,0 +1,118 @@
+#include "agent/keeper/keeper.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <set>
+
+#include "agent/keeper/children.h"
+#include "agent/keeper/shepherd.h"
+#include "common/base/posix.h"
+#include "common/base/unix_socket.h"
+
+namespace muster::keeper {
+
+Keeper::Keeper(Options options) : options_(std::move(options)), instance_(RandomHex(16)) {
+  if (options_.agent) Greet(std::move(options_.agent));
+}
+
+void Keeper::Run() {
+  BecomeSubreaper("keeper");
+  while (!stopping_ || !jobs_.empty()) {
+    const bool had_agent = agent_.has_value();
+    Wait();
+    if (had_agent && !agent_) give_up_at_ = Clock::now() + options_.grace;
+    if (!agent_ && give_up_at_ && (jobs_.empty() || HasPassed(give_up_at_))) Stop();
+  }
+}
+
+void Keeper::Wait() {
+  Poller poller;
+  poller.OnFrames(agent_, [this](Frame& frame) {
+    if (frame.fd && !stopping_) ForkShepherd(std::move(frame.fd));
+  });
+  if (options_.listener) poller.OnReadable(options_.listener.get(), [this] { Accept(); });
+  poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
+  poller.WakeAt(give_up_at_);
+  poller.Wait();
+}
+
+// Agents hold a lock on the run directory, so a new one means that the last has gone.
+void Keeper::Accept() {
+  Fd agent(accept4(options_.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!agent) return;
+  const std::optional<uid_t> user = PeerUser(agent.get());
+  if (user == geteuid() || user == 0) Greet(std::move(agent));
+}
+
+void Keeper::Greet(Fd agent) {
+  give_up_at_.reset();
+  std::vector<Fd> links;
+  for (auto& [pid, job] : jobs_) {
+    std::optional<FdPair> link = MakeSocketPair();
+    if (!link || !job.control) continue;
+    job.control->Send(EncodeFrame(Link{}), std::move(link->first));
+    links.push_back(std::move(link->second));
+  }
+  agent_.emplace(std::move(agent), kSocketOptions);
+  agent_->Send(
+      EncodeFrame(Hello{.instance = instance_, .jobs = static_cast<uint32_t>(links.size())}));
+  for (Fd& link : links) agent_->Send(EncodeFrame(Link{}), std::move(link));
+}
+
+// On failure the link closes, which the agent reports.
+void Keeper::ForkShepherd(Fd link) {
+  std::optional<FdPair> control = MakeSocketPair();
+  if (!control) return;
+  JobFiles files;
+  const pid_t pid = fork();
+  if (pid == 0) {
+    // A copy of any of these would keep their peers from seeing the keeper go.
+    control->first.Reset();
+    options_.listener.Reset();
+    agent_.reset();
+    jobs_.clear();
+    Shepherd(options_.site, std::move(files), std::move(control->second), std::move(link)).Run();
+    _exit(0);
+  }
+  if (pid < 0) return;
+  jobs_.emplace(pid, Job{FrameSocket(std::move(control->first), kSocketOptions), std::move(files)});
+}
+
+void Keeper::OnSignals() {
+  while (const std::optional<int> signal = signals_.Next()) {
+    if (*signal == SIGTERM) Stop();
+  }
+  Reap();
+}
+
+void Keeper::Reap() {
+  std::vector<JobFiles> abandoned;
+  const auto on_exit = [&](pid_t pid, int wait_status) {
+    auto job = jobs_.extract(pid);
+    if (job && wait_status != 0) abandoned.push_back(std::move(job.mapped().files));
+  };
+  ReapChildren(on_exit);
+  if (abandoned.empty()) return;
+
+  // A shepherd was killed, and what it owned has come to us.
+  constexpr int kMaxRounds = 1000;
+  constexpr useconds_t kRoundMicroseconds = 10'000;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    std::set<pid_t> shepherds;
+    for (const auto& [pid, job] : jobs_) shepherds.insert(pid);
+    if (KillChildren(shepherds) == 0) break;
+    usleep(kRoundMicroseconds);
+    ReapChildren(on_exit);
+  }
+  for (JobFiles& files : abandoned) files.Remove();
+}
+
+void Keeper::Stop() {
+  stopping_ = true;
+  give_up_at_.reset();
+  options_.listener.Reset();
+  for (auto& [pid, job] : jobs_) job.control.reset();
+}
+
+}  // namespace muster::keeper

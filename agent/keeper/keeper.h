@@ -1,0 +1,54 @@
+// The process that outlives its agent. It forks a shepherd for each job, joins a returning agent to
+// the shepherds again, and ends them all if no agent returns.
+#pragma once
+
+#include <chrono>
+#include <csignal>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "agent/keeper/job_files.h"
+#include "agent/keeper/launcher.h"
+#include "agent/keeper/poller.h"
+
+namespace muster::keeper {
+
+class Keeper {
+ public:
+  struct Options {
+    Site site;
+    Fd agent;     // The first agent's connection, if that agent started this keeper.
+    Fd listener;  // Where later agents connect. Without it, jobs end with the first agent.
+    std::chrono::milliseconds grace{0};  // How long jobs wait for an agent.
+  };
+
+  explicit Keeper(Options options);
+
+  // Returns when there is no job and no agent, or after SIGTERM, and nothing is left of any job.
+  void Run();
+
+ private:
+  struct Job {
+    std::optional<FrameSocket> control;  // Closing it tells the shepherd to end the job.
+    JobFiles files;
+  };
+
+  void Wait();
+  void Accept();
+  void Greet(Fd agent);
+  void ForkShepherd(Fd link);
+  void OnSignals();
+  void Reap();
+  void Stop();
+
+  Options options_;
+  std::string instance_;
+  SignalQueue signals_{SIGCHLD, SIGTERM};
+  std::optional<FrameSocket> agent_;
+  std::map<pid_t, Job> jobs_;
+  Deadline give_up_at_;
+  bool stopping_ = false;
+};
+
+}  // namespace muster::keeper

@@ -1,0 +1,64 @@
+// Turns a launch plan into processes.
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "agent/keeper/environment.h"
+#include "agent/keeper/job_files.h"
+#include "agent/keeper/protocol.h"
+#include "common/base/fd.h"
+
+namespace muster::keeper {
+
+// What the keeper knows of the ranks' world and the agent does not.
+struct Site {
+  std::string shim_path;
+  rlimit descriptor_limit{};  // The one that ranks get: the keeper raises its own.
+};
+
+// A started rank, and our non-blocking ends of its descriptors.
+struct RankProcess {
+  pid_t pid = 0;
+  Fd input;  // Empty unless it takes stdin.
+  Fd output;
+  Fd errors;
+  Fd pmi;
+};
+
+class Launcher {
+ public:
+  // All three must outlive the launcher.
+  Launcher(const Site& site, const Launch& plan, const JobFiles& files)
+      : site_(site), plan_(plan), files_(files) {}
+
+  // Checks what can be checked before any rank starts, and finds the programs.
+  std::optional<LaunchFailed> Prepare();
+
+  // Starts a rank in a process group of its own. It dies if this process does.
+  std::variant<RankProcess, LaunchFailed> Start(const RankPlan& rank);
+
+ private:
+  struct App {
+    std::string program;
+    Environment environment;
+  };
+
+  std::optional<std::string> PrepareFiles();
+  std::optional<LaunchFailed> PrepareApp(const RankPlan& first);
+  std::vector<EnvironmentEdit> SiteEnvironment(const AppPlan& app) const;
+
+  const Site& site_;
+  const Launch& plan_;
+  const JobFiles& files_;
+  std::string preload_;
+  Fd null_;
+  std::vector<std::optional<App>> apps_;  // Set for those with ranks on this node.
+};
+
+}  // namespace muster::keeper

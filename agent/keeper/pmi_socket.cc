@@ -1,0 +1,66 @@
+#include "agent/keeper/pmi_socket.h"
+
+#include <array>
+#include <cerrno>
+
+namespace muster::keeper {
+namespace {
+
+// Above the longest request that the agent accepts, so that it gets to see one that is too long.
+constexpr size_t kMaxUnansweredBytes = 256 << 10;
+
+}  // namespace
+
+void PmiSocket::Watch(Poller& poller) {
+  if (!socket_) return;
+  // A rank that does not read its answers is not listened to.
+  if (!unwritten_.empty()) return poller.OnWritable(socket_.get(), [this] { Write(); });
+  if (unanswered_.size() < kMaxUnansweredBytes) {
+    poller.OnReadable(socket_.get(), [this] { Read(); });
+  }
+}
+
+bool PmiSocket::Read() {
+  if (!socket_) return false;
+  std::array<char, 4096> buffer{};
+  const ssize_t count = read(socket_.get(), buffer.data(), buffer.size());
+  if (count <= 0) {
+    if (count == 0 || errno != EAGAIN) socket_.Reset();
+    return false;
+  }
+  const std::string_view bytes(buffer.data(), count);
+  link_.Send(EncodeFrame(PmiData{rank_, answered_ + unanswered_.size(), bytes}));
+  unanswered_.append(bytes);
+  return true;
+}
+
+void PmiSocket::Answer(const PmiReply& reply) {
+  if (reply.answered <= answered_) return;
+  unanswered_.erase(0, reply.answered - answered_);
+  answered_ = reply.answered;
+  if (!socket_) return;
+  unwritten_.append(reply.bytes);
+  Write();
+}
+
+void PmiSocket::Write() {
+  if (!socket_ || unwritten_.empty()) return;
+  const ssize_t count = write(socket_.get(), unwritten_.data(), unwritten_.size());
+  if (count >= 0) {
+    unwritten_.erase(0, count);
+  } else if (errno != EAGAIN) {
+    unwritten_.clear();
+  }
+}
+
+void PmiSocket::Resend() {
+  if (!unanswered_.empty()) link_.Send(EncodeFrame(PmiData{rank_, answered_, unanswered_}));
+}
+
+void PmiSocket::Drain() {
+  while (unanswered_.size() < kMaxUnansweredBytes && Read()) {
+  }
+  socket_.Reset();
+}
+
+}  // namespace muster::keeper

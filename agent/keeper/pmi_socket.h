@@ -1,0 +1,38 @@
+// Carries one rank's PMI socket to the agent and back, without looking inside. A PMI client never
+// repeats a request, so its bytes are kept until the agent has answered them.
+#pragma once
+
+#include <string>
+
+#include "agent/keeper/agent_link.h"
+#include "agent/keeper/poller.h"
+#include "agent/keeper/protocol.h"
+
+namespace muster::keeper {
+
+class PmiSocket {
+ public:
+  PmiSocket(AgentLink& link, Rank rank, Fd socket)
+      : link_(link), rank_(rank), socket_(std::move(socket)) {}
+
+  void Watch(Poller& poller);
+  void Answer(const PmiReply& reply);
+  void Resend();
+
+  // Passes on what the rank wrote before it exited, and closes the socket.
+  void Drain();
+
+ private:
+  // Returns whether it got anything.
+  bool Read();
+  void Write();
+
+  AgentLink& link_;
+  Rank rank_;
+  Fd socket_;
+  uint64_t answered_ = 0;  // The offset of `unanswered_`.
+  std::string unanswered_;
+  std::string unwritten_;
+};
+
+}  // namespace muster::keeper

@@ -1,0 +1,240 @@
+// The protocol between an agent and its keeper, as frames on Unix sockets.
+//
+// On the keeper's socket the two exchange Hello, and then only pass links: one socket for each job,
+// which joins the agent to that job's shepherd. On a new link to a running job, the shepherd sends
+// Resume and then everything that the previous agent had not acknowledged.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "common/base/frame_socket.h"
+#include "common/base/ids.h"
+#include "common/base/local_protocol.h"
+
+namespace muster::keeper {
+
+inline constexpr uint32_t kVersion = 1;
+
+// A launch carries the environment, the arguments and the topology.
+inline constexpr FrameSocket::Options kSocketOptions{.max_body_bytes = 64 << 20,
+                                                     .accept_descriptors = true};
+
+// Where an agent passes its first connection to a keeper that it starts.
+inline constexpr int kInheritedAgentFd = 3;
+
+// The hwloc XML file in a job's directory.
+inline constexpr std::string_view kTopologyFile = "topology.xml";
+
+enum class Type : uint16_t {
+  kHello = 1,
+  kLink = 2,
+  // From agent to shepherd.
+  kLaunch = 10,
+  kSignal = 11,
+  kEnd = 12,
+  kStdinData = 13,
+  kPmiReply = 14,
+  kOutputAck = 15,
+  kOutputRewind = 16,
+  kAddLitter = 17,
+  kRelease = 18,
+  // From shepherd to agent.
+  kResume = 30,
+  kPrepared = 31,
+  kStarted = 32,
+  kLaunchFailed = 33,
+  kRankExited = 34,
+  kAllGone = 35,
+  kOutput = 36,
+  kOutputEnd = 37,
+  kPmiData = 38,
+  kStdinTaken = 39,
+};
+
+template <Type type>
+struct Empty {
+  static constexpr Type kType = type;
+  static auto Fields(auto& /*m*/) { return std::tie(); }
+};
+
+// The keeper sends it first, followed by one Link for each of `jobs`.
+struct Hello {
+  static constexpr Type kType = Type::kHello;
+  uint32_t version = kVersion;
+  std::string instance;  // Differs between any two keepers.
+  uint32_t jobs = 0;
+  static auto Fields(auto& m) { return std::tie(m.version, m.instance, m.jobs); }
+};
+
+// Carries one end of a link. From the agent it asks for a new shepherd.
+using Link = Empty<Type::kLink>;
+
+struct EnvironmentEdit {
+  enum class Action : uint8_t {
+    kSet = 0,
+    kDefault = 1,  // Set, unless it is set already.
+    kUnset = 2,
+    kUnsetPrefix = 3,  // Unset all whose name starts with `name`.
+    kPrepend = 4,
+    kAppend = 5,
+  };
+  Action action = Action::kSet;
+  std::string name;
+  std::string value;
+  std::string separator = ":";
+  static auto Fields(auto& m) { return std::tie(m.action, m.name, m.value, m.separator); }
+};
+
+struct AppPlan {
+  std::vector<std::string> argv;
+  std::string working_directory;  // Empty for the keeper's own.
+  std::vector<EnvironmentEdit> environment;
+  static auto Fields(auto& m) { return std::tie(m.argv, m.working_directory, m.environment); }
+};
+
+struct RankPlan {
+  Rank rank = 0;
+  uint32_t app = 0;
+  bool takes_stdin = false;
+  std::vector<EnvironmentEdit> environment;
+  static auto Fields(auto& m) { return std::tie(m.rank, m.app, m.takes_stdin, m.environment); }
+};
+
+// Carries the job's segment. A rank's environment is the keeper's with the edits of the job, its
+// app and itself applied in that order.
+struct Launch {
+  static constexpr Type kType = Type::kLaunch;
+  std::vector<EnvironmentEdit> environment;
+  std::vector<AppPlan> apps;
+  std::vector<RankPlan> ranks;
+  std::string topology_xml;
+  std::string memo;  // Kept for the next agent.
+  static auto Fields(auto& m) {
+    return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo);
+  }
+};
+
+// To every rank's process group.
+struct Signal {
+  static constexpr Type kType = Type::kSignal;
+  int32_t signal = 0;
+  static auto Fields(auto& m) { return std::tie(m.signal); }
+};
+
+// The same, followed by SIGKILL for whatever is left after the grace.
+struct End {
+  static constexpr Type kType = Type::kEnd;
+  int32_t signal = 0;
+  uint32_t grace_ms = 0;
+  static auto Fields(auto& m) { return std::tie(m.signal, m.grace_ms); }
+};
+
+// Bytes before the offset that has been reached are ignored, so it may be repeated.
+struct StdinData {
+  static constexpr Type kType = Type::kStdinData;
+  uint64_t offset = 0;
+  std::string_view bytes;
+  bool last = false;
+  static auto Fields(auto& m) { return std::tie(m.offset, m.bytes, m.last); }
+};
+
+// Answers a rank and forgets its requests before `answered`, as one step.
+struct PmiReply {
+  static constexpr Type kType = Type::kPmiReply;
+  Rank rank = 0;
+  uint64_t answered = 0;
+  std::string_view bytes;
+  static auto Fields(auto& m) { return std::tie(m.rank, m.answered, m.bytes); }
+};
+
+// Output before `sequence` has been delivered.
+struct OutputAck {
+  static constexpr Type kType = Type::kOutputAck;
+  uint64_t sequence = 0;
+  static auto Fields(auto& m) { return std::tie(m.sequence); }
+};
+
+// Asks again for all output that has not been acknowledged. The shepherd echoes it first.
+using OutputRewind = Empty<Type::kOutputRewind>;
+
+struct AddLitter {
+  static constexpr Type kType = Type::kAddLitter;
+  std::vector<local::Litter> litter;
+  static auto Fields(auto& m) { return std::tie(m.litter); }
+};
+
+// The job is of no more interest: the shepherd kills what is left of it and exits.
+using Release = Empty<Type::kRelease>;
+
+// Carries the job's segment.
+struct Resume {
+  static constexpr Type kType = Type::kResume;
+  std::string memo;
+  static auto Fields(auto& m) { return std::tie(m.memo); }
+};
+
+// Comes before any rank starts. The path is for passing on to ranks: an agent may not see it.
+struct Prepared {
+  static constexpr Type kType = Type::kPrepared;
+  std::string job_directory;
+  static auto Fields(auto& m) { return std::tie(m.job_directory); }
+};
+
+// Every rank is running its program.
+using Started = Empty<Type::kStarted>;
+
+// The ranks that did start are killed.
+struct LaunchFailed {
+  static constexpr Type kType = Type::kLaunchFailed;
+  enum class Cause : uint8_t { kSystem = 0, kNotFound = 1, kNotExecutable = 2 };
+  Cause cause = Cause::kSystem;
+  Rank rank = 0;
+  std::string reason;
+  static auto Fields(auto& m) { return std::tie(m.cause, m.rank, m.reason); }
+};
+
+// Comes after all that the rank wrote to its PMI socket.
+struct RankExited {
+  static constexpr Type kType = Type::kRankExited;
+  Rank rank = 0;
+  int32_t wait_status = 0;
+  static auto Fields(auto& m) { return std::tie(m.rank, m.wait_status); }
+};
+
+// No process and no file of the job is left. Output may still follow.
+using AllGone = Empty<Type::kAllGone>;
+
+// One read from a pipe. A job's reads are numbered from 0.
+struct Output {
+  static constexpr Type kType = Type::kOutput;
+  uint64_t sequence = 0;
+  Rank rank = 0;
+  bool is_stderr = false;
+  std::string_view bytes;
+  static auto Fields(auto& m) { return std::tie(m.sequence, m.rank, m.is_stderr, m.bytes); }
+};
+
+// All output has been acknowledged and no more can come. It follows AllGone.
+using OutputEnd = Empty<Type::kOutputEnd>;
+
+struct PmiData {
+  static constexpr Type kType = Type::kPmiData;
+  Rank rank = 0;
+  uint64_t offset = 0;
+  std::string_view bytes;
+  static auto Fields(auto& m) { return std::tie(m.rank, m.offset, m.bytes); }
+};
+
+// Input before `offset` is in the rank's pipe. If `closed`, no more will be taken.
+struct StdinTaken {
+  static constexpr Type kType = Type::kStdinTaken;
+  uint64_t offset = 0;
+  bool closed = false;
+  static auto Fields(auto& m) { return std::tie(m.offset, m.closed); }
+};
+
+}  // namespace muster::keeper

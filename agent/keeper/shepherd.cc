@@ -1,0 +1,193 @@
+#include "agent/keeper/shepherd.h"
+
+#include "agent/keeper/children.h"
+#include "common/base/posix.h"
+
+namespace muster::keeper {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Between batches the first ranks are served, and an order to end is heard.
+constexpr size_t kRanksPerBatch = 16;
+
+constexpr milliseconds kLinger(500);
+// A process that SIGKILL has not ended by then is stuck in the kernel, or is not ours to kill.
+constexpr milliseconds kSweepLimit(10'000);
+// An orphan that comes to us from deeper in the tree raises no signal.
+constexpr milliseconds kSweepInterval(50);
+
+}  // namespace
+
+Shepherd::Shepherd(Site site, JobFiles files, Fd keeper, Fd agent)
+    : site_(std::move(site)), files_(std::move(files)) {
+  keeper_.emplace(std::move(keeper), kSocketOptions);
+  link_.socket.emplace(std::move(agent), kSocketOptions);
+}
+
+void Shepherd::Run() {
+  BecomeSubreaper("shepherd");
+  while (!released_ || phase_ < Phase::kGone) {
+    Wait();
+    if (launcher_) StartSomeRanks();
+    Advance();
+  }
+}
+
+void Shepherd::Wait() {
+  Poller poller;
+  poller.OnFrames(link_.socket, [this](Frame& frame) { OnAgentFrame(frame); });
+  poller.OnFrames(keeper_, [this](Frame& frame) { OnNewAgent(std::move(frame.fd)); });
+  for (auto& [rank, socket] : pmi_) socket.Watch(poller);
+  output_.Watch(poller);
+  input_.Watch(poller);
+  poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
+  poller.WakeAt(deadline_);
+  if (launcher_) poller.WakeAt(Clock::now());
+  if (phase_ == Phase::kSweeping) poller.WakeAt(Clock::now() + kSweepInterval);
+  poller.Wait();
+  // Without a plan there is nothing that a later agent could resume.
+  if (!keeper_ || (!link_.socket && !plan_)) released_ = true;
+}
+
+void Shepherd::EnterPhase(Phase phase, Deadline deadline) {
+  phase_ = phase;
+  deadline_ = deadline;
+}
+
+void Shepherd::Advance() {
+  if (phase_ == Phase::kRunning && plan_ && !launcher_ && live_ranks_.empty()) {
+    // During an ending, a program under a wrapper that has died still gets its grace.
+    EnterPhase(Phase::kLingering, deadline_.value_or(Clock::now() + kLinger));
+  }
+  const bool lingered = phase_ == Phase::kLingering && (!has_children_ || !output_.HasWriters());
+  if (phase_ < Phase::kSweeping && (lingered || released_ || HasPassed(deadline_))) {
+    launcher_.reset();
+    SignalRanks(SIGKILL);
+    EnterPhase(Phase::kSweeping, Clock::now() + kSweepLimit);
+  }
+  if (phase_ == Phase::kSweeping) {
+    if (has_children_) KillChildren();
+    if (has_children_ && !HasPassed(deadline_)) return;
+    input_.Close();
+    output_.StopWaitingForWriters();
+    files_.Remove();
+    Announce(EncodeFrame(AllGone{}));
+    EnterPhase(Phase::kGone, std::nullopt);
+  }
+  if (phase_ == Phase::kGone && output_.delivered()) {
+    Announce(EncodeFrame(OutputEnd{}));
+    EnterPhase(Phase::kDelivered, std::nullopt);
+  }
+}
+
+void Shepherd::OnAgentFrame(Frame& frame) {
+  Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release>(
+      frame, [&](auto& message) { Handle(message, frame.fd); });
+}
+
+void Shepherd::OnNewAgent(Fd link) {
+  if (!plan_) {
+    released_ = true;
+    return;
+  }
+  link_.socket.emplace(std::move(link), kSocketOptions);
+  link_.Send(EncodeFrame(Resume{plan_->memo}), Duplicate(segment_.get()));
+  // Requests lie between the first event, which their answers need, and the exits they preceded.
+  auto event = history_.begin();
+  if (event != history_.end()) link_.Send(*event++);
+  for (auto& [rank, socket] : pmi_) socket.Resend();
+  while (event != history_.end()) link_.Send(*event++);
+  output_.Resend();
+}
+
+void Shepherd::OnSignals() {
+  while (const std::optional<int> signal = signals_.Next()) {
+    if (*signal == SIGTERM) released_ = true;
+  }
+  Reap();
+}
+
+void Shepherd::Handle(Launch& launch, Fd& segment) {
+  if (plan_ || launch.ranks.empty()) return;
+  plan_ = std::move(launch);
+  segment_ = std::move(segment);
+  if (const std::optional<std::string> reason = files_.Create()) {
+    return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
+  }
+  Announce(EncodeFrame(Prepared{files_.directory()}));
+  launcher_.emplace(site_, *plan_, files_);
+  if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) FailLaunch(*failure);
+}
+
+void Shepherd::StartSomeRanks() {
+  const size_t stop = std::min(plan_->ranks.size(), ranks_started_ + kRanksPerBatch);
+  for (; ranks_started_ < stop; ++ranks_started_) {
+    const RankPlan& rank = plan_->ranks[ranks_started_];
+    std::variant<RankProcess, LaunchFailed> started = launcher_->Start(rank);
+    if (const auto* failure = std::get_if<LaunchFailed>(&started)) return FailLaunch(*failure);
+    auto& process = std::get<RankProcess>(started);
+    live_ranks_[process.pid] = rank.rank;
+    has_children_ = true;
+    pmi_.try_emplace(rank.rank, link_, rank.rank, std::move(process.pmi));
+    output_.Add(rank.rank, std::move(process.output), std::move(process.errors));
+    if (process.input) input_.Open(std::move(process.input));
+  }
+  if (ranks_started_ < plan_->ranks.size()) return;
+  launcher_.reset();
+  Announce(EncodeFrame(Started{}));
+}
+
+void Shepherd::FailLaunch(const LaunchFailed& failure) {
+  Announce(EncodeFrame(failure));
+  launcher_.reset();
+  deadline_ = Clock::now();
+}
+
+void Shepherd::Handle(const End& request, Fd& /*none*/) {
+  if (phase_ >= Phase::kSweeping) return;
+  launcher_.reset();
+  SignalRanks(request.signal);
+  SignalRanks(SIGCONT);  // A stopped rank would not see the signal.
+  const Clock::time_point deadline = Clock::now() + milliseconds(request.grace_ms);
+  deadline_ = std::min(deadline_.value_or(deadline), deadline);
+}
+
+void Shepherd::Handle(const PmiReply& reply, Fd& /*none*/) {
+  if (const auto found = pmi_.find(reply.rank); found != pmi_.end()) found->second.Answer(reply);
+}
+
+void Shepherd::Handle(const OutputRewind& request, Fd& /*none*/) {
+  link_.Send(EncodeFrame(request));
+  output_.Resend();
+}
+
+void Shepherd::Handle(const AddLitter& request, Fd& /*none*/) {
+  for (const local::Litter& litter : request.litter) files_.Add(litter);
+  if (phase_ >= Phase::kGone) files_.Remove();
+}
+
+void Shepherd::SignalRanks(int signal) {
+  for (const auto& [pid, rank] : live_ranks_) {
+    // A rank may have left the group that it was given.
+    if (getpgid(pid) != pid) kill(pid, signal);
+    kill(-pid, signal);
+  }
+}
+
+void Shepherd::Reap() {
+  has_children_ = ReapChildren([this](pid_t pid, int wait_status) {
+    const auto found = live_ranks_.find(pid);
+    if (found == live_ranks_.end()) return;
+    pmi_.at(found->second).Drain();
+    Announce(EncodeFrame(RankExited{found->second, wait_status}));
+    live_ranks_.erase(found);
+  });
+}
+
+void Shepherd::Announce(std::string frame) {
+  link_.Send(frame);
+  history_.push_back(std::move(frame));
+}
+
+}  // namespace muster::keeper

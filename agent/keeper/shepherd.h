@@ -1,0 +1,87 @@
+// The process that owns one job on one node: the parent of its ranks, and the subreaper of all that
+// they start. It decides nothing about the job. It does what the agent says, reports what happens,
+// and keeps what an agent that starts afresh would need to know.
+#pragma once
+
+#include <csignal>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/keeper/agent_link.h"
+#include "agent/keeper/input_pipe.h"
+#include "agent/keeper/job_files.h"
+#include "agent/keeper/launcher.h"
+#include "agent/keeper/output_pipes.h"
+#include "agent/keeper/pmi_socket.h"
+#include "agent/keeper/poller.h"
+
+namespace muster::keeper {
+
+class Shepherd {
+ public:
+  // `keeper` brings links to later agents. When it closes, the job is killed.
+  Shepherd(Site site, JobFiles files, Fd keeper, Fd agent);
+
+  // Returns when the job is released or the keeper has gone, and nothing of the job is left.
+  void Run();
+
+ private:
+  enum class Phase {
+    kRunning,    // Until the last rank exits, or the grace of an ending runs out.
+    kLingering,  // Helpers of the ranks, such as a `tee`, get a moment to finish writing.
+    kSweeping,   // Whatever is left is being killed.
+    kGone,       // Only output remains.
+    kDelivered,
+  };
+
+  void Wait();
+  void Advance();
+  void EnterPhase(Phase phase, Deadline deadline);
+
+  void Handle(Launch& launch, Fd& segment);
+  void Handle(const Signal& request, Fd& /*none*/) { SignalRanks(request.signal); }
+  void Handle(const End& request, Fd& /*none*/);
+  void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
+  void Handle(const PmiReply& reply, Fd& /*none*/);
+  void Handle(const OutputAck& ack, Fd& /*none*/) { output_.Acknowledge(ack.sequence); }
+  void Handle(const OutputRewind& request, Fd& /*none*/);
+  void Handle(const AddLitter& request, Fd& /*none*/);
+  void Handle(const Release& /*request*/, Fd& /*none*/) { released_ = true; }
+  void OnAgentFrame(Frame& frame);
+  void OnNewAgent(Fd link);
+  void OnSignals();
+
+  void StartSomeRanks();
+  void FailLaunch(const LaunchFailed& failure);
+  void SignalRanks(int signal);
+  void Reap();
+
+  // Sends an event, and keeps it for later agents.
+  void Announce(std::string frame);
+
+  Site site_;
+  JobFiles files_;
+  SignalQueue signals_{SIGCHLD, SIGTERM};
+  std::optional<FrameSocket> keeper_;
+  AgentLink link_;
+
+  std::optional<Launch> plan_;
+  Fd segment_;
+  std::optional<Launcher> launcher_;  // Set while there are ranks to start.
+  size_t ranks_started_ = 0;
+
+  std::map<pid_t, Rank> live_ranks_;
+  bool has_children_ = false;
+  std::map<Rank, PmiSocket> pmi_;
+  OutputPipes output_{link_};
+  InputPipe input_{link_};
+  std::vector<std::string> history_;
+
+  Phase phase_ = Phase::kRunning;
+  Deadline deadline_;  // Of the phase.
+  bool released_ = false;
+};
+
+}  // namespace muster::keeper

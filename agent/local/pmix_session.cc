@@ -1,0 +1,150 @@
+#include "agent/local/pmix_session.h"
+
+#include "agent/local/replies.h"
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+// A get also ends when its owner finishes, so this matters only to ranks that wait for each other.
+// A fence has no such default: a rank may work for days while the others wait in MPI_Finalize.
+constexpr absl::Duration kDefaultGetTimeout = absl::Minutes(10);
+
+// PMIx's own limits, which the shim keeps to.
+constexpr size_t kMaxKeyBytes = 511;
+constexpr size_t kMaxNamespaceBytes = 255;
+
+std::optional<absl::Duration> TimeoutOf(uint32_t timeout_ms) {
+  return timeout_ms == 0 ? std::nullopt : std::optional(absl::Milliseconds(timeout_ms));
+}
+
+}  // namespace
+
+PmixSession::PmixSession(Exchange& exchange, JobHost& host, Rank rank,
+                         std::unique_ptr<FrameChannel> channel, std::function<void()> on_over)
+    : exchange_(exchange),
+      host_(host),
+      rank_(rank),
+      client_(exchange.waits().NewClient()),
+      channel_(std::move(channel)),
+      on_over_(std::move(on_over)) {
+  channel_->set_max_body_bytes(local::kMaxBodyBytes);
+  channel_->set_handlers({.on_frame = std::bind_front(&PmixSession::OnFrame, this),
+                          .on_closed = std::bind_front(&PmixSession::OnClosed, this)});
+}
+
+void PmixSession::Welcome(uint64_t tag, uint32_t version) {
+  host_.NoteInit(rank_, Protocol::kPmix);
+  JobData& job = *host_.data();
+  Reply(tag, absl::OkStatus(), Encode(local::Welcome{version, job.info()}),
+        job.segment().ShareForReading());
+}
+
+void PmixSession::Reply(uint64_t tag, const absl::Status& status, std::string_view payload, Fd fd) {
+  channel_->Send(ReplyFrame(tag, status, payload), std::move(fd));
+}
+
+void PmixSession::OnFrame(Frame& frame) {
+  const uint64_t tag = frame.tag;
+  if (finalized_) return Reply(tag, absl::FailedPreconditionError("the rank has finalized"));
+  if (Dispatch<local::Get, local::Fence, local::Commit, local::OpenJob, local::CleanUpLater,
+               local::Abort, local::Finalize>(frame,
+                                              [&](auto& request) { Handle(tag, request); })) {
+    return;
+  }
+  const bool known = frame.type > static_cast<uint16_t>(local::Type::kHello) &&
+                     frame.type <= static_cast<uint16_t>(local::kLastType);
+  Reply(tag, known ? absl::InvalidArgumentError(Cat("malformed request of type ", frame.type))
+                   : absl::UnimplementedError(Cat("unknown request type ", frame.type)));
+}
+
+void PmixSession::OnClosed(const absl::Status& status) {
+  if (!status.ok()) {
+    Reply(0, status);
+  } else if (!finalized_) {
+    host_.NoteHangUp(rank_);
+  }
+  std::exchange(on_over_, nullptr)();
+}
+
+void PmixSession::Handle(uint64_t tag, const local::Finalize& /*request*/) {
+  finalized_ = true;
+  exchange_.waits().Abandon(client_);
+  exchange_.NoteFinalize(*host_.data(), rank_, Protocol::kPmix);
+  Reply(tag, absl::OkStatus());
+}
+
+void PmixSession::Handle(uint64_t tag, const local::Abort& request) {
+  host_.Abort(rank_, request.status, request.message);
+  Reply(tag, absl::OkStatus());
+}
+
+void PmixSession::Handle(uint64_t tag, const local::Commit& request) {
+  Reply(tag, exchange_.Commit(*host_.data(), rank_, request.entries));
+}
+
+void PmixSession::Handle(uint64_t tag, local::CleanUpLater& request) {
+  Reply(tag, host_.CleanUpLater(std::move(request.litter)));
+}
+
+void PmixSession::Handle(uint64_t tag, local::Fence& request) {
+  std::shared_ptr<Waiter> waiter =
+      exchange_.waits().Open(client_, TimeoutOf(request.timeout_ms),
+                             [this, tag](const absl::Status& status) { Reply(tag, status); });
+  if (!waiter) return;
+  exchange_.fences().Enter(
+      host_.data(), rank_, std::move(request.members),
+      {tag, Protocol::kPmix, request.collect ? Collect::kBelowCutoff : Collect::kNo,
+       std::move(waiter)});
+}
+
+void PmixSession::WithJob(const std::string& nspace, bool patient,
+                          const std::shared_ptr<Waiter>& waiter,
+                          std::function<void(const std::shared_ptr<JobData>&)> then) {
+  if (!waiter) return;
+  if (nspace.size() > kMaxNamespaceBytes) {
+    return waiter->Answer(absl::InvalidArgumentError("the namespace is too long"));
+  }
+  exchange_.jobs().Await({nspace}, patient, waiter,
+                         [this, waiter, then = std::move(then)](const JobTable::Jobs& jobs) {
+                           if (jobs[0]->user() == host_.data()->user()) return then(jobs[0]);
+                           waiter->Answer(NoSuchJob(jobs[0]->nspace()));
+                         });
+}
+
+void PmixSession::Handle(uint64_t tag, const local::Get& request) {
+  if (request.key.size() > kMaxKeyBytes) {
+    return Reply(tag, absl::InvalidArgumentError("the key is too long"));
+  }
+  const std::shared_ptr<Waiter> waiter = exchange_.waits().Open(
+      client_, TimeoutOf(request.timeout_ms).value_or(kDefaultGetTimeout),
+      [this, tag, request](const absl::Status& status) {
+        return status.ok() && request.send_value ? ReplyWithValue(tag, request)
+                                                 : Reply(tag, status);
+      });
+  WithJob(request.nspace, request.patience == local::Patience::kWait, waiter,
+          [this, request, waiter](const std::shared_ptr<JobData>& job) {
+            exchange_.modex().Get(job, request, waiter);
+          });
+}
+
+void PmixSession::ReplyWithValue(uint64_t tag, const local::Get& request) {
+  const std::shared_ptr<JobData> job = exchange_.jobs().Find(request.nspace);
+  if (!job) return Reply(tag, NoSuchJob(request.nspace));
+  Reply(tag, absl::OkStatus(),
+        job->segment().Find({Scope::kGlobal, request.rank, request.key})->value());
+}
+
+void PmixSession::Handle(uint64_t tag, const local::OpenJob& request) {
+  const std::shared_ptr<Waiter> waiter = exchange_.waits().Open(
+      client_, TimeoutOf(request.timeout_ms), [this, tag](const absl::Status& status) {
+        if (!status.ok()) Reply(tag, status);
+      });
+  WithJob(request.nspace, request.wait, waiter,
+          [this, tag, waiter](const std::shared_ptr<JobData>& job) {
+            waiter->Answer(absl::OkStatus());
+            Reply(tag, absl::OkStatus(), Encode(job->info()), job->segment().ShareForReading());
+          });
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,16 @@
+muster_library(muster_cli
+  SOURCES client.cc command_line.cc daemons.cc follow.cc input_sender.cc job_commands.cc
+          listings.cc output_feed.cc output_writer.cc report.cc run_arguments.cc service.cc
+          settings.cc standalone.cc
+  USES muster_agent muster_controller muster_transport)
+target_link_libraries(muster_cli PRIVATE CLI11::CLI11)
+target_compile_definitions(muster_cli PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
+
+add_executable(muster main.cc)
+target_link_libraries(muster PRIVATE muster_cli)
+target_link_options(muster PRIVATE LINKER:--as-needed)
+if(NOT MUSTER_SANITIZERS)
+  target_link_options(muster PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_BIN_DIR})
+add_dependencies(muster muster-keeper pmix)

@@ -1,0 +1,238 @@
+// The command line of every command but run and submit.
+
+#include <absl/time/clock.h>
+
+#include <CLI/CLI.hpp>
+#include <functional>
+
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "common/job_model.h"
+#include "common/text.h"
+
+namespace muster::cli {
+namespace {
+
+constexpr int kMaxDays = 36'500;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "muster " MUSTER_VERSION);
+    app_.require_subcommand(0, 1);
+    AddJobCommands();
+    AddNodeCommands();
+    AddServiceCommands();
+    AddController();
+    AddAgent();
+    AddCertificateCommands();
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      return ExitStatusOf(absl::InvalidArgumentError(Cat(error.what(), "; see --help")));
+    }
+    if (action_) return action_();
+    std::cerr << app_.help();
+    return kExitUsage;
+  }
+
+ private:
+  // `action` returns an exit status, or an absl::Status.
+  template <class Action>
+  CLI::App* Add(CLI::App& parent, const std::string& name, const std::string& help, Action action) {
+    return parent.add_subcommand(name, help)->callback([this, action] {
+      action_ = [action] {
+        if constexpr (std::is_same_v<decltype(action()), int>) {
+          return action();
+        } else {
+          return ExitStatusOf(action());
+        }
+      };
+    });
+  }
+
+  CLI::App* WithSecurity(CLI::App* command) {
+    command
+        ->add_option("--certs", connection_.certs,
+                     "Directory of the certificate, for TCP [MUSTER_CERTS]")
+        ->type_name("DIR");
+    command->add_flag("--insecure", connection_.insecure,
+                      "Use TCP without TLS [MUSTER_INSECURE=1]");
+    return command;
+  }
+
+  CLI::App* WithController(CLI::App* command) {
+    command
+        ->add_option("--controller", connection_.controller,
+                     "unix:PATH or HOST:PORT, or a list with commas [MUSTER_CONTROLLER]")
+        ->type_name("ADDR");
+    return WithSecurity(command);
+  }
+
+  template <class Action>
+  CLI::App* AddForJob(const std::string& name, const std::string& help, Action action) {
+    CLI::App* command = Add(app_, name, help, action);
+    command->add_option("JOB", job_id_, "The job's id")->required();
+    return WithController(command);
+  }
+
+  void AddJobCommands() {
+    app_.add_subcommand("run", "Run a job and stay with it");
+    app_.add_subcommand("submit", "Queue a job and print its id");
+
+    CLI::App* ps =
+        Add(app_, "ps", "List jobs, or show one", [this] { return Ps(connection_, ps_); });
+    ps->add_option("JOB", ps_.job_id, "The job's id");
+    ps->add_flag("-a,--all", ps_.all, "Include finished jobs");
+    WithController(ps)->add_flag("--json", ps_.json, "Print JSON");
+
+    AddForJob("wait", "Wait for a job and exit with its status",
+              [this] { return Wait(connection_, job_id_); });
+    AddForJob("logs", "Print a job's output", [this] {
+      return Logs(connection_, job_id_, follow_);
+    })->add_flag("-f,--follow", follow_, "Go on until the job has finished");
+    AddForJob("attach", "Follow a job's output and exit with its status",
+              [this] { return Attach(connection_, job_id_); });
+    AddForJob("kill", "End a job", [this] { return Kill(connection_, job_id_, signal_); })
+        ->add_option("-s,--signal", signal_, "Only send this signal to every rank")
+        ->type_name("SIGNAL");
+  }
+
+  void AddNodeCommands() {
+    WithController(Add(app_, "nodes", "List nodes", [this] {
+      return Nodes(connection_, json_);
+    }))->add_flag("--json", json_, "Print JSON");
+    for (const bool drained : {true, false}) {
+      WithController(
+          Add(app_, drained ? "drain" : "resume",
+              drained ? "Keep new jobs off a node" : "Let a drained node take jobs again",
+              [this, drained] { return SetDrained(connection_, node_, drained); }))
+          ->add_option("NODE", node_, "The node's name")
+          ->required();
+    }
+  }
+
+  void AddSlots(CLI::App* command) {
+    command
+        ->add_option("--slots", agent_.slots, "Ranks to run at once (default: one for each core)")
+        ->check(CLI::Range(1, 16384));
+  }
+
+  void AddServiceCommands() {
+    AddSlots(Add(app_, "up", "Start this user's background service",
+                 [this] { return Up(agent_.slots); }));
+    Add(app_, "down", "End its jobs and stop it", [] { return Down(); });
+  }
+
+  void AddController() {
+    CLI::App* command = Add(app_, "controller", "Run the controller of a cluster",
+                            [this] { return RunController(connection_, controller_); });
+    command->add_option("--listen", controller_.listen, "unix:PATH or HOST:PORT")
+        ->required()
+        ->type_name("ADDR");
+    command->add_option("--state", controller_.state, "Where jobs and their output are kept")
+        ->required()
+        ->type_name("DIR");
+    WithSecurity(command);
+    command
+        ->add_option("--node-timeout", controller_.node_timeout_seconds,
+                     "Seconds of silence after which a node is lost (default: 15)")
+        ->check(CLI::Range(0.1, 86400.0));
+    command
+        ->add_option("--keep-jobs", controller_.keep_jobs, "Finished jobs to keep (default: 10000)")
+        ->check(CLI::Range(1, INT32_MAX));
+    command
+        ->add_option("--keep-output", controller_.keep_output_bytes,
+                     "Output to keep of each detached job (default: 64MiB)")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false))
+        ->check(CLI::Range(int64_t{2} << 20, INT64_MAX).description(""));
+  }
+
+  void AddAgent() {
+    CLI::App* command = WithController(Add(app_, "agent", "Run the agent of a node",
+                                           [this] { return RunAgent(connection_, agent_); }));
+    command->add_option("--listen", agent_.listen, "Where other agents reach this one")
+        ->required()
+        ->type_name("ADDR");
+    command->add_option("--run-dir", agent_.run_directory, "A local directory for its sockets")
+        ->required()
+        ->type_name("DIR");
+    command->add_option("--name", agent_.name, "The node's name (default: the host's)");
+    AddSlots(command);
+    command
+        ->add_option("--keeper-grace", agent_.keeper_grace_seconds,
+                     "Seconds that ranks outlive their agent (default: 60)")
+        ->check(CLI::Range(0.0, 86400.0));
+    command->add_option("--modex-cutoff", agent_.modex_cutoff,
+                        "Ranks from which a fence carries no data (default: 4096)");
+    command
+        ->add_option("--tree-width", agent_.tree_width,
+                     "Children of an agent in a fence; the same on all nodes (default: 16)")
+        ->check(CLI::Range(1, 4096));
+    command->add_option("--max-direct-nodes", agent_.max_direct_nodes,
+                        "Nodes above which gets follow the tree (default: 256)");
+  }
+
+  void AddCertificateCommands() {
+    CLI::App& certs =
+        *app_.add_subcommand("certs", "Make a certificate authority and issue from it")
+             ->require_subcommand(1);
+    CLI::App* init = Add(certs, "init", "Make an authority", [this] {
+      return transport::CreateAuthority(directory_, absl::Hours(24) * days_.value_or(3650));
+    });
+    init->add_option("DIR", directory_, "Where to put ca.crt and ca.key")->required();
+    init->add_option("--days", days_, "How long it is valid (default: 3650)")
+        ->check(CLI::Range(1, kMaxDays));
+
+    CLI::App* issue = Add(certs, "issue", "Issue a certificate", [this] { return Issue(); });
+    issue->add_option("HOLDER", holder_, "controller, agent, agent:NODE, user:NAME or admin:NAME")
+        ->required();
+    issue->add_option("DIR", directory_, "Where to put ca.crt, tls.crt and tls.key")->required();
+    issue->add_option("--ca", authority_, "The authority's directory")
+        ->required()
+        ->type_name("DIR");
+    issue->add_option("--days", days_, "How long it is valid (default: 365)")
+        ->check(CLI::Range(1, kMaxDays));
+    issue->add_option("--host", hosts_, "A daemon's name or IP address, for other gRPC clients")
+        ->allow_extra_args(false);
+  }
+
+  absl::Status Issue() const {
+    const std::optional<rpc::Identity> identity = rpc::Identity::FromCommonName(holder_);
+    if (!identity) {
+      return absl::InvalidArgumentError(Cat(
+          "'", holder_, "' is none of controller, agent, agent:NODE, user:NAME and admin:NAME"));
+    }
+    const absl::Time expiry = absl::Now() + absl::Hours(24) * days_.value_or(365);
+    return transport::IssueCertificate(authority_, {*identity, expiry, hosts_}, directory_);
+  }
+
+  CLI::App app_{"Muster starts MPI jobs and wires them up.", "muster"};
+  std::function<int()> action_;
+
+  ConnectionFlags connection_;
+  PsFlags ps_;
+  ControllerFlags controller_;
+  AgentFlags agent_;
+  uint64_t job_id_ = 0;
+  bool follow_ = false;
+  bool json_ = false;
+  std::string signal_;
+  std::string node_;
+  std::string directory_;
+  std::string authority_;
+  std::string holder_;
+  std::vector<std::string> hosts_;
+  std::optional<int> days_;
+};
+
+}  // namespace
+
+int Dispatch(int argc, char** argv) { return CommandLine().Run(argc, argv); }
+
+}  // namespace muster::cli

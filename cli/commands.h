@@ -1,0 +1,65 @@
+// The commands of `muster`, after their command lines have been read.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/settings.h"
+
+namespace muster::cli {
+
+// Those that return an int pass on a job's exit status.
+
+// job_commands.cc
+int Run(std::span<const std::string> words);
+int Submit(std::span<const std::string> words);
+int Wait(const ConnectionFlags& flags, uint64_t job_id);
+int Attach(const ConnectionFlags& flags, uint64_t job_id);
+absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow);
+// Without `signal`, ends the job.
+absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::string& signal);
+
+// listings.cc
+struct PsFlags {
+  std::optional<uint64_t> job_id;
+  bool all = false;
+  bool json = false;
+};
+absl::Status Ps(const ConnectionFlags& flags, const PsFlags& ps);
+absl::Status Nodes(const ConnectionFlags& flags, bool json);
+absl::Status SetDrained(const ConnectionFlags& flags, const std::string& node, bool drained);
+
+// daemons.cc
+struct ControllerFlags {
+  std::string listen;
+  std::string state;
+  double node_timeout_seconds = 0;  // In these three, 0 keeps the default.
+  uint64_t keep_jobs = 0;
+  uint64_t keep_output_bytes = 0;
+};
+struct AgentFlags {
+  std::string listen;
+  std::string run_directory;
+  std::string name;
+  uint32_t slots = 0;
+  std::optional<double> keeper_grace_seconds;
+  std::optional<uint32_t> modex_cutoff;
+  std::optional<uint32_t> tree_width;
+  std::optional<uint32_t> max_direct_nodes;
+};
+absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller);
+absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent);
+
+// service.cc
+absl::Status Up(uint32_t slots);
+absl::Status Down();
+
+// command_line.cc: reads the command line of all but run and submit, and does as it says.
+int Dispatch(int argc, char** argv);
+
+}  // namespace muster::cli

@@ -1,0 +1,187 @@
+#include "cli/follow.h"
+
+#include <poll.h>
+
+#include <cerrno>
+#include <csignal>
+#include <list>
+
+#include "cli/input_sender.h"
+#include "cli/output_feed.h"
+#include "cli/report.h"
+#include "common/base/posix.h"
+#include "common/job_model.h"
+#include "common/rpc/public_methods.h"
+
+namespace muster::cli {
+namespace {
+
+// Once a job has been killed or has timed out, a reader that takes nothing for this long is left.
+constexpr absl::Duration kStalledReaderLimit = absl::Seconds(5);
+
+absl::Status WriteFailure(int error) {
+  return absl::DataLossError(Cat("cannot write the job's output: ", ErrorText(error)));
+}
+
+bool IsIgnored(int signal) {
+  struct sigaction action {};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+bool StderrHasRoom() {
+  pollfd writable{.fd = STDERR_FILENO, .events = POLLOUT};
+  return poll(&writable, 1, 0) == 1;
+}
+
+class AttachedRun {
+ public:
+  explicit AttachedRun(Client& client) : client_(client), loop_(client.loop()) {
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+      if (signal == SIGHUP && IsIgnored(signal)) continue;  // As under nohup.
+      signals_.push_back(loop_.OnSignal(signal, [this, signal] { OnEndingSignal(signal); }));
+    }
+    for (const int signal : {SIGUSR1, SIGUSR2}) {
+      signals_.push_back(
+          loop_.OnSignal(signal, [this, signal] { Send(signal, /*end_job=*/false); }));
+    }
+  }
+
+  int Run(const v1::SpawnRequest& request) {
+    const absl::StatusOr<v1::SpawnResponse> spawned = client_.Call(rpc::kSpawn, request);
+    if (ending_signals_ > 1) return ExitForSignal(first_signal_);
+    if (!spawned.ok()) return ExitStatusOf(spawned.status());
+    job_ = spawned->job();
+    if (job_.state() == v1::JOB_STATE_QUEUED) {
+      Remark(Cat("job ", job_.id(), " is waiting: ", job_.waiting_for()));
+    }
+    Attach();
+    if (first_signal_ != 0) Send(first_signal_, /*end_job=*/true);
+    failure_.Update(client_.Run());
+    return Conclude();
+  }
+
+ private:
+  void Attach() {
+    v1::StreamOutputRequest output;
+    output.set_job_id(job_.id());
+    output.set_owner(true);
+    output_.emplace(client_, output, [this] { OnOutputChange(); });
+
+    v1::WatchRequest watch;
+    watch.set_job_id(job_.id());
+    watch_ = rpc::CallForStream(
+        client_.channel(), rpc::kWatch, watch, [this](v1::WatchResponse& now) { OnJob(now.job()); },
+        [this](const absl::Status& status) {
+          failure_.Update(client_.Explain(status));
+          if (!status.ok()) loop_.Stop();
+        });
+    input_.emplace(loop_, client_.channel(), job_.id());
+  }
+
+  void OnJob(const v1::Job& job) {
+    job_ = job;
+    WatchForStall();
+    StopIfDone();
+  }
+
+  void OnOutputChange() {
+    // As in a pipeline, a job ends when nobody reads it any more.
+    if (output_->write_error() != 0 && !std::exchange(told_of_write_error_, true)) {
+      Send(SIGPIPE, /*end_job=*/true);
+    }
+    WatchForStall();
+    StopIfDone();
+  }
+
+  void WatchForStall() {
+    const v1::JobResult::Cause cause = job_.result().cause();
+    if (first_signal_ == 0 && cause != v1::JobResult::CAUSE_KILLED &&
+        cause != v1::JobResult::CAUSE_TIMEOUT) {
+      return;
+    }
+    stall_ = loop_.After(kStalledReaderLimit, [this] {
+      if (output_->is_behind()) return output_->Abandon();
+      WatchForStall();
+    });
+  }
+
+  void StopIfDone() {
+    const std::optional<absl::Status> outcome = output_->outcome();
+    if (!outcome) return;
+    failure_.Update(*outcome);
+    if (IsFinished(job_) || !outcome->ok()) loop_.Stop();
+  }
+
+  // The first is passed on, the second kills, and at the third we leave, which kills too.
+  void OnEndingSignal(int signal) {
+    if (++ending_signals_ == 1) first_signal_ = signal;
+    if (ending_signals_ >= (output_ ? 3 : 2)) return loop_.Stop();
+    if (!output_) return;
+    Send(ending_signals_ == 1 ? signal : SIGKILL, /*end_job=*/true);
+    WatchForStall();
+  }
+
+  void Send(int signal, bool end_job) {
+    if (!output_) return;
+    v1::SignalRequest request;
+    request.set_job_id(job_.id());
+    request.set_signal(signal);
+    request.set_end_job(end_job);
+    calls_.remove_if([](const rpc::ScopedStream& call) { return !call; });
+    calls_.push_back(
+        rpc::Call(client_.channel(), rpc::kSignal, request, [](const auto& /*answer*/) {}));
+  }
+
+  int Conclude() {
+    const int error = output_->write_error();
+    if (error == EPIPE) return ExitForSignal(SIGPIPE);
+    if (error != 0) return ExitStatusOf(WriteFailure(error));
+    if (!IsFinished(job_) && failure_.ok()) return ExitForSignal(first_signal_);
+    if (output_->is_behind() && !StderrHasRoom()) {
+      return job_.has_result() ? job_.result().exit_status() : kExitInternal;
+    }
+    if (output_->abandoned()) Remark("output was dropped, because its reader had stalled");
+    return failure_.ok() ? ExitStatusOf(job_) : ExitStatusOf(failure_);
+  }
+
+  Client& client_;
+  EventLoop& loop_;
+  std::vector<Subscription> signals_;
+  int ending_signals_ = 0;
+  int first_signal_ = 0;
+
+  v1::Job job_;
+  absl::Status failure_;
+  std::optional<OutputFeed> output_;  // Set once there is a job.
+  std::optional<InputSender> input_;
+  rpc::ScopedStream watch_;
+  std::list<rpc::ScopedStream> calls_;
+  Subscription stall_;
+  bool told_of_write_error_ = false;
+};
+
+}  // namespace
+
+int RunAttached(Client& client, const v1::SpawnRequest& request) {
+  return AttachedRun(client).Run(request);
+}
+
+absl::Status ShowOutput(Client& client, uint64_t job_id, bool follow) {
+  v1::StreamOutputRequest request;
+  request.set_job_id(job_id);
+  request.set_follow(follow);
+  std::optional<OutputFeed> feed;
+  feed.emplace(client, request, [&] {
+    if (feed->outcome() || feed->write_error() != 0) client.loop().Stop();
+  });
+  client.loop().Run();
+  if (feed->write_error() == EPIPE) return absl::OkStatus();
+  return feed->write_error() != 0 ? WriteFailure(feed->write_error()) : *feed->outcome();
+}
+
+int ExitStatusOf(const v1::Job& job) {
+  if (job.state() == v1::JOB_STATE_FAILED) Remark(job.result().message());
+  return job.result().exit_status();
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,20 @@
+// Following a job from a terminal.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "cli/client.h"
+#include "muster/v1/jobs.pb.h"
+
+namespace muster::cli {
+
+// Spawns an attached job and stays with it: output, input and signals. Returns the exit status.
+int RunAttached(Client& client, const v1::SpawnRequest& request);
+
+// Writes a job's output, up to now or, with `follow`, to its end.
+absl::Status ShowOutput(Client& client, uint64_t job_id, bool follow);
+
+// Remarks on a finished job's failure, and returns its exit status.
+int ExitStatusOf(const v1::Job& job);
+
+}  // namespace muster::cli

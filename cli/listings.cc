@@ -1,0 +1,107 @@
+// The commands that show jobs and nodes, and the two that change a node.
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "common/job_model.h"
+#include "common/rpc/public_methods.h"
+
+namespace muster::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// JOB_STATE_RUNNING becomes "running".
+std::string Word(const std::string& enumerator) {
+  return absl::AsciiStrToLower(enumerator.substr(enumerator.rfind('_') + 1));
+}
+
+// Running time, or for a job that has not started, time in the queue.
+std::string Elapsed(const v1::Job& job) {
+  const absl::Time from = FromProto(job.has_start_time() ? job.start_time() : job.create_time());
+  const absl::Time to = job.has_finish_time() ? FromProto(job.finish_time()) : absl::Now();
+  const int64_t seconds = std::max<int64_t>(0, absl::ToInt64Seconds(to - from));
+  return absl::StrFormat("%d:%02d:%02d", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+std::string Command(const v1::Job& job) {
+  const std::string command = absl::StrJoin(job.command(), " ");
+  return job.name().empty() ? command : Cat(job.name(), ": ", command);
+}
+
+Rows JobRows(const v1::ListResponse& list) {
+  Rows rows = {{"JOB", "USER", "STATE", "RANKS", "NODES", "TIME", "STATUS", "COMMAND"}};
+  for (const v1::Job& job : list.jobs()) {
+    rows.push_back({Cat(job.id()), job.user(), Word(v1::JobState_Name(job.state())),
+                    Cat(job.size()), Cat(job.placement_size()), Elapsed(job),
+                    job.has_result() ? Cat(job.result().exit_status()) : "-", Command(job)});
+  }
+  return rows;
+}
+
+Rows DetailRows(const v1::Job& job) {
+  Rows rows = {{"job", Cat(job.id())},    {"user", job.user()},
+               {"command", Command(job)}, {"state", Word(v1::JobState_Name(job.state()))},
+               {"time", Elapsed(job)},    {"ranks", Cat(job.size())}};
+  for (const v1::NodeRanks& ranks : job.placement())
+    rows.push_back({"  on " + ranks.node(), ranks.ranks()});
+  if (!job.waiting_for().empty()) rows.push_back({"waiting", job.waiting_for()});
+  if (job.has_result()) rows.push_back({"status", Cat(job.result().exit_status())});
+  if (!job.result().message().empty()) rows.push_back({"cause", job.result().message()});
+  return rows;
+}
+
+Rows NodeRows(const v1::ListNodesResponse& list) {
+  Rows rows = {{"NODE", "STATE", "SLOTS", "USED", "CORES", "ADDRESS"}};
+  for (const v1::Node& node : list.nodes()) {
+    rows.push_back({node.name(),
+                    Word(v1::NodeState_Name(node.state())) + (node.drained() ? ",drained" : ""),
+                    Cat(node.slots()), Cat(node.used_slots()), Cat(node.cores()), node.address()});
+  }
+  return rows;
+}
+
+}  // namespace
+
+absl::Status Ps(const ConnectionFlags& flags, const PsFlags& ps) {
+  const auto client = Client::Connect(flags);
+  if (!client.ok()) return client.status();
+  if (ps.job_id) {
+    v1::GetRequest request;
+    request.set_job_id(*ps.job_id);
+    const auto found = (*client)->Call(rpc::kGet, request);
+    if (!found.ok()) return found.status();
+    return ps.json ? PrintJson(found->job()) : PrintTable(DetailRows(found->job()));
+  }
+  v1::ListRequest request;
+  request.set_include_finished(ps.all);
+  const auto list = (*client)->CallForAllPages(rpc::kList, request);
+  if (!list.ok()) return list.status();
+  return ps.json ? PrintJson(*list) : PrintTable(JobRows(*list));
+}
+
+absl::Status Nodes(const ConnectionFlags& flags, bool json) {
+  const auto client = Client::Connect(flags);
+  if (!client.ok()) return client.status();
+  const auto list = (*client)->CallForAllPages(rpc::kListNodes, {});
+  if (!list.ok()) return list.status();
+  return json ? PrintJson(*list) : PrintTable(NodeRows(*list));
+}
+
+absl::Status SetDrained(const ConnectionFlags& flags, const std::string& node, bool drained) {
+  const auto client = Client::Connect(flags);
+  if (!client.ok()) return client.status();
+  const auto call = [&]<class Request, class Response>(rpc::Method<Request, Response> method) {
+    Request request;
+    request.set_name(ToText(node));
+    return (*client)->Call(method, request).status();
+  };
+  return drained ? call(rpc::kDrain) : call(rpc::kResume);
+}
+
+}  // namespace muster::cli

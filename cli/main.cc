@@ -1,0 +1,35 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+
+namespace {
+
+// Undoes what a caller may have left us that the rest of the program should not have to think of.
+void NormaliseProcess() {
+  // Or the next file that we open would become stdin, stdout or stderr.
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  std::signal(SIGCHLD, SIG_DFL);
+  // These become errors of the write that causes them.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  NormaliseProcess();
+  const std::string command = argc > 1 ? argv[1] : "";
+  if (command != "run" && command != "submit") return muster::cli::Dispatch(argc, argv);
+  const std::vector<std::string> words(argv + 2, argv + argc);
+  return command == "run" ? muster::cli::Run(words) : muster::cli::Submit(words);
+}

@@ -1,0 +1,43 @@
+// A job's output on its way from the controller to this process's stdout and stderr, at the pace of
+// whoever reads those.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <optional>
+
+#include "cli/client.h"
+#include "cli/output_writer.h"
+
+namespace muster::cli {
+
+class OutputFeed {
+ public:
+  // `on_change` runs whenever something has been written, and when the stream ends.
+  OutputFeed(Client& client, const v1::StreamOutputRequest& request,
+             std::function<void()> on_change);
+
+  // Set when the stream has ended and all of it is written.
+  std::optional<absl::Status> outcome() const;
+
+  // The errno of the first write that failed, or 0.
+  int write_error() const { return writer_.error(); }
+  bool is_behind() const { return writer_.unwritten_bytes() > 0; }
+
+  // Drops the rest, so that a reader who has stalled cannot keep the job from finishing.
+  void Abandon();
+  bool abandoned() const { return abandoned_; }
+
+ private:
+  void OnOutput(v1::StreamOutputResponse& output);
+  void Pace();
+
+  std::function<void()> on_change_;
+  OutputWriter writer_;
+  rpc::ScopedStream stream_;
+  std::optional<absl::Status> ended_;
+  bool abandoned_ = false;
+};
+
+}  // namespace muster::cli

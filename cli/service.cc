@@ -1,0 +1,167 @@
+// `muster up` and `muster down`: a controller and an agent in one background process of this user.
+
+#include <absl/time/clock.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/standalone.h"
+#include "common/base/posix.h"
+#include "common/check.h"
+#include "common/file_lock.h"
+#include "common/log.h"
+#include "common/rpc/public_methods.h"
+
+namespace muster::cli {
+namespace {
+
+constexpr absl::Duration kStartTimeout = absl::Seconds(60);
+// For jobs to end, and then again for the process to.
+constexpr absl::Duration kStopTimeout = absl::Seconds(10);
+
+// What the new process writes to its parent, in place of an error.
+constexpr std::string_view kReady = "ready";
+
+absl::StatusOr<ServiceFiles> LocateService() {
+  if (std::optional<ServiceFiles> files = ServiceFiles::Locate()) return *std::move(files);
+  return absl::FailedPreconditionError("the service needs a directory: set HOME or MUSTER_HOME");
+}
+
+// Lets go of everything that ties this process to its caller, but for `ready`.
+void Detach(const ServiceFiles& files, Fd& ready) {
+  constexpr off_t kMaxLogBytes = 8 << 20;
+  constexpr int kReadyFd = STDERR_FILENO + 1;
+  setsid();
+  struct stat log {};
+  if (stat(files.log().c_str(), &log) == 0 && log.st_size > kMaxLogBytes) {
+    rename(files.log().c_str(), (files.log() + ".old").c_str());
+  }
+  dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+  dup2(open(files.log().c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600), STDOUT_FILENO);
+  dup2(STDOUT_FILENO, STDERR_FILENO);
+  ready.Reset(dup2(ready.Release(), kReadyFd));
+  closefrom(kReadyFd + 1);
+  std::ignore = chdir("/");
+}
+
+absl::Status RunService(const ServiceFiles& files, uint32_t slots, Fd& ready) {
+  // Two `muster up` at once take turns here, so that the second finds the first one serving.
+  absl::StatusOr<Fd> starting = LockDirectory(files.directory, "start.lock", LockWait::kWait);
+  if (!starting.ok()) return starting.status();
+  if (files.RunningProcess()) return absl::OkStatus();
+  absl::StatusOr<agent::Foothold> foothold =
+      agent::Foothold::Take(files.directory, {.program = KeeperProgram()});
+  if (!foothold.ok()) return foothold.status();
+
+  absl::StatusOr<Fd> serving;  // Released last: `muster down` waits for it.
+  EventLoop loop;
+  controller::ControllerOptions options;
+  auto store = OpenState(loop, files.directory, options);
+  if (!store.ok()) return store.status();
+  log::Start(log::Level::kInfo);
+  Standalone service(loop, *std::move(store), options);
+  MUSTER_RETURN_IF_ERROR(service.Start(*std::move(foothold), slots));
+  transport::Transport transport(loop, {});
+  MUSTER_RETURN_IF_ERROR(
+      transport.Listen(files.address(), rpc::Role::kController, service.router()).status());
+  const StopSignals stop(loop);
+  serving = LockDirectory(files.directory, ServiceFiles::kLockName);
+  if (!serving.ok()) return serving.status();
+  starting->Reset();
+  WriteAll(ready.get(), kReady);
+  ready.Reset();
+
+  loop.Run();
+  unlink(files.address().path.c_str());
+  return service.health();
+}
+
+[[noreturn]] void BecomeService(const ServiceFiles& files, uint32_t slots, Fd ready) {
+  Detach(files, ready);
+  const absl::Status status = RunService(files, slots, ready);
+  if (ready) WriteAll(ready.get(), status.ok() ? std::string(kReady) : Cat(status.message()));
+  _exit(ExitStatusOf(status));
+}
+
+absl::Status EndAllJobs(const ServiceFiles& files) {
+  const std::unique_ptr<Client> client = Client::ConnectTo({files.address()}, {});
+  const auto list = client->CallForAllPages(rpc::kList, {});
+  if (!list.ok()) return list.status();
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    // The newest first, so that no queued job starts in the slots of one that ends.
+    for (auto job = list->jobs().rbegin(); job != list->jobs().rend(); ++job) {
+      v1::SignalRequest request;
+      request.set_job_id(job->id());
+      request.set_signal(signal);
+      request.set_end_job(true);
+      MUSTER_RETURN_IF_ERROR(client->Call(rpc::kSignal, request).status());
+    }
+    const absl::Time deadline = absl::Now() + kStopTimeout;
+    for (const v1::Job& job : list->jobs()) {
+      v1::WaitRequest request;
+      request.set_job_id(job.id());
+      client->Call(rpc::kWait, request, deadline - absl::Now()).IgnoreError();
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Returns whether the service has gone.
+bool SignalAndWait(const ServiceFiles& files, int signal) {
+  const absl::Time deadline = absl::Now() + kStopTimeout;
+  // The id is 0 for a process in another pid namespace, which is not ours to signal.
+  if (const std::optional<pid_t> pid = files.RunningProcess(); pid > 0) kill(*pid, signal);
+  while (files.RunningProcess() && absl::Now() < deadline) absl::SleepFor(absl::Milliseconds(2));
+  return !files.RunningProcess();
+}
+
+}  // namespace
+
+absl::Status Up(uint32_t slots) {
+  const absl::StatusOr<ServiceFiles> files = LocateService();
+  if (!files.ok()) return files.status();
+  if (files->RunningProcess()) {
+    Remark(slots == 0 ? "the service is up already"
+                      : "the service is up already; --slots takes effect after 'muster down'");
+    return absl::OkStatus();
+  }
+  MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(files->directory));
+  std::optional<FdPair> pipe = MakePipe();
+  const pid_t pid = pipe ? fork() : -1;
+  if (pid < 0)
+    return absl::ResourceExhaustedError(Cat("cannot start a process: ", ErrorText(errno)));
+  if (pid == 0) {
+    pipe->first.Reset();
+    BecomeService(*files, slots, std::move(pipe->second));
+  }
+  pipe->second.Reset();
+
+  std::string word(PIPE_BUF, '\0');
+  pollfd readable{.fd = pipe->first.get(), .events = POLLIN};
+  const bool answered = poll(&readable, 1, absl::ToInt64Milliseconds(kStartTimeout)) == 1;
+  word.resize(answered ? std::max<ssize_t>(0, read(readable.fd, word.data(), word.size())) : 0);
+  if (word == kReady) return absl::OkStatus();
+  kill(pid, SIGKILL);
+  return absl::InternalError(
+      Cat("the service did not start: ", word.empty() ? "see " + files->log() : word));
+}
+
+absl::Status Down() {
+  const absl::StatusOr<ServiceFiles> files = LocateService();
+  if (!files.ok()) return files.status();
+  if (!files->RunningProcess()) {
+    Remark("no service is up");
+    return absl::OkStatus();
+  }
+  if (const absl::Status status = EndAllJobs(*files); !status.ok()) Remark(Cat(status.message()));
+  if (SignalAndWait(*files, SIGTERM) || SignalAndWait(*files, SIGKILL)) return absl::OkStatus();
+  return absl::InternalError("the service does not stop");
+}
+
+}  // namespace muster::cli

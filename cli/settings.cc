@@ -1,0 +1,86 @@
+#include "cli/settings.h"
+
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <filesystem>
+
+#include "common/base/posix.h"
+#include "common/check.h"
+#include "common/file_lock.h"
+#include "common/text.h"
+
+namespace muster::cli {
+namespace {
+
+std::string FlagOrVariable(const std::string& flag, const char* variable) {
+  return flag.empty() ? std::string(GetEnv(variable)) : flag;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<rpc::Address>> NamedControllers(const ConnectionFlags& flags) {
+  const std::string list = FlagOrVariable(flags.controller, "MUSTER_CONTROLLER");
+  std::vector<rpc::Address> addresses;
+  if (list.empty()) return addresses;
+  for (const std::string& text : std::vector<std::string>(absl::StrSplit(list, ','))) {
+    absl::StatusOr<rpc::Address> address = rpc::Address::Parse(text);
+    if (!address.ok()) return address.status();
+    addresses.push_back(*std::move(address));
+  }
+  return addresses;
+}
+
+absl::StatusOr<transport::Security> SecurityFor(const ConnectionFlags& flags,
+                                                const std::vector<rpc::Address>& addresses,
+                                                std::optional<rpc::Role> role) {
+  transport::Security security{.insecure = flags.insecure || GetEnv("MUSTER_INSECURE") == "1"};
+  // The flag overrides the variable, whichever of the two each is.
+  const std::string directory =
+      flags.insecure ? flags.certs : FlagOrVariable(flags.certs, "MUSTER_CERTS");
+  if (!directory.empty() && !std::ranges::all_of(addresses, &rpc::Address::is_unix)) {
+    absl::StatusOr<transport::Credentials> credentials = transport::LoadCredentials(directory);
+    if (!credentials.ok()) return credentials.status();
+    if (role && credentials->identity.role != *role) {
+      return absl::PermissionDeniedError(
+          Cat("this needs a certificate for the role '", rpc::RoleName(*role), "', but ", directory,
+              "/tls.crt is for '", credentials->identity.CommonName(), "'"));
+    }
+    security.credentials = *std::move(credentials);
+  }
+  for (const rpc::Address& address : addresses) MUSTER_RETURN_IF_ERROR(security.Permits(address));
+  return security;
+}
+
+std::optional<ServiceFiles> ServiceFiles::Locate() {
+  constexpr std::array<std::pair<const char*, std::string_view>, 3> kPlaces = {
+      {{"MUSTER_HOME", "/"}, {"XDG_STATE_HOME", "/muster/"}, {"HOME", "/.local/state/muster/"}}};
+  for (const auto& [variable, below] : kPlaces) {
+    std::error_code error;
+    const std::string root = std::filesystem::absolute(GetEnv(variable), error);
+    // A home directory may be shared between hosts, and a service is not.
+    if (!error) return ServiceFiles{Cat(root, below, DefaultNodeName())};
+  }
+  return std::nullopt;
+}
+
+std::optional<pid_t> ServiceFiles::RunningProcess() const {
+  return LockHolder(directory, kLockName);
+}
+
+std::string DefaultNodeName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return rpc::IsValidName(name.data()) ? name.data() : "localhost";
+}
+
+std::string KeeperProgram() {
+  std::error_code ignored;  // Starting the keeper gives the error that matters.
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  return self.parent_path().parent_path() / "libexec/muster/muster-keeper";
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,49 @@
+// What commands take from flags and, failing those, from the environment.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/rpc/address.h"
+#include "common/transport/transport.h"
+
+namespace muster::cli {
+
+struct ConnectionFlags {
+  std::string controller;  // Or MUSTER_CONTROLLER. A list with commas.
+  std::string certs;       // Or MUSTER_CERTS.
+  bool insecure = false;   // Or MUSTER_INSECURE=1.
+};
+
+// Empty if no controller is named.
+absl::StatusOr<std::vector<rpc::Address>> NamedControllers(const ConnectionFlags& flags);
+
+// Loads the certificate only if one of `addresses` is TCP. It must then be for `role`, if one is
+// given.
+absl::StatusOr<transport::Security> SecurityFor(const ConnectionFlags& flags,
+                                                const std::vector<rpc::Address>& addresses,
+                                                std::optional<rpc::Role> role = std::nullopt);
+
+// The files of this user's `muster up` on this host.
+struct ServiceFiles {
+  static constexpr std::string_view kLockName = "service.lock";
+
+  // Under MUSTER_HOME, XDG_STATE_HOME or HOME; nothing if none is set.
+  static std::optional<ServiceFiles> Locate();
+
+  std::optional<pid_t> RunningProcess() const;
+  rpc::Address address() const { return {.path = directory + "/controller.sock"}; }
+  std::string log() const { return directory + "/service.log"; }
+
+  std::string directory;
+};
+
+std::string DefaultNodeName();
+
+// The keeper lies with the shim in a private directory, found from this program's own.
+std::string KeeperProgram();
+
+}  // namespace muster::cli

@@ -1,0 +1,28 @@
+set(sources
+    api/events.cc api/exchange.cc api/job_control.cc api/lifecycle.cc api/refused.cc
+    client/connection.cc client/data.cc client/events.cc client/job_facts.cc
+    client/private_store.cc client/session.cc
+    helpers/argv.cc helpers/buffer.cc helpers/constants.cc helpers/info.cc helpers/names.cc
+    helpers/printing.cc helpers/structs.cc helpers/value.cc
+    values/directives.cc values/hwloc_objects.cc values/packing.cc values/types.cc)
+add_compile_definitions(MUSTER_VERSION="${PROJECT_VERSION}")
+
+# It is linked without libstdc++; runtime.cc has what that leaves missing. Without
+# inlining, libstdc++'s headers would leave more.
+add_library(pmix MODULE ${sources} runtime.cc ${MUSTER_BASE_SOURCES})
+target_link_libraries(pmix PRIVATE pmix_headers)
+target_compile_options(pmix PRIVATE -O2 -fno-exceptions -fno-rtti -fvisibility-inlines-hidden
+                       -fno-semantic-interposition -ftls-model=initial-exec)
+target_link_options(pmix PRIVATE -nodefaultlibs LINKER:-z,defs LINKER:-z,nodelete
+                    LINKER:-soname,libpmix.so.2
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_libraries(pmix PRIVATE c gcc)
+set_target_properties(pmix PROPERTIES
+  SUFFIX .so.2
+  LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# The same code for tests to link, where sanitizers can see into it.
+if(MUSTER_BUILD_TESTS)
+  muster_library(muster_shim SOURCES ${sources} USES muster_base pmix_headers)
+endif()

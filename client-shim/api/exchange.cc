@@ -1,0 +1,224 @@
+// Put, commit, fence and get, and the calls that read a job's placement.
+
+#include <pmix.h>
+
+#include <span>
+
+#include "client-shim/api/blocking.h"
+#include "client-shim/client/job_facts.h"
+#include "client-shim/client/session.h"
+#include "client-shim/values/memory.h"
+#include "client-shim/values/packing.h"
+
+namespace muster::shim {
+namespace {
+
+static_assert(kWholeJob == PMIX_RANK_WILDCARD && kAnyRank == PMIX_RANK_UNDEF);
+static_assert(Scope{PMIX_LOCAL} == Scope::kLocal && Scope{PMIX_REMOTE} == Scope::kRemote &&
+              Scope{PMIX_GLOBAL} == Scope::kGlobal);
+
+bool IsKey(const char* key) {
+  const size_t length = View(key, PMIX_MAX_KEYLEN + 1).size();
+  return length > 0 && length <= PMIX_MAX_KEYLEN;
+}
+
+pmix_status_t PackForStoring(const char* key, const pmix_value_t* value, std::string& packed) {
+  if (!IsKey(key) || value == nullptr) return PMIX_ERR_BAD_PARAM;
+  if (const pmix_status_t status = Pack(packed, PMIX_VALUE, value)) return status;
+  return packed.size() > local::kMaxValueBytes ? PMIX_ERR_OUT_OF_RESOURCE : PMIX_SUCCESS;
+}
+
+// No processes means the caller's whole job.
+std::optional<std::vector<local::Members>> MembersOf(Session& session, const pmix_proc_t* procs,
+                                                     size_t count) {
+  const JobInfo& own = session.data().own_job();
+  if (procs == nullptr || count == 0) return std::vector<local::Members>{{own.nspace, kAllRanks}};
+  std::vector<local::Members> members;
+  for (const pmix_proc_t& proc : std::span(procs, count)) {
+    const std::string nspace(session.NspaceOf(proc.nspace));
+    if (proc.rank == PMIX_RANK_WILDCARD) {
+      members.push_back({nspace, kAllRanks});
+    } else if (proc.rank == PMIX_RANK_LOCAL_PEERS && nspace == own.nspace) {
+      const RankSet peers = own.RanksOn(session.data().own_node());
+      for (const RankRange& range : peers.ranges()) members.push_back({nspace, range});
+    } else if (proc.rank >= PMIX_RANK_VALID) {
+      return std::nullopt;
+    } else if (!members.empty() && members.back().nspace == nspace &&
+               members.back().ranks.end == proc.rank) {
+      ++members.back().ranks.end;
+    } else {
+      members.push_back({nspace, {proc.rank, proc.rank + 1}});
+    }
+  }
+  return members;
+}
+
+pmix_status_t ReadQuestion(const Session& session, const pmix_proc_t* proc, const char* key,
+                           const Directives& directives, Question& question) {
+  if (!IsKey(key)) return PMIX_ERR_BAD_PARAM;
+  question.nspace = session.NspaceOf(proc == nullptr ? nullptr : proc->nspace);
+  question.rank = proc == nullptr ? kAnyRank : proc->rank;
+  question.key = key;
+  if (directives.all().empty()) return PMIX_SUCCESS;
+  if (directives.RequireOtherThan({PMIX_OPTIONAL, PMIX_IMMEDIATE, PMIX_TIMEOUT, PMIX_HOSTNAME,
+                                   PMIX_NODEID, PMIX_APPNUM, PMIX_NODE_INFO, PMIX_APP_INFO,
+                                   PMIX_JOB_INFO, PMIX_SESSION_INFO, PMIX_GET_REFRESH_CACHE,
+                                   PMIX_GET_STATIC_VALUES})) {
+    return PMIX_ERR_NOT_SUPPORTED;
+  }
+  question.may_wait = !directives.Flag(PMIX_OPTIONAL) && !directives.Flag(PMIX_IMMEDIATE);
+  question.refresh = directives.Flag(PMIX_GET_REFRESH_CACHE);
+  question.timeout_ms = directives.TimeoutMs();
+  question.node_name = directives.String(PMIX_HOSTNAME);
+  question.node_index = directives.Number(PMIX_NODEID);
+  question.app = directives.Number(PMIX_APPNUM);
+  return PMIX_SUCCESS;
+}
+
+Finding GetAndWait(Session& session, const Question& question) {
+  if (const std::optional<Finding> finding = session.data().TryGet(question)) return *finding;
+  Finding result;
+  session.connection().Await([&](std::function<void()> finish) {
+    session.data().Get(question, [&result, finish = std::move(finish)](Finding finding) {
+      result = finding;
+      finish();
+    });
+  });
+  return result;
+}
+
+pmix_status_t WithJob(const char* nspace,
+                      const std::function<void(Session&, const JobInfo&)>& read) {
+  return Block([&](Completion* completion) {
+    const auto session = Session::Current();
+    if (!session) return PMIX_ERR_INIT;
+    session->data().OpenJob(
+        {.nspace = std::string(session->NspaceOf(nspace))},
+        [&read, completion, raw = session.get()](pmix_status_t status, const JobInfo* job) {
+          if (job != nullptr) read(*raw, *job);
+          Completion::Finish(status, completion);
+        });
+    return PMIX_SUCCESS;
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+pmix_status_t PMIx_Put(pmix_scope_t scope, const char key[], pmix_value_t* value) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  if (scope < PMIX_LOCAL || scope > PMIX_INTERNAL) return PMIX_ERR_BAD_PARAM;
+  std::string packed;
+  if (const pmix_status_t status = PackForStoring(key, value, packed)) return status;
+  session->data().Put(scope == PMIX_INTERNAL ? std::nullopt : std::optional(Scope{scope}), key,
+                      std::move(packed));
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t PMIx_Store_internal(const pmix_proc_t* proc, const char key[], pmix_value_t* value) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  std::string packed;
+  if (const pmix_status_t status = PackForStoring(key, value, packed)) return status;
+  const pmix_proc_t& owner = proc == nullptr ? session->self() : *proc;
+  session->data().StoreInternal({owner.rank, key, session->NspaceOf(owner.nspace)},
+                                std::move(packed));
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t PMIx_Commit() {
+  const auto session = Session::Current();
+  return session ? session->data().Commit() : PMIX_ERR_INIT;
+}
+
+pmix_status_t PMIx_Fence_nb(const pmix_proc_t procs[], size_t nprocs, const pmix_info_t info[],
+                            size_t ninfo, pmix_op_cbfunc_t callback, void* data) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  const Directives directives(info, ninfo);
+  if (directives.RequireOtherThan(
+          {PMIX_COLLECT_DATA, PMIX_COLLECT_GENERATED_JOB_INFO, PMIX_TIMEOUT})) {
+    return PMIX_ERR_NOT_SUPPORTED;
+  }
+  auto members = MembersOf(*session, procs, nprocs);
+  if (!members) return PMIX_ERR_BAD_PARAM;
+  session->data().Fence(
+      {*std::move(members), directives.Flag(PMIX_COLLECT_DATA), directives.TimeoutMs()},
+      [raw = session.get(), callback, data](Answer& answer) {
+        // Open MPI 4.1 drops the status of a fence without a word.
+        if (answer.status == PMIX_ERR_UNREACH || answer.status == PMIX_ERR_OUT_OF_RESOURCE) {
+          raw->Complain(answer.payload);
+        }
+        if (callback != nullptr) callback(answer.status, data);
+      });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t PMIx_Fence(const pmix_proc_t procs[], size_t nprocs, const pmix_info_t info[],
+                         size_t ninfo) {
+  return Block([&](Completion* completion) {
+    return PMIx_Fence_nb(procs, nprocs, info, ninfo, Completion::Finish, completion);
+  });
+}
+
+pmix_status_t PMIx_Get(const pmix_proc_t* proc, const char key[], const pmix_info_t info[],
+                       size_t ninfo, pmix_value_t** value) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  const Directives directives(info, ninfo);
+  const bool into_callers_storage = directives.Flag(PMIX_GET_STATIC_VALUES);
+  if (value == nullptr || (into_callers_storage && *value == nullptr)) return PMIX_ERR_BAD_PARAM;
+  Question question;
+  if (const pmix_status_t status = ReadQuestion(*session, proc, key, directives, question)) {
+    return status;
+  }
+  const Finding finding = GetAndWait(*session, question);
+  if (!into_callers_storage) {
+    *value = finding.value;
+  } else if (finding.value != nullptr) {
+    **value = *finding.value;
+    std::free(finding.value);
+  }
+  return finding.status;
+}
+
+pmix_status_t PMIx_Get_nb(const pmix_proc_t* proc, const char key[], const pmix_info_t info[],
+                          size_t ninfo, pmix_value_cbfunc_t callback, void* data) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  if (callback == nullptr) return PMIX_ERR_BAD_PARAM;
+  Question question;
+  if (const pmix_status_t status = ReadQuestion(*session, proc, key, {info, ninfo}, question)) {
+    return status;
+  }
+  session->data().Get(question, [callback, data](Finding finding) {
+    callback(finding.status, finding.value, data);
+    Free(PMIX_VALUE, finding.value, 1);
+  });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t PMIx_Resolve_nodes(const pmix_nspace_t nspace, char** nodes) {
+  if (nodes == nullptr) return PMIX_ERR_BAD_PARAM;
+  *nodes = nullptr;
+  return WithJob(
+      nspace, [&](Session& /*session*/, const JobInfo& job) { *nodes = CopyOut(NodeList(job)); });
+}
+
+pmix_status_t PMIx_Resolve_peers(const char* node, const pmix_nspace_t nspace, pmix_proc_t** procs,
+                                 size_t* nprocs) {
+  if (procs == nullptr || nprocs == nullptr) return PMIX_ERR_BAD_PARAM;
+  *procs = nullptr;
+  *nprocs = 0;
+  return WithJob(nspace, [&](Session& session, const JobInfo& job) {
+    const RankSet ranks = job.RanksOn(node == nullptr ? session.data().own_node() : View(node));
+    *procs = Allocate<pmix_proc_t>(ranks.size());
+    if (*procs == nullptr) return;
+    ranks.ForEach([&](Rank rank) { (*procs)[(*nprocs)++] = MakeProc(job.nspace, rank); });
+  });
+}
+
+}  // extern "C"
+}  // namespace muster::shim

@@ -1,0 +1,68 @@
+// Joining and leaving the job.
+
+#include <pmix.h>
+
+#include <cstdio>
+#include <string>
+
+#include "client-shim/client/session.h"
+#include "client-shim/values/memory.h"
+
+using muster::shim::Directives;
+using muster::shim::MakeProc;
+using muster::shim::Session;
+using muster::shim::View;
+
+namespace {
+
+// The rest of a longer message is of no use in a one-line report.
+constexpr size_t kMaxAbortMessageBytes = 4096;
+
+}  // namespace
+
+extern "C" {
+
+pmix_status_t PMIx_Init(pmix_proc_t* proc, pmix_info_t /*info*/[], size_t /*ninfo*/) {
+  const pmix_status_t status = Session::Init();
+  if (proc == nullptr) return status;
+  if (const auto session = Session::Current()) {
+    *proc = session->self();
+  } else if (status == PMIX_ERR_UNREACH) {
+    *proc = MakeProc("singleton." + std::to_string(getpid()), 0);
+  }
+  return status;
+}
+
+int PMIx_Initialized() { return Session::Current() ? 1 : 0; }
+
+pmix_status_t PMIx_Finalize(const pmix_info_t info[], size_t ninfo) {
+  if (Directives(info, ninfo).Flag(PMIX_EMBED_BARRIER)) {
+    if (const pmix_status_t status = PMIx_Fence(nullptr, 0, nullptr, 0)) return status;
+  }
+  return Session::Finalize();
+}
+
+// Ends the caller's whole job, whichever of its ranks are named.
+pmix_status_t PMIx_Abort(int status, const char message[], pmix_proc_t procs[], size_t nprocs) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  const std::string_view own = session->NspaceOf(nullptr);
+  bool names_own_job = procs == nullptr || nprocs == 0;
+  for (size_t i = 0; !names_own_job && i < nprocs; ++i) {
+    names_own_job = session->NspaceOf(procs[i].nspace) == own;
+  }
+  if (!names_own_job) return PMIX_ERR_PARAM_VALUE_NOT_SUPPORTED;
+  // The process is about to be killed, or to leave by _exit, with its last words in these buffers.
+  for (FILE* stream : {stdout, stderr}) {
+    if (ftrylockfile(stream) != 0) continue;
+    std::fflush(stream);
+    funlockfile(stream);
+  }
+  const muster::local::Abort request{status, View(message, kMaxAbortMessageBytes)};
+  return session->connection().Call(request).status;
+}
+
+// The connection's thread makes all the progress there is.
+void PMIx_Progress() {}
+
+}  // extern "C"

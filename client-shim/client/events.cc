@@ -1,0 +1,135 @@
+#include "client-shim/client/events.h"
+
+#include <pmix.h>
+
+#include <algorithm>
+
+#include "client-shim/values/packing.h"
+
+namespace muster::shim {
+
+// One event on its way. A handler may finish later and on any thread, so the chain owns itself.
+class Events::Chain {
+ public:
+  Chain(Events& events, Event event, std::function<void()> done)
+      : events_(events),
+        event_(std::move(event)),
+        done_(std::move(done)),
+        info_(event_.info_count) {
+    Decoder in(event_.packed_info);
+    Unpack(in, PMIX_INFO, info_.data(), info_.size());
+  }
+
+  ~Chain() {
+    Destruct(PMIX_INFO, info_.data(), info_.size());
+    Destruct(PMIX_INFO, results_.data(), results_.size());
+    done_();
+  }
+
+  void Step() {
+    const std::optional<Handler> handler = NextHandler();
+    if (!handler) {
+      delete this;
+      return;
+    }
+    called_.push_back(handler->id);
+    info_.resize(event_.info_count);
+    if (handler->return_object != nullptr) {
+      PMIx_Info_load(&info_.emplace_back(), PMIX_EVENT_RETURN_OBJECT, handler->return_object,
+                     PMIX_POINTER);
+    }
+    handler->function(handler->id, event_.code, &event_.source, info_.data(), info_.size(),
+                      results_.data(), results_.size(), OnHandled, this);
+  }
+
+ private:
+  // Looked up at each step, so that a handler is not called after it has been deregistered.
+  std::optional<Handler> NextHandler() {
+    if (complete_) return std::nullopt;
+    const auto holds = [](const auto& items, auto item) {
+      return std::find(items.begin(), items.end(), item) != items.end();
+    };
+    const bool to_defaults = !Directives(info_.data(), info_.size()).Flag(PMIX_EVENT_NON_DEFAULT);
+    const std::lock_guard lock(events_.mutex_);
+    for (const Handler& handler : events_.handlers_) {
+      const bool wants = handler.codes.empty() ? to_defaults : holds(handler.codes, event_.code);
+      if (wants && !holds(called_, handler.id)) return handler;
+    }
+    return std::nullopt;
+  }
+
+  static void OnHandled(pmix_status_t status, pmix_info_t* results, size_t count,
+                        pmix_op_cbfunc_t release, void* release_data, void* self) {
+    auto* chain = static_cast<Chain*>(self);
+    chain->complete_ = status == PMIX_EVENT_ACTION_COMPLETE;
+    for (const pmix_info_t& result : Directives(results, count).all()) {
+      Copy(PMIX_INFO, &chain->results_.emplace_back(), &result);
+    }
+    if (release != nullptr) release(PMIX_SUCCESS, release_data);
+    chain->events_.connection_.Post([chain] { chain->Step(); });
+  }
+
+  Events& events_;
+  Event event_;
+  std::function<void()> done_;
+  std::vector<pmix_info_t> info_;
+  std::vector<pmix_info_t> results_;
+  std::vector<size_t> called_;
+  bool complete_ = false;
+};
+
+Events::Tier Events::TierOf(size_t code_count, const Directives& directives) {
+  if (directives.Flag(PMIX_EVENT_HDLR_FIRST)) return Tier::kFirst;
+  if (directives.Flag(PMIX_EVENT_HDLR_LAST)) return Tier::kLast;
+  if (code_count == 0) return Tier::kAllCodes;
+  return code_count == 1 ? Tier::kOneCode : Tier::kSeveralCodes;
+}
+
+std::vector<Events::Handler>::iterator Events::PlaceFor(Tier tier, const Directives& directives) {
+  const auto begin = std::partition_point(handlers_.begin(), handlers_.end(),
+                                          [&](const Handler& held) { return held.tier < tier; });
+  const auto end = std::partition_point(begin, handlers_.end(),
+                                        [&](const Handler& held) { return held.tier == tier; });
+  const auto named = [&](std::string_view name) {
+    return std::find_if(begin, end, [&](const Handler& held) { return held.name == name; });
+  };
+  if (const auto name = directives.String(PMIX_EVENT_HDLR_BEFORE)) return named(*name);
+  if (const auto name = directives.String(PMIX_EVENT_HDLR_AFTER)) {
+    return named(*name) == end ? end : named(*name) + 1;
+  }
+  const bool ahead = directives.Flag(PMIX_EVENT_HDLR_PREPEND) ||
+                     directives.Flag(PMIX_EVENT_HDLR_FIRST_IN_CATEGORY);
+  return ahead ? begin : end;
+}
+
+int Events::Register(std::vector<pmix_status_t> codes, const Directives& directives,
+                     pmix_notification_fn_t function) {
+  const std::lock_guard lock(mutex_);
+  const Tier tier = TierOf(codes.size(), directives);
+  const bool taken = std::any_of(handlers_.begin(), handlers_.end(),
+                                 [&](const Handler& held) { return held.tier == tier; });
+  if (taken && (tier == Tier::kFirst || tier == Tier::kLast)) return PMIX_ERR_EVENT_REGISTRATION;
+  const pmix_value_t* object = directives.Find(PMIX_EVENT_RETURN_OBJECT);
+  handlers_.insert(PlaceFor(tier, directives),
+                   {.id = ++last_id_,
+                    .tier = tier,
+                    .name = std::string(directives.String(PMIX_EVENT_HDLR_NAME).value_or("")),
+                    .codes = std::move(codes),
+                    .function = function,
+                    .return_object = object == nullptr ? nullptr : object->data.ptr});
+  return static_cast<int>(last_id_);
+}
+
+pmix_status_t Events::Deregister(size_t id) {
+  const std::lock_guard lock(mutex_);
+  const size_t erased =
+      std::erase_if(handlers_, [&](const Handler& held) { return held.id == id; });
+  return erased == 0 ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS;
+}
+
+void Events::Deliver(Event event, std::function<void()> done) {
+  auto* chain = new Chain(*this, std::move(event), std::move(done));
+  connection_.Post([chain] { chain->Step(); });
+}
+
+}  // namespace muster::shim

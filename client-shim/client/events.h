@@ -1,0 +1,61 @@
+// The event handlers that a process has registered, and the chain that an event passes along.
+#pragma once
+
+#include <pmix_common.h>
+
+#include <functional>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "client-shim/client/connection.h"
+#include "client-shim/values/directives.h"
+
+namespace muster::shim {
+
+struct Event {
+  pmix_status_t code = PMIX_SUCCESS;
+  pmix_proc_t source{};
+  uint32_t info_count = 0;
+  std::string packed_info;
+};
+
+// All methods are safe for threads.
+class Events {
+ public:
+  explicit Events(Connection& connection) : connection_(connection) {}
+
+  // Returns the handler's id, or a negative status. No codes means all.
+  int Register(std::vector<pmix_status_t> codes, const Directives& directives,
+               pmix_notification_fn_t function);
+  pmix_status_t Deregister(size_t id);
+
+  // Calls the handlers one after another on the connection's thread, until one says that the
+  // action is complete; then calls `done`.
+  void Deliver(Event event, std::function<void()> done);
+
+ private:
+  // Handlers run in the order of these, as the standard has it.
+  enum class Tier { kFirst, kOneCode, kSeveralCodes, kAllCodes, kLast };
+
+  struct Handler {
+    size_t id;
+    Tier tier;
+    std::string name;
+    std::vector<pmix_status_t> codes;
+    pmix_notification_fn_t function;
+    void* return_object;
+  };
+
+  class Chain;
+
+  static Tier TierOf(size_t code_count, const Directives& directives);
+  std::vector<Handler>::iterator PlaceFor(Tier tier, const Directives& directives);
+
+  Connection& connection_;
+  std::mutex mutex_;
+  std::vector<Handler> handlers_;  // In the order in which they run.
+  size_t last_id_ = 0;             // Open MPI 5 never deregisters an id of 0.
+};
+
+}  // namespace muster::shim

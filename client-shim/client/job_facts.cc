@@ -1,0 +1,145 @@
+#include "client-shim/client/job_facts.h"
+
+#include <pmix.h>
+
+#include <algorithm>
+#include <array>
+
+#include "client-shim/values/memory.h"
+
+namespace muster::shim {
+namespace {
+
+using Value = pmix_value_t*;
+
+// Open MPI treats a number of the wrong width as fatal.
+template <class T>
+Value New(pmix_data_type_t type, T content) {
+  auto* value = Allocate<pmix_value_t>();
+  if (value == nullptr) return nullptr;
+  value->type = type;
+  std::memcpy(&value->data, &content, sizeof content);
+  return value;
+}
+Value U16(uint64_t number) { return New(PMIX_UINT16, static_cast<uint16_t>(number)); }
+Value U32(uint64_t number) { return New(PMIX_UINT32, static_cast<uint32_t>(number)); }
+Value RankValue(Rank rank) { return New(PMIX_PROC_RANK, rank); }
+Value TrueIf(bool condition) { return condition ? New(PMIX_BOOL, true) : nullptr; }
+Value StringIfAny(std::string_view text) { return text.empty() ? nullptr : NewString(text); }
+
+std::string Join(const std::vector<std::string>& parts, char separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+std::string RankList(const RankSet& ranks) {
+  std::vector<std::string> numbers;
+  ranks.ForEach([&](Rank rank) { numbers.push_back(std::to_string(rank)); });
+  return Join(numbers, ',');
+}
+
+const AppInfo& App(const Subject& s) { return s.job.apps[s.app]; }
+RankSet Peers(const Subject& s) { return s.job.RanksOn(s.node); }
+
+// A rank's node if there is a rank, and else the subject's.
+std::string_view Host(const Subject& s) { return s.rank ? s.job.NodeNameOf(*s.rank) : s.node; }
+
+Value NodeIndex(const Subject& s) {
+  if (s.rank) return U32(Number(s.job.map.NodeOf(*s.rank)));
+  const auto found = std::find(s.job.nodes.begin(), s.job.nodes.end(), s.node);
+  return found == s.job.nodes.end() ? nullptr : U32(found - s.job.nodes.begin());
+}
+
+Value LocalLeader(const Subject& s) {
+  const RankSet peers = Peers(s);
+  return peers.empty() ? nullptr : RankValue(peers.ranges().front().begin);
+}
+
+Value RanksByNode(const Subject& s) {
+  std::vector<std::string> lists;
+  for (uint32_t node = 0; node < s.job.nodes.size(); ++node) {
+    lists.push_back(RankList(s.job.map.RanksOn(NodeId{node})));
+  }
+  return NewString(Join(lists, ';'));
+}
+
+Value OfEachApp(const Subject& s, uint32_t AppInfo::*member) {
+  std::vector<std::string> numbers;
+  numbers.reserve(s.job.apps.size());
+  for (const AppInfo& app : s.job.apps) numbers.push_back(std::to_string(app.*member));
+  return NewString(Join(numbers, ' '));
+}
+
+struct Fact {
+  std::string_view key;
+  Value (*derive)(const Subject&);
+};
+
+// Open MPI acts on the mere presence of some keys, so those are absent unless they are true.
+constexpr std::array kFacts = {
+    Fact{PMIX_JOB_SIZE, [](const Subject& s) { return U32(s.job.size()); }},
+    Fact{PMIX_UNIV_SIZE, [](const Subject& s) { return U32(s.job.universe_size); }},
+    Fact{PMIX_MAX_PROCS, [](const Subject& s) { return U32(s.job.universe_size); }},
+    Fact{PMIX_NSPACE, [](const Subject& s) { return NewString(s.job.nspace); }},
+    Fact{PMIX_JOBID, [](const Subject& s) { return NewString(std::to_string(Number(s.job.id))); }},
+    Fact{PMIX_JOB_NUM_APPS, [](const Subject& s) { return U32(s.job.apps.size()); }},
+    Fact{PMIX_NUM_NODES, [](const Subject& s) { return U32(s.job.nodes.size()); }},
+    Fact{PMIX_NODE_LIST, [](const Subject& s) { return NewString(NodeList(s.job)); }},
+    Fact{PMIX_NODE_MAP_RAW, [](const Subject& s) { return NewString(NodeList(s.job)); }},
+    Fact{PMIX_PROC_MAP_RAW, RanksByNode},
+    Fact{"OMPI_APP_SIZES", [](const Subject& s) { return OfEachApp(s, &AppInfo::size); }},
+    Fact{"OMPI_FIRST_RANKS", [](const Subject& s) { return OfEachApp(s, &AppInfo::first_rank); }},
+
+    Fact{PMIX_APPNUM, [](const Subject& s) { return U32(s.app); }},
+    Fact{PMIX_APP_SIZE, [](const Subject& s) { return U32(App(s).size); }},
+    Fact{PMIX_APPLDR, [](const Subject& s) { return RankValue(App(s).first_rank); }},
+    Fact{PMIX_APP_ARGV, [](const Subject& s) { return NewString(Join(App(s).argv, ' ')); }},
+    Fact{PMIX_WDIR, [](const Subject& s) { return StringIfAny(App(s).working_directory); }},
+
+    Fact{PMIX_HOSTNAME, [](const Subject& s) { return NewString(Host(s)); }},
+    Fact{PMIX_NODEID, NodeIndex},
+    Fact{PMIX_LOCAL_SIZE, [](const Subject& s) { return U32(Peers(s).size()); }},
+    Fact{PMIX_LOCAL_PEERS, [](const Subject& s) { return StringIfAny(RankList(Peers(s))); }},
+    Fact{PMIX_LOCALLDR, LocalLeader},
+    // PMIX_NODE_OVERSUBSCRIBED, which only newer headers define.
+    Fact{"pmix.ndosub", [](const Subject& s) { return TrueIf(s.job.oversubscribed); }},
+
+    Fact{PMIX_TMPDIR, [](const Subject& s) { return StringIfAny(s.job_directory); }},
+    Fact{PMIX_NSDIR, [](const Subject& s) { return StringIfAny(s.job_directory); }},
+    Fact{PMIX_TDIR_RMCLEAN, [](const Subject& s) { return TrueIf(!s.job_directory.empty()); }},
+};
+
+// These need a rank.
+constexpr std::array kRankFacts = {
+    Fact{PMIX_RANK, [](const Subject& s) { return RankValue(*s.rank); }},
+    Fact{PMIX_GLOBAL_RANK, [](const Subject& s) { return RankValue(*s.rank); }},
+    Fact{PMIX_APP_RANK, [](const Subject& s) { return RankValue(*s.rank - App(s).first_rank); }},
+    Fact{PMIX_LOCAL_RANK, [](const Subject& s) { return U16(s.job.map.LocalIndexOf(*s.rank)); }},
+    Fact{PMIX_NODE_RANK, [](const Subject& s) { return U16(s.job.map.LocalIndexOf(*s.rank)); }},
+};
+
+}  // namespace
+
+pmix_value_t* NewString(std::string_view text) {
+  pmix_value_t* value = New<char*>(PMIX_STRING, nullptr);
+  if (value != nullptr) value->data.string = CopyOut(text);
+  return value;
+}
+
+std::string NodeList(const JobInfo& job) { return Join(job.nodes, ','); }
+
+pmix_value_t* FactAbout(const Subject& subject, std::string_view key) {
+  for (const Fact& fact : kFacts) {
+    if (fact.key == key) return fact.derive(subject);
+  }
+  for (const Fact& fact : kRankFacts) {
+    if (fact.key == key && subject.rank) return fact.derive(subject);
+  }
+  return nullptr;
+}
+
+}  // namespace muster::shim

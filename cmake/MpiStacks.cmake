@@ -1,0 +1,41 @@
+# The MPI libraries that tests and benchmarks run under Muster. Those that are missing are left out.
+
+set(MUSTER_TOOLS_DIR "$ENV{HOME}/.cache/muster" CACHE PATH
+    "Where scripts/install-deps puts what comes from conda-forge")
+set(MUSTER_PROGRAM_DIR ${PROJECT_BINARY_DIR}/programs)
+set(MUSTER_MPI_STACKS "")
+
+macro(muster_debian_stack stack module)
+  pkg_check_modules(${stack} QUIET ${module})
+  if(${stack}_FOUND)
+    add_library(mpi_${stack} INTERFACE)
+    target_include_directories(mpi_${stack} SYSTEM INTERFACE ${${stack}_INCLUDE_DIRS})
+    list(GET ${stack}_LINK_LIBRARIES 0 library)
+    target_link_libraries(mpi_${stack} INTERFACE ${library})
+    list(APPEND MUSTER_MPI_STACKS ${stack})
+  endif()
+endmacro()
+
+macro(muster_conda_stack stack)
+  set(prefix ${MUSTER_TOOLS_DIR}/${stack})
+  if(EXISTS ${prefix}/lib/libmpi.so)
+    add_library(mpi_${stack} INTERFACE)
+    target_include_directories(mpi_${stack} SYSTEM INTERFACE ${prefix}/include)
+    target_link_libraries(mpi_${stack} INTERFACE ${prefix}/lib/libmpi.so)
+    list(APPEND MUSTER_MPI_STACKS ${stack})
+  endif()
+endmacro()
+
+muster_debian_stack(openmpi4 ompi-c)
+muster_debian_stack(mpich4 mpich)
+muster_conda_stack(openmpi5)
+muster_conda_stack(mpich5)
+
+# Builds programs/NAME-STACK for every stack. It knows nothing of Muster.
+function(muster_mpi_program name source)
+  foreach(stack IN LISTS MUSTER_MPI_STACKS)
+    add_executable(${name}-${stack} ${source})
+    target_link_libraries(${name}-${stack} PRIVATE mpi_${stack})
+    set_target_properties(${name}-${stack} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+  endforeach()
+endfunction()

@@ -1,0 +1,61 @@
+// What a rank knows of a job. Every fact about a single rank is derived from it on demand, so its
+// size follows the job's nodes and not its ranks.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "common/base/ids.h"
+#include "common/base/rank_map.h"
+
+namespace muster {
+
+struct AppInfo {
+  Rank first_rank = 0;
+  uint32_t size = 0;
+  std::vector<std::string> argv;
+  std::string working_directory;
+
+  static auto Fields(auto& m) {
+    return std::tie(m.first_rank, m.size, m.argv, m.working_directory);
+  }
+};
+
+struct JobInfo {
+  JobId id{};
+  std::string nspace;  // The job's name in PMIx and PMI.
+  uint32_t universe_size = 0;
+  std::vector<AppInfo> apps;
+  std::vector<std::string> nodes;  // Names, indexed by NodeId.
+  RankMap map;
+  bool oversubscribed = false;  // This node runs more ranks than it has cores.
+
+  uint32_t size() const { return map.size(); }
+
+  const std::string& NodeNameOf(Rank rank) const { return nodes[Number(map.NodeOf(rank))]; }
+
+  // Empty if the job has no such node.
+  RankSet RanksOn(std::string_view node_name) const {
+    for (uint32_t node = 0; node < nodes.size(); ++node) {
+      if (nodes[node] == node_name) return map.RanksOn(NodeId{node});
+    }
+    return {};
+  }
+
+  uint32_t AppIndexOf(Rank rank) const {
+    uint32_t index = 0;
+    while (index + 1 < apps.size() && apps[index + 1].first_rank <= rank) ++index;
+    return index;
+  }
+
+  static auto Fields(auto& m) {
+    return std::tie(m.id, m.nspace, m.universe_size, m.apps, m.nodes, m.map, m.oversubscribed);
+  }
+};
+
+// Keys under kWholeJob in a job's segment.
+// The node's hwloc topology as plain XML.
+inline constexpr std::string_view kTopologyKey = "muster.topology";
+
+}  // namespace muster

@@ -1,0 +1,50 @@
+// Small wrappers over system calls. Each reports failure as libc does: by its result and errno.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/base/fd.h"
+
+namespace muster {
+
+struct FdPair {
+  Fd first;   // The end of a pipe to read from.
+  Fd second;  // The end of a pipe to write to.
+};
+
+// Every descriptor made here is closed on exec.
+std::optional<FdPair> MakePipe();
+std::optional<FdPair> MakeSocketPair();
+Fd Duplicate(int fd);
+
+void SetNonBlocking(int fd);
+
+// Blocks until all of `bytes` is written, also where `fd` is non-blocking.
+bool WriteAll(int fd, std::string_view bytes);
+
+std::optional<std::string> ReadFile(const std::string& path);
+
+// Creates `path`, which must not exist yet.
+bool WriteNewFile(const std::string& path, std::string_view bytes, mode_t mode);
+
+// Raises the soft limit on descriptors to the hard one, and returns the limit as it was.
+rlimit RaiseDescriptorLimit();
+
+// `bytes` bytes from the kernel's random source, as twice as many hexadecimal digits.
+std::string RandomHex(size_t bytes);
+
+// The name by which this process can open `fd` again.
+std::string PathOfFd(int fd);
+
+// strerror, safe for threads.
+std::string ErrorText(int error);
+
+// The value of an environment variable; empty if it is not set.
+std::string_view GetEnv(const char* name);
+
+}  // namespace muster

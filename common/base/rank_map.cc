@@ -1,0 +1,69 @@
+#include "common/base/rank_map.h"
+
+#include <algorithm>
+
+namespace muster {
+namespace {
+
+// Empty if the node is not in the block.
+RankRange RangeOn(const RankMap::Block& block, NodeId node) {
+  if (Number(node) < block.first_node || Number(node) - block.first_node >= block.nodes) return {};
+  const Rank begin = block.first_rank + (Number(node) - block.first_node) * block.ranks_each;
+  return {begin, begin + block.ranks_each};
+}
+
+}  // namespace
+
+void RankMap::Append(NodeId first, uint32_t ranks_each, uint32_t nodes) {
+  if (ranks_each == 0 || nodes == 0) return;
+  if (!blocks_.empty()) {
+    Block& last = blocks_.back();
+    if (last.ranks_each == ranks_each && last.first_node + last.nodes == Number(first)) {
+      last.nodes += nodes;
+      return;
+    }
+  }
+  blocks_.push_back({size(), Number(first), nodes, ranks_each});
+}
+
+const RankMap::Block& RankMap::BlockOf(Rank rank) const {
+  return *std::partition_point(blocks_.begin(), blocks_.end(),
+                               [&](const Block& block) { return block.end_rank() <= rank; });
+}
+
+NodeId RankMap::NodeOf(Rank rank) const {
+  const Block& block = BlockOf(rank);
+  return NodeId{block.first_node + (rank - block.first_rank) / block.ranks_each};
+}
+
+uint32_t RankMap::LocalIndexOf(Rank rank) const {
+  const NodeId node = NodeOf(rank);
+  uint32_t lower = 0;
+  for (const Block& block : blocks_) {
+    if (block.first_rank > rank) break;
+    const RankRange range = RangeOn(block, node);
+    lower += std::min(range.end, rank) - range.begin;
+  }
+  return lower;
+}
+
+RankSet RankMap::RanksOn(NodeId node) const {
+  RankSet ranks;
+  for (const Block& block : blocks_) ranks.Add(RangeOn(block, node));
+  return ranks;
+}
+
+std::vector<NodeId> RankMap::NodesOf(const RankSet& ranks) const {
+  std::vector<NodeId> nodes;
+  for (const RankRange& range : ranks.ranges()) {
+    for (Rank rank = range.begin; rank < std::min(range.end, size());) {
+      nodes.push_back(NodeOf(rank));
+      rank = RangeOn(BlockOf(rank), nodes.back()).end;
+    }
+  }
+  std::sort(nodes.begin(), nodes.end());
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return nodes;
+}
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+#include "common/base/rank_set.h"
+
+#include <algorithm>
+
+namespace muster {
+
+void RankSet::Add(RankRange range) {
+  if (range.begin >= range.end) return;
+  const auto first = std::partition_point(ranges_.begin(), ranges_.end(),
+                                          [&](RankRange held) { return held.end < range.begin; });
+  auto last = first;
+  for (; last != ranges_.end() && last->begin <= range.end; ++last) {
+    range = {std::min(range.begin, last->begin), std::max(range.end, last->end)};
+  }
+  ranges_.insert(ranges_.erase(first, last), range);
+}
+
+bool RankSet::Contains(Rank rank) const {
+  const auto found = std::partition_point(ranges_.begin(), ranges_.end(),
+                                          [&](RankRange held) { return held.end <= rank; });
+  return found != ranges_.end() && found->begin <= rank;
+}
+
+uint64_t RankSet::size() const {
+  uint64_t total = 0;
+  for (const RankRange& range : ranges_) total += range.end - range.begin;
+  return total;
+}
+
+std::string RankSet::ToString() const {
+  std::string text;
+  for (const RankRange& range : ranges_) {
+    if (!text.empty()) text += ',';
+    text += std::to_string(range.begin);
+    if (range.end - range.begin > 1) text.append("-").append(std::to_string(range.end - 1));
+  }
+  return text;
+}
+
+}  // namespace muster

@@ -1,0 +1,69 @@
+#include "common/job_model.h"
+
+#include <cstring>
+
+#include "common/text.h"
+
+namespace muster {
+
+v1::JobResult MakeResult(v1::JobResult::Cause cause, int exit_status, std::string_view message) {
+  v1::JobResult result;
+  result.set_cause(cause);
+  result.set_exit_status(exit_status);
+  result.set_message(ToText(message));
+  return result;
+}
+
+absl::Duration GraceOf(const v1::JobSpec& spec) {
+  // Long enough for a handler to flush its files, and short enough to wait for at a terminal.
+  constexpr absl::Duration kDefaultGrace = absl::Seconds(3);
+  return spec.has_grace() ? FromProto(spec.grace()) : kDefaultGrace;
+}
+
+std::string DescribeSignal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return Cat("signal ", signal, name == nullptr ? "" : Cat(" (SIG", name, ")"));
+}
+
+RankMap MapOf(const wire::Layout& layout) {
+  RankMap map;
+  for (const wire::Layout::Block& block : layout.blocks()) {
+    map.Append(NodeId{block.first_node()}, block.ranks_each(), block.nodes());
+  }
+  return map;
+}
+
+void StoreMap(const RankMap& map, wire::Layout& layout) {
+  for (const RankMap::Block& block : map.blocks()) {
+    wire::Layout::Block& stored = *layout.add_blocks();
+    stored.set_first_node(block.first_node);
+    stored.set_nodes(block.nodes);
+    stored.set_ranks_each(block.ranks_each);
+  }
+}
+
+absl::Duration FromProto(const google::protobuf::Duration& duration) {
+  return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
+}
+
+absl::Time FromProto(const google::protobuf::Timestamp& time) {
+  return absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos());
+}
+
+google::protobuf::Duration ToProto(absl::Duration duration) {
+  const timespec parts = absl::ToTimespec(duration);
+  google::protobuf::Duration proto;
+  proto.set_seconds(parts.tv_sec);
+  proto.set_nanos(static_cast<int32_t>(parts.tv_nsec));
+  return proto;
+}
+
+google::protobuf::Timestamp ToProto(absl::Time time) {
+  const timespec parts = absl::ToTimespec(time);
+  google::protobuf::Timestamp proto;
+  proto.set_seconds(parts.tv_sec);
+  proto.set_nanos(static_cast<int32_t>(parts.tv_nsec));
+  return proto;
+}
+
+}  // namespace muster

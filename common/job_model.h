@@ -1,0 +1,44 @@
+// What the controller, the agents and the command line must all mean by the fields of a job.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <string>
+
+#include "common/base/rank_map.h"
+#include "muster/internal/v1/layout.pb.h"
+#include "muster/v1/job.pb.h"
+
+namespace muster {
+
+namespace wire = internal::v1;
+
+// Exit statuses other than a rank's own.
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitTimeout = 124;
+inline constexpr int kExitInternal = 125;
+inline constexpr int kExitNotExecutable = 126;
+inline constexpr int kExitNotFound = 127;
+constexpr int ExitForSignal(int signal) { return 128 + signal; }
+
+// Of the links between daemons. Either side refuses a peer that is older than it supports.
+inline constexpr uint32_t kDaemonProtocolVersion = 1;
+
+v1::JobResult MakeResult(v1::JobResult::Cause cause, int exit_status, std::string_view message);
+
+inline bool IsFinished(const v1::Job& job) { return job.state() >= v1::JOB_STATE_SUCCEEDED; }
+
+absl::Duration GraceOf(const v1::JobSpec& spec);
+
+// "signal 11 (SIGSEGV)".
+std::string DescribeSignal(int signal);
+
+RankMap MapOf(const wire::Layout& layout);
+void StoreMap(const RankMap& map, wire::Layout& layout);
+
+absl::Duration FromProto(const google::protobuf::Duration& duration);
+absl::Time FromProto(const google::protobuf::Timestamp& time);
+google::protobuf::Duration ToProto(absl::Duration duration);
+google::protobuf::Timestamp ToProto(absl::Time time);
+
+}  // namespace muster

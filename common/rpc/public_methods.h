@@ -1,0 +1,30 @@
+// The methods of the public API, with their message types.
+#pragma once
+
+#include "common/rpc/typed.h"
+#include "muster/v1/jobs.pb.h"
+#include "muster/v1/nodes.pb.h"
+
+namespace muster::rpc {
+
+#define MUSTER_METHOD(service, name)                                       \
+  inline constexpr Method<v1::name##Request, v1::name##Response> k##name { \
+    "/muster.v1." #service "/" #name                                       \
+  }
+
+MUSTER_METHOD(Jobs, Spawn);
+MUSTER_METHOD(Jobs, Get);
+MUSTER_METHOD(Jobs, List);
+MUSTER_METHOD(Jobs, Wait);
+MUSTER_METHOD(Jobs, Watch);
+MUSTER_METHOD(Jobs, Signal);
+MUSTER_METHOD(Jobs, StreamOutput);
+MUSTER_METHOD(Jobs, WriteStdin);
+
+MUSTER_METHOD(Nodes, ListNodes);
+MUSTER_METHOD(Nodes, Drain);
+MUSTER_METHOD(Nodes, Resume);
+
+#undef MUSTER_METHOD
+
+}  // namespace muster::rpc

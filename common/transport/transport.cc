@@ -1,0 +1,275 @@
+#include "common/transport/transport.h"
+
+#include <absl/strings/match.h>
+#include <grpc/support/log.h>
+#include <grpcpp/alarm.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <sys/stat.h>
+
+#include <list>
+#include <thread>
+
+#include "common/base/unix_socket.h"
+#include "common/check.h"
+#include "common/log.h"
+#include "common/transport/grpc_stream.h"
+
+namespace muster::transport {
+namespace {
+
+constexpr int kConnectTimeoutMs = 5'000;
+constexpr int kPingIntervalMs = 10'000;
+constexpr int kPingTimeoutMs = 20'000;
+// The controller's clients include a `muster run` that its user has suspended.
+constexpr int kToolPingIntervalMs = 60'000;
+constexpr int kToolPingTimeoutMs = 3'600'000;
+
+// The methods of one service, registered as generated code would so that reflection lists them.
+class RawService final : public grpc::Service {
+ public:
+  // `path` must outlive the service. Returns the method's index.
+  int Add(const std::string& path) {
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
+    MarkMethodRaw(methods_);
+    return methods_++;
+  }
+
+  void Request(int method, ServerStream& stream, grpc::ServerCompletionQueue* queue, void* tag) {
+    RequestAsyncBidiStreaming(method, stream.context(), stream.call(), queue, queue, tag);
+  }
+
+ private:
+  int methods_ = 0;
+};
+
+// gRPC's accounts are long chains, of which the last link is the cause.
+std::string Explain(const std::string& account, const Security& security, rpc::Role role,
+                    bool is_tcp) {
+  const std::string directory = security.credentials ? security.credentials->directory : "";
+  if (absl::StrContains(account, "certificate verify failed")) {
+    return Cat("its certificate has expired, or is from another CA than ", directory, "/ca.crt");
+  }
+  if (absl::StrContains(account, "is not in peer certificate")) {
+    return Cat("its certificate is not for the role '", rpc::RoleName(role), "'");
+  }
+  if (absl::StrContains(account, "wrong version number")) return "it does not speak TLS";
+  const size_t last = account.rfind(": ");
+  std::string cause = account.substr(last == std::string::npos ? 0 : last + 2);
+  const bool hung_up =
+      absl::StrContains(cause, "closed") || absl::StrContains(cause, "reset by peer");
+  if (!is_tcp || !hung_up || !account.starts_with("failed to connect")) return cause;
+  return security.credentials ? "it hung up during the TLS handshake"
+                              : "it hung up, as it does on a caller without a certificate";
+}
+
+class GrpcChannel final : public rpc::Channel {
+ public:
+  GrpcChannel(const std::string& address, rpc::Role role, const Security& security,
+              grpc::CompletionQueue* queue)
+      : address_(rpc::Address::Parse(address).value_or(rpc::Address{.host = "invalid."})),
+        short_path_(address_.path),
+        stub_(Connect(role, security)),
+        queue_(queue),
+        explain_([&security, role, is_tcp = !address_.is_unix()](const std::string& account) {
+          return Explain(account, security, role, is_tcp);
+        }) {}
+
+  std::shared_ptr<rpc::Stream> Open(std::string_view path) override {
+    return std::make_shared<ClientStream>(stub_, std::string(path), queue_, explain_);
+  }
+
+ private:
+  std::shared_ptr<grpc::Channel> Connect(rpc::Role role, const Security& security) const {
+    grpc::ChannelArguments arguments;
+    arguments.SetMaxReceiveMessageSize(rpc::kMaxMessageBytes);
+    // A new channel is a new try, not one that shares the back-off of earlier ones.
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+    const std::string target =
+        address_.is_unix() ? "unix:" + short_path_.get() : "dns:///" + address_.ToString();
+    if (address_.is_unix() || !security.credentials) {
+      return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+    }
+    arguments.SetSslTargetNameOverride(rpc::ServerNameOf(role));
+    const Credentials& own = *security.credentials;
+    return grpc::CreateCustomChannel(
+        target, grpc::SslCredentials({own.authority, own.key, own.certificate}), arguments);
+  }
+
+  const rpc::Address address_;
+  const ShortSocketPath short_path_;
+  grpc::GenericStub stub_;
+  grpc::CompletionQueue* queue_;
+  std::function<std::string(const std::string&)> explain_;
+};
+
+std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credentials& own) {
+  grpc::SslServerCredentialsOptions options(
+      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = own.authority;
+  options.pem_key_cert_pairs.push_back({own.key, own.certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+void Configure(grpc::ServerBuilder& builder, bool for_tools) {
+  builder.SetMaxReceiveMessageSize(rpc::kMaxMessageBytes);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS,
+                             for_tools ? kToolPingIntervalMs : kPingIntervalMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
+                             for_tools ? kToolPingTimeoutMs : kPingTimeoutMs);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kPingIntervalMs / 2);
+}
+
+// gRPC replaces whatever socket is at the path, even a live one.
+absl::Status CheckVacant(const rpc::Address& address) {
+  if (!address.is_unix() || !ConnectUnix(address.path)) return absl::OkStatus();
+  return absl::AlreadyExistsError(Cat("another process listens on ", address.ToString()));
+}
+
+// gRPC says why a bind failed only in its log.
+thread_local std::string last_grpc_error;
+
+void ForwardLog(gpr_log_func_args* entry) {
+  if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
+  last_grpc_error = entry->message;
+  log::Warning("grpc: ", entry->message);
+}
+
+std::string CauseOfLastError() {
+  constexpr std::string_view kLabel = "os_error:\"";
+  const size_t label = last_grpc_error.find(kLabel);
+  if (label == std::string::npos) return last_grpc_error;
+  const size_t begin = label + kLabel.size();
+  return last_grpc_error.substr(begin, last_grpc_error.find('"', begin) - begin);
+}
+
+}  // namespace
+
+struct Transport::State {
+  void StartPolling(std::unique_ptr<grpc::CompletionQueue> polled) {
+    queue = std::move(polled);
+    poller = std::thread([this] {
+      void* tag = nullptr;
+      bool ok = false;
+      while (queue->Next(&tag, &ok) && tag != &stop) {
+        loop.Post([completion = std::shared_ptr<Completion>(static_cast<Completion*>(tag)), ok] {
+          (*completion)(ok);
+        });
+      }
+    });
+  }
+
+  // Waits for the next call of one method.
+  void Expect(RawService& service, int method, const std::string& path) {
+    auto stream = std::make_shared<ServerStream>();
+    stream->WatchForEnd();
+    auto arrived = [this, &service, method, &path, stream](bool ok) {
+      if (!ok) return;
+      Expect(service, method, path);
+      if (const absl::Status status = stream->Identify(owner); !status.ok())
+        return stream->Close(status);
+      router->Accept(path, stream);
+    };
+    service.Request(method, *stream, static_cast<grpc::ServerCompletionQueue*>(queue.get()),
+                    Tag(std::move(arrived)));
+  }
+
+  EventLoop& loop;
+  const Security security;
+  std::unique_ptr<grpc::CompletionQueue> queue;
+  std::thread poller;
+  std::optional<grpc::Alarm> stop;
+
+  const rpc::Router* router = nullptr;
+  std::optional<rpc::Identity> owner;  // Who every caller is, where there is no TLS.
+  std::vector<std::string> paths;
+  std::list<RawService> services;
+  std::unique_ptr<grpc::Server> server;
+};
+
+absl::Status Security::Permits(const rpc::Address& address) const {
+  if (address.is_unix() || credentials || insecure) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      Cat(address.ToString(),
+          " is a TCP address, which needs a certificate: give --certs DIR (see "
+          "'muster certs --help'), or --insecure to do without"));
+}
+
+Transport::Transport(EventLoop& loop, Security security)
+    : state_(new State{.loop = loop, .security = std::move(security)}) {
+  gpr_set_log_function(ForwardLog);
+}
+
+Transport::~Transport() {
+  static auto* const abandoned = new std::vector<State*>;
+  abandoned->push_back(state_);
+  if (!state_->queue) return;
+  state_->stop.emplace().Set(state_->queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &state_->stop);
+  state_->poller.join();
+}
+
+absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc::Role role,
+                                               const rpc::Router& router) {
+  State& state = *state_;
+  MUSTER_CHECK(!state.queue);
+  MUSTER_RETURN_IF_ERROR(state.security.Permits(address));
+  MUSTER_RETURN_IF_ERROR(CheckVacant(address));
+  const bool tls = !address.is_unix() && state.security.credentials;
+  if (!tls) state.owner = rpc::Identity::Owner();
+  state.router = &router;
+  state.paths = router.Paths();
+
+  const bool for_tools = role == rpc::Role::kController;
+  grpc::EnableDefaultHealthCheckService(for_tools);
+  if (for_tools) grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  Configure(builder, for_tools);
+  std::vector<std::function<void()>> expectations;
+  std::string_view service_name;
+  for (const std::string& path : state.paths) {
+    const std::string_view name = std::string_view(path).substr(0, path.rfind('/'));
+    if (std::exchange(service_name, name) != name)
+      builder.RegisterService(&state.services.emplace_back());
+    RawService& service = state.services.back();
+    expectations.emplace_back([&state, &service, &path, method = service.Add(path)] {
+      state.Expect(service, method, path);
+    });
+  }
+
+  int port = 0;
+  const ShortSocketPath short_path(address.path);
+  builder.AddListeningPort(
+      address.is_unix() ? "unix:" + short_path.get() : address.ToString(),
+      tls ? ServerCredentials(*state.security.credentials) : grpc::InsecureServerCredentials(),
+      &port);
+  std::unique_ptr<grpc::CompletionQueue> queue = builder.AddCompletionQueue();
+  const mode_t mask = umask(0177);  // A Unix socket is its owner's alone from its first moment.
+  state.server = builder.BuildAndStart();
+  umask(mask);
+  state.StartPolling(std::move(queue));
+  if (!state.server) {
+    return absl::FailedPreconditionError(
+        Cat("cannot listen on ", address.ToString(), ": ", CauseOfLastError()));
+  }
+  for (const std::function<void()>& expect : expectations) expect();
+  rpc::Address bound = address;
+  if (!bound.is_unix()) bound.port = port;
+  return bound;
+}
+
+std::unique_ptr<rpc::Channel> Transport::Dial(const std::string& address, rpc::Role role) {
+  if (!state_->queue) state_->StartPolling(std::make_unique<grpc::CompletionQueue>());
+  return std::make_unique<GrpcChannel>(address, role, state_->security, state_->queue.get());
+}
+
+}  // namespace muster::transport

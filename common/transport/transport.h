@@ -1,0 +1,50 @@
+// Streams over gRPC. Only this directory includes gRPC's headers.
+//
+// One thread takes completions from gRPC and posts them to the loop; everything else happens there.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/event_loop.h"
+#include "common/rpc/address.h"
+#include "common/rpc/router.h"
+#include "common/rpc/stream.h"
+#include "common/transport/certificates.h"
+
+namespace muster::transport {
+
+// How TCP links are protected. A Unix socket needs neither: only its owner can reach it.
+struct Security {
+  // Whether `address` may be used; if not, says what is missing.
+  absl::Status Permits(const rpc::Address& address) const;
+
+  std::optional<Credentials> credentials;
+  bool insecure = false;  // Without credentials, plain TCP is allowed.
+};
+
+class Transport {
+ public:
+  Transport(EventLoop& loop, Security security);
+
+  // Nothing is posted to the loop afterwards. Connections stay open until the process exits, which
+  // peers must be ready for anyway: tearing gRPC down would take longer than most commands do.
+  ~Transport();
+
+  // Serves `router` as a daemon of `role`, and returns the address with its port settled. At most
+  // once, and before any Dial. A controller also answers health checks and reflection.
+  absl::StatusOr<rpc::Address> Listen(const rpc::Address& address, rpc::Role role,
+                                      const rpc::Router& router);
+
+  // To a daemon that must prove to have `role`. The address must be one that Security permits.
+  std::unique_ptr<rpc::Channel> Dial(const std::string& address, rpc::Role role);
+
+ private:
+  struct State;
+  State* state_;
+};
+
+}  // namespace muster::transport

@@ -1,0 +1,11 @@
+muster_library(muster_controller
+  SOURCES controller.cc
+          jobs/archive.cc jobs/lifecycle.cc jobs/live_job.cc jobs/queue.cc jobs/validation.cc
+          nodes/node_table.cc
+          output/output_log.cc output/outputs.cc
+          placement/placement.cc
+          service/agents_service.cc service/core.cc service/jobs_service.cc
+          service/nodes_service.cc service/output_service.cc service/stdin_service.cc
+          store/sqlite_store.cc
+  USES muster_common)
+target_link_libraries(muster_controller PRIVATE sqlite)

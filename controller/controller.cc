@@ -1,0 +1,31 @@
+#include "controller/controller.h"
+
+#include "controller/service/services.h"
+#include "controller/store/keys.h"
+
+namespace muster::controller {
+
+Controller::Controller(Scheduler& scheduler, Store& store, const ControllerOptions& options)
+    : store_(store), core_(scheduler, store, options) {
+  ServeJobs(router_, core_);
+  ServeOutput(router_, core_);
+  ServeNodes(router_, core_);
+  ServeAgents(router_, core_, stdin_service_);
+}
+
+void Controller::Load(std::function<void(const absl::Status&)> done) {
+  ScanRecords<wire::NodeRecord>(store_, Store::Range::Under(keys::kNodes),
+                                [this, done = std::move(done)](const auto& nodes) {
+                                  if (!nodes.ok()) return done(nodes.status());
+                                  for (const wire::NodeRecord& node : *nodes)
+                                    core_.nodes.Restore(node);
+                                  core_.archive.Load([this, done](auto jobs) {
+                                    if (!jobs.ok()) return done(jobs.status());
+                                    for (wire::LiveJobRecord& job : *jobs)
+                                      core_.queue.Restore(std::move(job));
+                                    done(absl::OkStatus());
+                                  });
+                                });
+}
+
+}  // namespace muster::controller

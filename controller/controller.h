@@ -1,0 +1,31 @@
+// The controller: its state, and the methods that reach it.
+#pragma once
+
+#include <functional>
+
+#include "common/rpc/router.h"
+#include "controller/service/core.h"
+#include "controller/service/stdin_service.h"
+#include "controller/store/store.h"
+
+namespace muster::controller {
+
+class Controller {
+ public:
+  // The store's callbacks refer to the controller, so the loop must not run between the destruction
+  // of the one and of the other.
+  Controller(Scheduler& scheduler, Store& store, const ControllerOptions& options);
+
+  // Reads what an earlier controller left. No call may be routed before this has succeeded.
+  void Load(std::function<void(const absl::Status&)> done);
+
+  const rpc::Router& router() const { return router_; }
+
+ private:
+  Store& store_;
+  Core core_;
+  rpc::Router router_;
+  StdinService stdin_service_{router_, core_};
+};
+
+}  // namespace muster::controller

@@ -1,0 +1,239 @@
+#include "controller/jobs/lifecycle.h"
+
+#include <set>
+
+#include "common/log.h"
+
+namespace muster::controller {
+namespace {
+
+using Report = wire::JobReport;
+
+constexpr absl::Duration kStoreRetryDelay = absl::Seconds(1);
+
+}  // namespace
+
+Lifecycle::Lifecycle(Scheduler& scheduler, Archive& archive, NodeTable& nodes)
+    : scheduler_(scheduler), archive_(archive), nodes_(nodes) {
+  on_node_lost_ = nodes.lost.Add([this](const std::string& node, const std::string& reason) {
+    for (const auto& [id, job] : jobs_) {
+      if (job->shares().contains(node)) Lose(*job, node, reason);
+    }
+  });
+}
+
+LiveJob* Lifecycle::Find(JobId id) const {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? nullptr : found->second.get();
+}
+
+LiveJob* Lifecycle::Find(const std::string& nspace) const {
+  const std::optional<JobId> id = archive_.ParseNamespace(nspace);
+  return id ? Find(*id) : nullptr;
+}
+
+LiveJob& Lifecycle::Add(wire::LiveJobRecord record) {
+  auto owned = std::make_unique<LiveJob>(std::move(record));
+  LiveJob& job = *owned;
+  jobs_[job.id()] = std::move(owned);
+  job.launched = !job.shares().empty();
+  for (const wire::Peer& peer : job.record.layout().nodes()) {
+    nodes_.Ensure(peer).used_slots += job.shares().at(peer.name()).ranks;
+  }
+  if (job.launched) ArmTimeout(job);
+  return job;
+}
+
+void Lifecycle::Accept(LiveJob& job) {
+  if (!std::exchange(job.accepted, true)) accepted.Notify(job);
+}
+
+void Lifecycle::Discard(LiveJob& job) {
+  job.finishing = true;
+  for (const auto& [node, share] : job.shares()) Advance(job, node, Report::PHASE_DELIVERED);
+  jobs_.erase(job.id());
+  room_made.Notify();
+}
+
+void Lifecycle::Start(LiveJob& job, wire::Layout layout, Store::Committed stored) {
+  job.deadline.reset();
+  job.Place(std::move(layout), scheduler_.Now());
+  for (const auto& [node, share] : job.shares()) nodes_.Find(node)->used_slots += share.ranks;
+  archive_.SaveLive(
+      job.record, [this, &job, stored = std::move(stored)](const absl::Status& status) {
+        if (!status.ok() && stored) return stored(status);
+        if (!status.ok()) {
+          return End(
+              job, MakeResult(v1::JobResult::CAUSE_INTERNAL, kExitInternal, Cat(status.message())));
+        }
+        if (!job.ending()) Launch(job);
+        if (stored) stored(status);
+      });
+}
+
+void Lifecycle::Launch(LiveJob& job) {
+  job.launched = true;
+  wire::SessionResponse order = job.LaunchOrder();
+  for (const auto& [node, share] : job.shares()) SendLaunch(node, order);
+  ArmTimeout(job);
+  job.watchers.Notify(job.job());
+}
+
+void Lifecycle::SendLaunch(const std::string& node, wire::SessionResponse& order) {
+  const Node& held = *nodes_.Find(node);
+  order.mutable_launch()->set_oversubscribed(held.used_slots > held.record.cores());
+  nodes_.Send(node, order);
+}
+
+void Lifecycle::ArmTimeout(LiveJob& job) {
+  const absl::Duration timeout = FromProto(job.spec().timeout());
+  if (timeout == absl::ZeroDuration()) return;
+  const absl::Duration left = FromProto(job.job().start_time()) + timeout - scheduler_.Now();
+  job.deadline = scheduler_.After(left, [this, &job, timeout] {
+    // Its ranks were done in time, and only the reader of their output is slow.
+    if (job.AllReached(Report::PHASE_GONE)) return;
+    End(job, MakeResult(v1::JobResult::CAUSE_TIMEOUT, kExitTimeout,
+                        Cat("the job ran into its timeout of ", absl::FormatDuration(timeout))));
+  });
+}
+
+void Lifecycle::End(LiveJob& job, const v1::JobResult& result, int signal) {
+  if (job.finishing) return;
+  job.end_signal = signal;
+  if (!job.ending()) {
+    *job.record.mutable_job()->mutable_result() = result;
+    job.record.mutable_job()->set_state(v1::JOB_STATE_ENDING);
+    job.watchers.Notify(job.job());
+  }
+  if (!job.launched) {
+    for (const auto& [node, share] : job.shares()) Advance(job, node, Report::PHASE_DELIVERED);
+    Finish(job);
+    return room_made.Notify();
+  }
+  const wire::SessionResponse order = job.SignalOrder(signal, /*end_job=*/true);
+  for (const auto& [node, share] : job.shares()) {
+    if (share.phase < Report::PHASE_GONE) nodes_.Send(node, order);
+  }
+}
+
+void Lifecycle::Signal(const LiveJob& job, int signal) {
+  const wire::SessionResponse order = job.SignalOrder(signal, /*end_job=*/false);
+  for (const auto& [node, share] : job.shares()) nodes_.Send(node, order);
+}
+
+void Lifecycle::OnReport(const std::string& node, const Report& report) {
+  LiveJob* job = Find(report.nspace());
+  if (job == nullptr || !job->shares().contains(node) || job->shares().at(node).abandoned) {
+    return Release(node, report.nspace());
+  }
+  if (report.has_failure() && !job->ending()) End(*job, report.failure());
+  if (Report::Phase_IsValid(report.phase())) Advance(*job, node, report.phase());
+}
+
+void Lifecycle::Advance(LiveJob& job, const std::string& node, Phase phase) {
+  const Share before = job.shares().at(node);
+  job.Advance(node, phase);
+  if (job.job().state() == v1::JOB_STATE_STARTING && job.AllReached(Report::PHASE_RUNNING)) {
+    job.record.mutable_job()->set_state(v1::JOB_STATE_RUNNING);
+    job.watchers.Notify(job.job());
+  }
+  if (job.AllReached(Report::PHASE_DELIVERED)) Finish(job);
+  if (before.phase < Report::PHASE_GONE && phase >= Report::PHASE_GONE) {
+    nodes_.Find(node)->used_slots -= before.ranks;
+    room_made.Notify();
+  }
+}
+
+void Lifecycle::OnRegistered(const wire::Register& agent) {
+  const std::string& node = agent.node().name();
+  std::set<std::string> reported;
+  for (const Report& report : agent.jobs()) {
+    reported.insert(report.nspace());
+    OnReport(node, report);
+  }
+  for (const auto& [id, job] : jobs_) {
+    if (!job->launched || !job->shares().contains(node)) continue;
+    Reconcile(*job, node, reported.contains(job->job().nspace()));
+  }
+  for (const std::string& nspace : agent.described_jobs()) {
+    if (!Describe(node, nspace).has_outline()) Release(node, nspace);
+  }
+}
+
+// Repeats whatever order the node may have missed.
+void Lifecycle::Reconcile(LiveJob& job, const std::string& node, bool node_has_it) {
+  const Phase phase = job.shares().at(node).phase;
+  if (phase == Report::PHASE_DELIVERED) return;
+  if (node_has_it) {
+    if (job.ending()) nodes_.Send(node, job.SignalOrder(job.end_signal, /*end_job=*/true));
+  } else if (phase == Report::PHASE_UNSPECIFIED && !job.ending()) {
+    wire::SessionResponse order = job.LaunchOrder();
+    SendLaunch(node, order);
+  } else {
+    return Lose(job, node, "it no longer has the job");
+  }
+  job.watchers.Notify(job.job());
+}
+
+void Lifecycle::Lose(LiveJob& job, const std::string& node, const std::string& reason) {
+  if (job.finishing) return;
+  // Ranks that have all ended and been heard in full cannot fail any more.
+  if (job.shares().at(node).phase < Report::PHASE_DELIVERED && !job.ending()) {
+    v1::JobResult result = MakeResult(v1::JobResult::CAUSE_NODE_LOST, kExitInternal,
+                                      Cat("node ", node, " was lost: ", reason));
+    result.set_node(node);
+    End(job, result);
+  }
+  job.Abandon(node);
+  Advance(job, node, Report::PHASE_DELIVERED);
+}
+
+wire::JobDescription Lifecycle::Describe(const std::string& node, const std::string& nspace) {
+  wire::JobDescription description;
+  description.set_nspace(nspace);
+  const std::optional<JobId> id = archive_.ParseNamespace(nspace);
+  LiveJob* job = id ? Find(*id) : nullptr;
+  description.set_finished(job == nullptr && id && archive_.WasGivenOut(*id));
+  if (job != nullptr && job->launched) {
+    *description.mutable_outline() = job->Outline();
+    job->onlookers.insert(node);
+  }
+  return description;
+}
+
+void Lifecycle::Finish(LiveJob& job) {
+  if (std::exchange(job.finishing, true)) return;
+  v1::Job finished = job.job();
+  if (!job.ending()) *finished.mutable_result() = MakeResult(v1::JobResult::CAUSE_COMPLETED, 0, "");
+  finished.set_state(job.ending() ? v1::JOB_STATE_FAILED : v1::JOB_STATE_SUCCEEDED);
+  *finished.mutable_finish_time() = ToProto(scheduler_.Now());
+  job.deadline.reset();
+  StoreFinished(job.id(), finished);
+}
+
+// Agents keep a job until it is released, so its outcome survives a controller that dies here.
+void Lifecycle::StoreFinished(JobId id, const v1::Job& finished) {
+  archive_.SaveFinished(
+      finished, Find(id)->record.request_key(), [this, id, finished](const absl::Status& status) {
+        if (Find(id) == nullptr) return;
+        if (!status.ok()) {
+          log::Error("cannot record the end of job ", Number(id), ": ", status.message());
+          Find(id)->deadline = scheduler_.After(
+              kStoreRetryDelay, [this, id, finished] { StoreFinished(id, finished); });
+          return;
+        }
+        const std::unique_ptr<LiveJob> job = std::move(jobs_.extract(id).mapped());
+        log::Info("job ", Number(id), " finished with status ", finished.result().exit_status());
+        job->watchers.Notify(finished);
+        for (const auto& [node, share] : job->shares()) Release(node, finished.nspace());
+        for (const std::string& node : job->onlookers) Release(node, finished.nspace());
+      });
+}
+
+void Lifecycle::Release(const std::string& node, const std::string& nspace) {
+  wire::SessionResponse order;
+  order.mutable_release()->set_nspace(nspace);
+  nodes_.Send(node, order);
+}
+
+}  // namespace muster::controller

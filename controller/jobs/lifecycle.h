@@ -1,0 +1,69 @@
+// Jobs from their placement to their end: launching them, hearing from their nodes, ending them.
+//
+// Agents report whole states and orders may be repeated, so a returning agent is brought into line
+// by the same code that serves one that never left.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "common/observers.h"
+#include "common/scheduler.h"
+#include "controller/jobs/archive.h"
+#include "controller/jobs/live_job.h"
+#include "controller/nodes/node_table.h"
+
+namespace muster::controller {
+
+// A job is destroyed only from a task of its own, never inside a call made here.
+class Lifecycle {
+ public:
+  Lifecycle(Scheduler& scheduler, Archive& archive, NodeTable& nodes);
+
+  // Takes in a job that is new, or was live when the controller last stopped.
+  LiveJob& Add(wire::LiveJobRecord record);
+  // Notes that it is in the store.
+  void Accept(LiveJob& job);
+  // Forgets one that could not be stored.
+  void Discard(LiveJob& job);
+
+  // Takes slots for a queued job, stores that, and launches it. `stored` may be null.
+  void Start(LiveJob& job, wire::Layout layout, Store::Committed stored = nullptr);
+
+  // The first result stands. A later call only sends its signal.
+  void End(LiveJob& job, const v1::JobResult& result, int signal = SIGTERM);
+  void Signal(const LiveJob& job, int signal);
+
+  void OnRegistered(const wire::Register& agent);
+  void OnReport(const std::string& node, const wire::JobReport& report);
+  wire::JobDescription Describe(const std::string& node, const std::string& nspace);
+
+  // Null if it is not live.
+  LiveJob* Find(JobId id) const;
+  LiveJob* Find(const std::string& nspace) const;
+  const std::map<JobId, std::unique_ptr<LiveJob>>& all() const { return jobs_; }
+
+  Observers<LiveJob&> accepted;
+  // Slots have come free, or a job has left the queue.
+  Observers<> room_made;
+
+ private:
+  void Launch(LiveJob& job);
+  void SendLaunch(const std::string& node, wire::SessionResponse& order);
+  void ArmTimeout(LiveJob& job);
+  void Advance(LiveJob& job, const std::string& node, Phase phase);
+  void Reconcile(LiveJob& job, const std::string& node, bool node_has_it);
+  void Lose(LiveJob& job, const std::string& node, const std::string& reason);
+  void Finish(LiveJob& job);
+  void StoreFinished(JobId id, const v1::Job& finished);
+  void Release(const std::string& node, const std::string& nspace);
+
+  Scheduler& scheduler_;
+  Archive& archive_;
+  NodeTable& nodes_;
+  Subscription on_node_lost_;
+  std::map<JobId, std::unique_ptr<LiveJob>> jobs_;
+};
+
+}  // namespace muster::controller

@@ -1,0 +1,70 @@
+#include "controller/jobs/live_job.h"
+
+namespace muster::controller {
+
+LiveJob::LiveJob(wire::LiveJobRecord stored) : record(std::move(stored)) { AddShares(); }
+
+void LiveJob::AddShares() {
+  map_ = MapOf(record.layout());
+  for (const RankMap::Block& block : map_.blocks()) {
+    for (uint32_t node = block.first_node; node < block.first_node + block.nodes; ++node) {
+      shares_[record.layout().nodes(static_cast<int>(node)).name()].ranks += block.ranks_each;
+    }
+  }
+}
+
+void LiveJob::Place(wire::Layout layout, absl::Time now) {
+  *record.mutable_layout() = std::move(layout);
+  AddShares();
+  v1::Job& job = *record.mutable_job();
+  job.set_state(v1::JOB_STATE_STARTING);
+  *job.mutable_start_time() = ToProto(now);
+  uint32_t index = 0;
+  for (const wire::Peer& node : record.layout().nodes()) {
+    v1::NodeRanks& ranks = *job.add_placement();
+    ranks.set_node(node.name());
+    ranks.set_ranks(map_.RanksOn(NodeId{index++}).ToString());
+  }
+}
+
+const std::string& LiveJob::NodeOf(Rank rank) const {
+  return record.layout().nodes(static_cast<int>(Number(map_.NodeOf(rank)))).name();
+}
+
+void LiveJob::Advance(const std::string& node, Phase phase) {
+  Share& share = shares_.at(node);
+  while (share.phase < phase) {
+    share.phase = static_cast<Phase>(share.phase + 1);
+    ++reached_[share.phase];
+  }
+}
+
+wire::JobOutline LiveJob::Outline() const {
+  wire::JobOutline outline;
+  outline.set_id(job().id());
+  outline.set_nspace(job().nspace());
+  outline.set_user(job().user());
+  *outline.mutable_layout() = record.layout();
+  *outline.mutable_apps() = spec().apps();
+  return outline;
+}
+
+wire::SessionResponse LiveJob::LaunchOrder() const {
+  wire::SessionResponse order;
+  wire::LaunchJob& launch = *order.mutable_launch();
+  *launch.mutable_outline() = Outline();
+  *launch.mutable_spec() = spec();
+  launch.mutable_spec()->clear_apps();
+  launch.set_secret(record.secret());
+  return order;
+}
+
+wire::SessionResponse LiveJob::SignalOrder(int signal, bool end_job) const {
+  wire::SessionResponse order;
+  order.mutable_signal()->set_nspace(job().nspace());
+  order.mutable_signal()->set_signal(signal);
+  order.mutable_signal()->set_end_job(end_job);
+  return order;
+}
+
+}  // namespace muster::controller

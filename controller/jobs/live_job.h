@@ -1,0 +1,72 @@
+// A job that has not finished, and how far it has got on each of its nodes.
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <map>
+#include <set>
+#include <string>
+
+#include "common/base/ids.h"
+#include "common/job_model.h"
+#include "common/observers.h"
+#include "controller/placement/placement.h"
+#include "muster/internal/v1/control.pb.h"
+#include "muster/internal/v1/records.pb.h"
+
+namespace muster::controller {
+
+using Phase = wire::JobReport::Phase;
+
+// A job's part on one node.
+struct Share {
+  uint32_t ranks = 0;
+  Phase phase = wire::JobReport::PHASE_UNSPECIFIED;
+  bool abandoned = false;  // The node was lost. What it says of the job no longer counts.
+};
+
+class LiveJob {
+ public:
+  explicit LiveJob(wire::LiveJobRecord stored);
+
+  JobId id() const { return JobId{record.job().id()}; }
+  const v1::Job& job() const { return record.job(); }
+  const v1::JobSpec& spec() const { return record.spec(); }
+  Demand demand() const { return {job().size(), spec().oversubscribe()}; }
+  bool ending() const { return job().has_result(); }
+
+  void Place(wire::Layout layout, absl::Time now);
+  const std::map<std::string, Share>& shares() const { return shares_; }
+  const std::string& NodeOf(Rank rank) const;
+
+  // A share only moves forward.
+  void Advance(const std::string& node, Phase phase);
+  void Abandon(const std::string& node) { shares_.at(node).abandoned = true; }
+  bool AllReached(Phase phase) const { return reached_[phase] == shares_.size(); }
+
+  wire::JobOutline Outline() const;
+  wire::SessionResponse LaunchOrder() const;
+  wire::SessionResponse SignalOrder(int signal, bool end_job) const;
+
+  wire::LiveJobRecord record;
+  bool accepted = false;   // It has been stored.
+  bool launched = false;   // Its placement has been stored, so agents may be told.
+  bool finishing = false;  // Its end is being stored.
+  int end_signal = SIGTERM;
+  Subscription deadline;  // Of waiting for nodes, and then of running.
+
+  // Nodes without a share that have been given the outline.
+  std::set<std::string> onlookers;
+
+  // Told of each change, and last of the finished job.
+  Observers<const v1::Job&> watchers;
+
+ private:
+  void AddShares();
+
+  RankMap map_;
+  std::map<std::string, Share> shares_;
+  std::array<size_t, wire::JobReport::Phase_ARRAYSIZE> reached_{};  // Shares at or past a phase.
+};
+
+}  // namespace muster::controller

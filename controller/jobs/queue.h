@@ -1,0 +1,62 @@
+// Jobs from their spawn to their placement: first come, first served.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "controller/jobs/archive.h"
+#include "controller/jobs/lifecycle.h"
+#include "controller/nodes/node_table.h"
+#include "muster/v1/jobs.pb.h"
+
+namespace muster::controller {
+
+class Queue {
+ public:
+  static constexpr size_t kMaxQueuedJobs = 10'000;
+
+  Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle);
+
+  // Replies with the job's id once it is stored. See Jobs.Spawn for the errors.
+  void Spawn(const std::string& user, v1::SpawnRequest request, Reply<JobId> done);
+
+  // Takes back a job that was live when the controller last stopped.
+  void Restore(wire::LiveJobRecord record);
+
+  // Has another look at the queue, because the nodes are not as they were.
+  void NoteNodesChanged() { ServeSoon(/*nodes_changed=*/true); }
+
+  // The job as callers see it: if it is queued, with what it lacks.
+  v1::Job Describe(const LiveJob& job) const;
+
+ private:
+  void SpawnOnce(const std::shared_ptr<wire::LiveJobRecord>& record, Reply<JobId> done);
+  void Submit(wire::LiveJobRecord record, const Reply<JobId>& done);
+  absl::Status CheckAdmissible(const v1::JobSpec& spec, const Supply& supply) const;
+  void Enqueue(LiveJob& job);
+  void ServeSoon(bool nodes_changed);
+  void Serve();
+  // Null if the job has left the queue.
+  LiveJob* StillQueued(JobId id) const;
+  size_t CountAhead(JobId behind, const Supply& supply, size_t enough) const;
+  Admission AdmitNewcomer(const Demand& demand, const Supply& supply) const;
+  wire::Layout Lay(const Demand& demand, const Supply& supply) const;
+
+  Scheduler& scheduler_;
+  Archive& archive_;
+  NodeTable& nodes_;
+  Lifecycle& lifecycle_;
+  std::vector<Subscription> subscriptions_;
+  ScopedTasks tasks_{scheduler_};
+
+  std::set<JobId> queued_;  // Ids are in the order of arrival.
+  bool serve_posted_ = false;
+  bool nodes_changed_ = false;
+
+  // By request key: spawns that repeat one which is still in progress, and wait for its outcome.
+  std::map<std::string, std::vector<std::function<void()>>> repeats_;
+};
+
+}  // namespace muster::controller

@@ -1,0 +1,97 @@
+#include "controller/jobs/validation.h"
+
+#include <algorithm>
+
+#include "common/check.h"
+#include "common/job_model.h"
+#include "common/text.h"
+
+namespace muster::controller {
+namespace {
+
+// Twice what Linux lets a program have as arguments and environment by default.
+constexpr size_t kMaxSpecBytes = 4 << 20;
+constexpr int kMaxApps = 1024;
+constexpr uint64_t kMaxRanks = 1 << 24;
+constexpr size_t kMaxRequestIdBytes = 128;
+constexpr size_t kMaxNameBytes = 256;
+
+absl::Status Require(bool condition, const auto&... complaint) {
+  return condition ? absl::OkStatus() : absl::InvalidArgumentError(Cat(complaint...));
+}
+
+bool HasNul(const std::string& text) { return text.find('\0') != std::string::npos; }
+
+absl::Status ValidateVariable(const std::string& name, const std::string& value) {
+  MUSTER_RETURN_IF_ERROR(
+      Require(!name.empty() && name.find('=') == std::string::npos && !HasNul(name), "'",
+              Printable(name), "' is not the name of a variable"));
+  return Require(!HasNul(value), "the value of ", Printable(name), " has a NUL byte");
+}
+
+absl::Status ValidateDirectives(
+    const google::protobuf::RepeatedPtrField<v1::EnvironmentDirective>& directives) {
+  for (const v1::EnvironmentDirective& directive : directives) {
+    MUSTER_RETURN_IF_ERROR(Require(v1::EnvironmentDirective::Action_IsValid(directive.action()),
+                                   "an environment directive has an unknown action"));
+    MUSTER_RETURN_IF_ERROR(
+        ValidateVariable(directive.name(), directive.value() + directive.separator()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateApp(const v1::App& app, int index, bool alone) {
+  const std::string which = Cat("apps[", index, "]");
+  const std::string& directory = app.working_directory();
+  MUSTER_RETURN_IF_ERROR(
+      Require(!app.argv().empty() && !app.argv(0).empty(), which, ".argv names no program"));
+  MUSTER_RETURN_IF_ERROR(Require(std::none_of(app.argv().begin(), app.argv().end(), HasNul), which,
+                                 ".argv has a NUL byte"));
+  MUSTER_RETURN_IF_ERROR(
+      Require(alone || app.count() > 0, which, ".count is needed, since the job has several apps"));
+  MUSTER_RETURN_IF_ERROR(Require((directory.empty() || directory[0] == '/') && !HasNul(directory),
+                                 which, ".working_directory is not an absolute path"));
+  return ValidateDirectives(app.environment_directives());
+}
+
+absl::Status ValidateSpec(const v1::JobSpec& spec) {
+  MUSTER_RETURN_IF_ERROR(Require(spec.ByteSizeLong() <= kMaxSpecBytes, "the job's description has ",
+                                 spec.ByteSizeLong(), " bytes, and the limit is ", kMaxSpecBytes));
+  MUSTER_RETURN_IF_ERROR(Require(!spec.apps().empty() && spec.apps_size() <= kMaxApps,
+                                 "a job needs from 1 to ", kMaxApps, " apps, not ",
+                                 spec.apps_size()));
+  for (int index = 0; index < spec.apps_size(); ++index) {
+    MUSTER_RETURN_IF_ERROR(ValidateApp(spec.apps(index), index, spec.apps_size() == 1));
+  }
+  const uint64_t size = SizeOf(spec);
+  MUSTER_RETURN_IF_ERROR(
+      Require(size <= kMaxRanks, "the job has ", size, " ranks, and the limit is ", kMaxRanks));
+  MUSTER_RETURN_IF_ERROR(Require(spec.stdin_rank() < std::max<uint64_t>(size, 1), "stdin_rank ",
+                                 spec.stdin_rank(), " is not a rank of the job"));
+  MUSTER_RETURN_IF_ERROR(Require(spec.name().size() <= kMaxNameBytes, "the name is longer than ",
+                                 kMaxNameBytes, " bytes"));
+  const absl::Duration shortest = std::min(
+      {FromProto(spec.timeout()), FromProto(spec.grace()), FromProto(spec.wait_for_nodes())});
+  MUSTER_RETURN_IF_ERROR(Require(shortest >= absl::ZeroDuration(),
+                                 "timeout, grace and wait_for_nodes cannot be negative"));
+  for (const auto& [name, value] : spec.environment()) {
+    MUSTER_RETURN_IF_ERROR(ValidateVariable(name, value));
+  }
+  return ValidateDirectives(spec.environment_directives());
+}
+
+}  // namespace
+
+uint64_t SizeOf(const v1::JobSpec& spec) {
+  uint64_t size = 0;
+  for (const v1::App& app : spec.apps()) size += app.count();
+  return size;
+}
+
+absl::Status Validate(const v1::SpawnRequest& request) {
+  MUSTER_RETURN_IF_ERROR(Require(request.request_id().size() <= kMaxRequestIdBytes,
+                                 "request_id is longer than ", kMaxRequestIdBytes, " bytes"));
+  return ValidateSpec(request.spec());
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,16 @@
+// Refuses a job that is wrong in itself, before anything is stored or started.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "muster/v1/jobs.pb.h"
+
+namespace muster::controller {
+
+// INVALID_ARGUMENT, naming the field.
+absl::Status Validate(const v1::SpawnRequest& request);
+
+// The ranks of all apps together.
+uint64_t SizeOf(const v1::JobSpec& spec);
+
+}  // namespace muster::controller

@@ -1,0 +1,151 @@
+#include "controller/nodes/node_table.h"
+
+#include <cstring>
+
+#include "common/log.h"
+#include "controller/store/keys.h"
+
+namespace muster::controller {
+namespace {
+
+// Silence is counted in ticks and not by the clock, so a controller that was itself held up does
+// not take every node for lost.
+constexpr int kTicksPerTimeout = 5;
+constexpr absl::Duration kLongestTick = absl::Seconds(1);
+
+// An agent that has missed no more heartbeats than this is taken to be alive.
+constexpr int kLiveTicks = 2;
+
+// Pods come and go under new names, and must not pile up.
+constexpr absl::Duration kForgetAfter = absl::Hours(1);
+
+void LogFailure(const absl::Status& status) {
+  if (!status.ok()) log::Error(status.message());
+}
+
+}  // namespace
+
+bool NaturalOrder::operator()(const std::string& a, const std::string& b) const {
+  const int order = strverscmp(a.c_str(), b.c_str());
+  return order != 0 ? order < 0 : a < b;
+}
+
+v1::Node Node::Describe() const {
+  v1::Node node;
+  node.set_name(record.peer().name());
+  node.set_state(session != nullptr ? v1::NODE_STATE_UP : v1::NODE_STATE_AWAY);
+  if (lost) node.set_state(v1::NODE_STATE_LOST);
+  node.set_drained(record.drained());
+  node.set_address(record.peer().address());
+  node.set_slots(record.slots());
+  node.set_used_slots(used_slots);
+  node.set_cores(record.cores());
+  return node;
+}
+
+NodeTable::NodeTable(Scheduler& scheduler, Store& store, absl::Duration timeout)
+    : scheduler_(scheduler),
+      store_(store),
+      timeout_(timeout),
+      tick_(std::min(timeout / kTicksPerTimeout, kLongestTick)) {
+  Tick();
+}
+
+Node* NodeTable::Find(const std::string& name) {
+  const auto found = nodes_.find(name);
+  return found == nodes_.end() ? nullptr : &found->second;
+}
+
+absl::Status NodeTable::Register(const wire::Register& request, AgentSession& session) {
+  const std::string& name = request.node().name();
+  Node& node = nodes_[name];
+  const bool same_keeper = node.record.keeper() == request.keeper();
+  if (node.session != nullptr && !same_keeper) {
+    const std::string taken =
+        Cat("another agent, at ", node.record.peer().address(), ", is registered as '", name, "'");
+    // One that has gone quiet may be this agent's own earlier life, and will soon be lost.
+    return node.silent_ticks <= kLiveTicks ? absl::AlreadyExistsError(taken)
+                                           : absl::UnavailableError(taken);
+  }
+  if (node.session != nullptr) {
+    std::exchange(node.session, nullptr)
+        ->Dismiss(absl::AbortedError("the agent has dialled again"));
+  }
+  if (!same_keeper) lost.Notify(name, "it was restarted");
+
+  const std::string before = node.record.SerializeAsString();
+  *node.record.mutable_peer() = request.node();
+  node.record.set_keeper(request.keeper());
+  node.record.set_slots(request.slots());
+  node.record.set_cores(request.cores());
+  if (node.record.SerializeAsString() != before) Save(node, LogFailure);
+  node.topology_xml = request.topology_xml();
+  node.session = &session;
+  node.silent_ticks = 0;
+  node.lost = false;
+  log::Info("node ", name, " is up, with ", Count(request.slots(), "slot"));
+  return absl::OkStatus();
+}
+
+void NodeTable::Disconnect(const std::string& name) {
+  log::Warning("node ", name, " is away");
+  nodes_.at(name).session = nullptr;
+  changed.Notify();
+}
+
+void NodeTable::Save(const Node& node, Store::Committed done) {
+  store_.Commit({{keys::Node(node.record.peer().name()), node.record.SerializeAsString()}},
+                std::move(done));
+}
+
+void NodeTable::SetDrained(const std::string& name, bool drained, Store::Committed done) {
+  Node* node = Find(name);
+  if (node == nullptr) return done(absl::NotFoundError(Cat("there is no node named '", name, "'")));
+  node->record.set_drained(drained);
+  Save(*node, std::move(done));
+  changed.Notify();
+}
+
+void NodeTable::Send(const std::string& name, const wire::SessionResponse& order) {
+  const Node* node = Find(name);
+  if (node != nullptr && node->session != nullptr) node->session->Send(order);
+}
+
+Supply NodeTable::supply() const {
+  Supply supply;
+  for (const auto& [name, node] : nodes_) {
+    if (node.lost) continue;
+    ++supply.nodes;
+    supply.slots += node.record.slots();
+    if (!node.is_open()) continue;
+    ++supply.open_nodes;
+    supply.open_slots += node.record.slots();
+    supply.free_slots += node.free_slots();
+  }
+  return supply;
+}
+
+void NodeTable::Tick() {
+  ticker_ = scheduler_.After(tick_, [this] { Tick(); });
+  std::vector<std::string> forgotten;
+  for (auto& [name, node] : nodes_) {
+    const absl::Duration silence = tick_ * ++node.silent_ticks;
+    if (node.lost && silence > kForgetAfter && !node.record.drained()) forgotten.push_back(name);
+    if (node.lost || silence <= timeout_) continue;
+    const std::string reason =
+        Cat("its agent has been silent for ", absl::FormatDuration(timeout_));
+    log::Warning("node ", name, " is lost: ", reason);
+    node.lost = true;
+    if (AgentSession* session = std::exchange(node.session, nullptr)) {
+      session->Dismiss(absl::UnavailableError("no heartbeat came in time"));
+    }
+    lost.Notify(name, reason);
+    changed.Notify();
+  }
+  for (const std::string& name : forgotten) {
+    nodes_.erase(name);
+    store_.Commit({{keys::Node(name), std::nullopt}}, LogFailure);
+  }
+}
+
+}  // namespace muster::controller

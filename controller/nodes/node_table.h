@@ -1,0 +1,102 @@
+// The nodes: which there are, whether their agents are alive, and how full they are.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "common/job_model.h"
+#include "common/observers.h"
+#include "common/scheduler.h"
+#include "controller/placement/placement.h"
+#include "controller/store/store.h"
+#include "muster/internal/v1/control.pb.h"
+#include "muster/internal/v1/records.pb.h"
+#include "muster/v1/nodes.pb.h"
+
+namespace muster::controller {
+
+// The controller's end of an agent's session.
+class AgentSession {
+ public:
+  virtual void Send(const wire::SessionResponse& order) = 0;
+  // Ends the session without telling the table.
+  virtual void Dismiss(const absl::Status& why) = 0;
+
+ protected:
+  ~AgentSession() = default;
+};
+
+struct Node {
+  bool is_open() const { return session != nullptr && !record.drained(); }
+  uint32_t free_slots() const { return record.slots() - std::min(record.slots(), used_slots); }
+  v1::Node Describe() const;
+
+  wire::NodeRecord record;
+  std::string topology_xml;
+  uint32_t used_slots = 0;  // Above the slots if jobs oversubscribe.
+  AgentSession* session = nullptr;
+  int silent_ticks = 0;
+  bool lost = false;
+};
+
+// Orders names as people count: n2 comes before n10.
+struct NaturalOrder {
+  bool operator()(const std::string& a, const std::string& b) const;
+};
+
+class NodeTable {
+ public:
+  using Nodes = std::map<std::string, Node, NaturalOrder>;
+
+  // A node is lost when its agent has been silent for `timeout`.
+  NodeTable(Scheduler& scheduler, Store& store, absl::Duration timeout);
+
+  // The node is away until its agent returns.
+  void Restore(const wire::NodeRecord& record) { nodes_[record.peer().name()].record = record; }
+
+  // For a node that a stored job is on, whether or not its own record was stored.
+  Node& Ensure(const wire::Peer& peer) {
+    Node& node = nodes_[peer.name()];
+    if (!node.record.has_peer()) *node.record.mutable_peer() = peer;
+    return node;
+  }
+
+  // ALREADY_EXISTS if another live agent has that name. `session` must call Disconnect before it
+  // goes.
+  absl::Status Register(const wire::Register& request, AgentSession& session);
+  void Disconnect(const std::string& name);
+  void NoteHeard(const std::string& name) { nodes_.at(name).silent_ticks = 0; }
+
+  void SetDrained(const std::string& name, bool drained, Store::Committed done);
+
+  // Dropped if the agent is away: the next Register shows what it has missed.
+  void Send(const std::string& name, const wire::SessionResponse& order);
+
+  // Null if there is none.
+  Node* Find(const std::string& name);
+  const Nodes& all() const { return nodes_; }
+  Supply supply() const;
+  absl::Duration heartbeat_interval() const { return tick_; }
+
+  // All that ran on the node is gone, for the reason given.
+  Observers<const std::string& /*name*/, const std::string& /*reason*/> lost;
+  // Nodes were drained, resumed or lost.
+  Observers<> changed;
+
+ private:
+  void Tick();
+  void Save(const Node& node, Store::Committed done);
+
+  Scheduler& scheduler_;
+  Store& store_;
+  const absl::Duration timeout_;
+  const absl::Duration tick_;
+  Nodes nodes_;
+  Subscription ticker_;
+};
+
+}  // namespace muster::controller

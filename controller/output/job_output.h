@@ -1,0 +1,74 @@
+// One job's output at the controller: taken from its nodes, each chunk once, and kept for readers.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "common/job_model.h"
+#include "common/observers.h"
+#include "controller/output/output_log.h"
+#include "muster/internal/v1/control.pb.h"
+#include "muster/v1/jobs.pb.h"
+
+namespace muster::controller {
+
+class JobOutput {
+ public:
+  // If `awaits_owner`, the job is held to the pace of its owner.
+  JobOutput(std::unique_ptr<OutputLog> log, bool awaits_owner)
+      : log_(std::move(log)), owner_offset_(awaits_owner ? 0 : kNoOwner) {}
+
+  // Returns the sequence number to acknowledge.
+  uint64_t Append(const std::string& node, wire::OutputRequest& batch) {
+    auto& chunks = *batch.mutable_chunks();
+    uint64_t& next = next_sequence_.try_emplace(node, batch.sequence()).first->second;
+    const uint64_t end = batch.sequence() + chunks.size();
+    if (end <= next) return next;
+    if (next > batch.sequence())
+      chunks.DeleteSubrange(0, static_cast<int>(next - batch.sequence()));
+    next = end;
+    v1::StreamOutputResponse fresh;
+    fresh.mutable_chunks()->Swap(&chunks);
+    log_->Append(fresh.SerializeAsString());
+    log_->Release(owner_offset_);
+    grown.Notify();
+    return end;
+  }
+
+  // Whether nodes may be told to send more. Each sends a bounded amount without that.
+  bool has_room() const {
+    constexpr uint64_t kBacklogBytes = 1 << 20;
+    return owner_offset_ == kNoOwner || log_->end() - owner_offset_ < kBacklogBytes;
+  }
+
+  void NoteOwnerAt(uint64_t offset) {
+    const bool had_room = has_room();
+    owner_offset_ = offset;
+    log_->Release(offset);
+    if (!had_room && has_room()) room_made.Notify();
+  }
+  void NoteOwnerGone() { NoteOwnerAt(kNoOwner); }
+
+  // The job has finished.
+  void Complete() {
+    complete_ = true;
+    grown.Notify();
+  }
+  bool complete() const { return complete_; }
+
+  const OutputLog& log() const { return *log_; }
+
+  Observers<> grown;
+  Observers<> room_made;
+
+ private:
+  static constexpr uint64_t kNoOwner = UINT64_MAX;
+
+  std::unique_ptr<OutputLog> log_;
+  uint64_t owner_offset_;
+  std::map<std::string, uint64_t> next_sequence_;
+  bool complete_ = false;
+};
+
+}  // namespace muster::controller

@@ -1,0 +1,98 @@
+// The controller's end of each agent's session.
+
+#include "common/check.h"
+#include "common/log.h"
+#include "common/rpc/address.h"
+#include "common/rpc/daemon_methods.h"
+#include "controller/service/services.h"
+
+namespace muster::controller {
+namespace {
+
+// The stream's handlers own it.
+class Session final : public AgentSession {
+ public:
+  Session(Core& core, StdinService& stdin_service, rpc::Stream& stream)
+      : core_(core), stdin_service_(stdin_service), stream_(stream) {}
+
+  void Send(const wire::SessionResponse& order) override {
+    stream_.Send(order.SerializeAsString());
+  }
+  void Dismiss(const absl::Status& why) override { stream_.Close(why); }
+
+  void Receive(wire::SessionRequest& message) {
+    if (!node_.empty()) return Handle(message);
+    const absl::Status status = Register(*message.mutable_register_node());
+    if (status.ok()) return;
+    log::Warning("refused an agent: ", status.message());
+    stream_.Close(status);
+  }
+
+  void OnClosed(const absl::Status& /*status*/) {
+    if (!node_.empty()) core_.nodes.Disconnect(node_);
+  }
+
+ private:
+  absl::Status Check(const wire::Register& agent) const {
+    const std::string& name = agent.node().name();
+    if (agent.protocol_version() < kDaemonProtocolVersion) {
+      return absl::FailedPreconditionError("a session must open with Register, of a known version");
+    }
+    if (!rpc::IsValidName(name)) {
+      return absl::InvalidArgumentError(Cat("'", Printable(name), "' is not a name for a node"));
+    }
+    if (agent.slots() == 0 || agent.slots() > kMaxRanksPerNode) {
+      return absl::InvalidArgumentError(Cat("a node has from 1 to ", kMaxRanksPerNode, " slots"));
+    }
+    if (stream_.caller().MayBeNode(name)) return absl::OkStatus();
+    return absl::PermissionDeniedError(Cat("the certificate of '", stream_.caller().CommonName(),
+                                           "' is not for node '", name, "'"));
+  }
+
+  absl::Status Register(wire::Register& agent) {
+    MUSTER_RETURN_IF_ERROR(Check(agent));
+    wire::Peer& peer = *agent.mutable_node();
+    peer.set_address(rpc::ReplaceWildcardHost(peer.address(), stream_.caller_host()));
+    MUSTER_RETURN_IF_ERROR(core_.nodes.Register(agent, *this));
+    node_ = peer.name();
+
+    wire::SessionResponse welcome;
+    welcome.mutable_registered()->set_address(peer.address());
+    welcome.mutable_registered()->set_heartbeat_interval_ms(
+        absl::ToInt64Milliseconds(core_.nodes.heartbeat_interval()));
+    Send(welcome);
+    core_.lifecycle.OnRegistered(agent);
+    core_.queue.NoteNodesChanged();
+    return absl::OkStatus();
+  }
+
+  void Handle(const wire::SessionRequest& message) {
+    core_.nodes.NoteHeard(node_);
+    if (message.has_report()) core_.lifecycle.OnReport(node_, message.report());
+    if (message.has_stdin_taken()) stdin_service_.OnTaken(node_, message.stdin_taken());
+    if (message.has_describe_job()) {
+      wire::SessionResponse answer;
+      *answer.mutable_description() =
+          core_.lifecycle.Describe(node_, message.describe_job().nspace());
+      Send(answer);
+    }
+  }
+
+  Core& core_;
+  StdinService& stdin_service_;
+  rpc::Stream& stream_;
+  std::string node_;  // Empty until it has registered.
+};
+
+}  // namespace
+
+void ServeAgents(rpc::Router& router, Core& core, StdinService& stdin_service) {
+  router.Add(rpc::kSessionPath, rpc::Role::kAgent, [&](const std::shared_ptr<rpc::Stream>& stream) {
+    const auto session = std::make_shared<Session>(core, stdin_service, *stream);
+    stream->Start({.on_message = rpc::Parsing<wire::SessionRequest>(
+                       *stream, std::bind_front(&Session::Receive, session)),
+                   .on_closed = std::bind_front(&Session::OnClosed, session)});
+  });
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,149 @@
+// The Jobs service, but for output and input.
+
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "common/rpc/public_methods.h"
+#include "controller/service/services.h"
+
+namespace muster::controller {
+namespace {
+
+using rpc::Responder;
+
+constexpr uint32_t kDefaultPageSize = 100;
+constexpr uint32_t kMaxPageSize = 1000;
+// Below the 4 MiB that gRPC clients accept by default, with room for one more job.
+constexpr size_t kMaxPageBytes = 2 << 20;
+
+template <class Response>
+Response WithJob(const v1::Job& job) {
+  Response response;
+  *response.mutable_job() = job;
+  return response;
+}
+
+void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnResponse>& responder) {
+  core.queue.Spawn(responder.caller().name, std::move(request), [&core, responder](const auto& id) {
+    if (!id.ok()) return responder.Fail(id.status());
+    core.FindJob(responder.caller(), *id, [responder](const auto& job, LiveJob* /*live*/) {
+      return job.ok() ? responder.Finish(WithJob<v1::SpawnResponse>(*job))
+                      : responder.Fail(job.status());
+    });
+  });
+}
+
+void Get(const v1::GetRequest& /*request*/, const Responder<v1::GetResponse>& responder,
+         const v1::Job& job, LiveJob* /*live*/) {
+  responder.Finish(WithJob<v1::GetResponse>(job));
+}
+
+void Wait(const v1::WaitRequest& /*request*/, const Responder<v1::WaitResponse>& responder,
+          const v1::Job& job, LiveJob* live) {
+  const auto answer = [responder](const v1::Job& now) {
+    if (IsFinished(now)) responder.Finish(WithJob<v1::WaitResponse>(now));
+  };
+  return live == nullptr ? answer(job) : responder.Keep(live->watchers.Add(answer));
+}
+
+void Watch(const v1::WatchRequest& /*request*/, const Responder<v1::WatchResponse>& responder,
+           const v1::Job& job, LiveJob* live) {
+  auto tell = [responder, told = v1::JOB_STATE_UNSPECIFIED](const v1::Job& now) mutable {
+    if (std::exchange(told, now.state()) != now.state())
+      responder.Send(WithJob<v1::WatchResponse>(now));
+    if (IsFinished(now)) responder.stream().Close();
+  };
+  tell(job);
+  if (live != nullptr) responder.Keep(live->watchers.Add(tell));
+}
+
+void EndJob(Core& core, LiveJob& job, int signal, const Responder<v1::SignalResponse>& responder) {
+  core.lifecycle.End(job,
+                     MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(signal),
+                                Cat("the job was ended by ", DescribeSignal(signal))),
+                     signal);
+  if (job.finishing) {
+    return responder.Keep(job.watchers.Add([responder](const v1::Job& now) {
+      if (IsFinished(now)) responder.Finish({});
+    }));
+  }
+  core.archive.SaveLive(job.record, [responder](const absl::Status& status) {
+    return status.ok() ? responder.Finish({}) : responder.Fail(status);
+  });
+}
+
+void Signal(Core& core, const v1::SignalRequest& request,
+            const Responder<v1::SignalResponse>& responder, const v1::Job& job, LiveJob* live) {
+  if (request.signal() < 1 || request.signal() >= NSIG) {
+    return responder.Fail(absl::InvalidArgumentError(Cat("there is no signal ", request.signal())));
+  }
+  if (request.end_job()) {
+    return live == nullptr ? responder.Finish({})
+                           : EndJob(core, *live, request.signal(), responder);
+  }
+  if (live == nullptr || !live->launched) {
+    return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not running")));
+  }
+  core.lifecycle.Signal(*live, request.signal());
+  responder.Finish({});
+}
+
+// `jobs` has the finished ones from `first` on. Both they and the live ones are taken up to one
+// more than a page, so that the lowest page of all is among them and the one after it is known.
+v1::ListResponse MakePage(Core& core, const rpc::Identity& caller, JobId first, size_t page_size,
+                          std::vector<v1::Job> finished) {
+  std::map<uint64_t, v1::Job> jobs;
+  auto live = core.lifecycle.all().lower_bound(first);
+  for (; live != core.lifecycle.all().end() && jobs.size() <= page_size; ++live) {
+    if (live->second->accepted) jobs[Number(live->first)] = core.queue.Describe(*live->second);
+  }
+  for (v1::Job& job : finished) jobs[job.id()] = std::move(job);
+
+  v1::ListResponse page;
+  size_t seen = 0;
+  size_t bytes = 0;
+  for (auto& [id, job] : jobs) {
+    if (seen++ == page_size || bytes > kMaxPageBytes) {
+      page.set_next_page_token(Cat(id));
+      break;
+    }
+    if (!MaySee(caller, job)) continue;
+    bytes += job.ByteSizeLong();
+    *page.add_jobs() = std::move(job);
+  }
+  return page;
+}
+
+void List(Core& core, const v1::ListRequest& request,
+          const Responder<v1::ListResponse>& responder) {
+  uint64_t first = 0;
+  if (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &first)) {
+    return responder.Fail(absl::InvalidArgumentError("page_token is not one that List gave"));
+  }
+  const size_t page_size =
+      request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
+  const auto answer = [&core, responder, first,
+                       page_size](absl::StatusOr<std::vector<v1::Job>> finished) {
+    if (!finished.ok()) return responder.Fail(finished.status());
+    responder.Finish(
+        MakePage(core, responder.caller(), JobId{first}, page_size, *std::move(finished)));
+  };
+  if (!request.include_finished()) return answer(std::vector<v1::Job>());
+  core.archive.ListFinished(JobId{first}, page_size + 1, answer);
+}
+
+}  // namespace
+
+void ServeJobs(rpc::Router& router, Core& core) {
+  rpc::Serve(router, rpc::kSpawn, rpc::Role::kUser, std::bind_front(Spawn, std::ref(core)));
+  rpc::Serve(router, rpc::kList, rpc::Role::kUser, std::bind_front(List, std::ref(core)));
+  ServeForJob(router, core, rpc::kGet, Get);
+  ServeForJob(router, core, rpc::kWait, Wait);
+  ServeForJob(router, core, rpc::kWatch, Watch);
+  ServeForJob(router, core, rpc::kSignal, std::bind_front(Signal, std::ref(core)));
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,37 @@
+// The controller's methods. Each service checks and translates; the decisions are the core's.
+#pragma once
+
+#include <functional>
+
+#include "common/rpc/router.h"
+#include "common/rpc/typed.h"
+#include "controller/service/core.h"
+#include "controller/service/stdin_service.h"
+
+namespace muster::controller {
+
+// The arguments must outlive every call that the router accepts.
+void ServeJobs(rpc::Router& router, Core& core);
+void ServeOutput(rpc::Router& router, Core& core);
+void ServeNodes(rpc::Router& router, Core& core);
+void ServeAgents(rpc::Router& router, Core& core, StdinService& stdin_service);
+
+// Serves a method whose request has a `job_id`. `handle` gets the request, the responder, the job
+// and its live state, if the caller may see that job.
+template <class Request, class Response, class Handler>
+void ServeForJob(rpc::Router& router, Core& core, rpc::Method<Request, Response> method,
+                 Handler handle) {
+  rpc::Serve(router, method, rpc::Role::kUser,
+             [&core, handle](Request& request, const rpc::Responder<Response>& responder) {
+               const JobId id{request.job_id()};
+               core.FindJob(responder.caller(), id,
+                            [handle, responder, request = std::move(request)](
+                                const absl::StatusOr<v1::Job>& job, LiveJob* live) {
+                              if (!job.ok()) return responder.Fail(job.status());
+                              if (!responder.stream().closed())
+                                handle(request, responder, *job, live);
+                            });
+             });
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,75 @@
+#include "controller/service/stdin_service.h"
+
+#include "common/rpc/public_methods.h"
+#include "controller/service/services.h"
+
+namespace muster::controller {
+namespace {
+
+constexpr size_t kMaxWriteBytes = 1 << 20;
+
+v1::WriteStdinResponse ResponseOf(uint64_t offset, bool closed) {
+  v1::WriteStdinResponse response;
+  response.set_offset(offset);
+  response.set_closed(closed);
+  return response;
+}
+
+}  // namespace
+
+StdinService::StdinService(rpc::Router& router, Core& core) : core_(core) {
+  ServeForJob(router, core, rpc::kWriteStdin,
+              [this](const v1::WriteStdinRequest& request, const Responder& responder,
+                     const v1::Job& /*job*/, LiveJob* live) { Write(request, responder, live); });
+}
+
+void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& responder,
+                         LiveJob* job) {
+  if (request.data().size() > kMaxWriteBytes) {
+    return responder.Fail(absl::InvalidArgumentError("data is longer than 1 MiB"));
+  }
+  if (job == nullptr) return responder.Finish(ResponseOf(request.offset(), /*closed=*/true));
+  if (!job->spec().has_stdin_rank()) {
+    return responder.Fail(
+        absl::FailedPreconditionError("the job was spawned without a stdin_rank"));
+  }
+  if (const auto earlier = pending_.extract(job->id())) {
+    earlier.mapped().responder.Fail(absl::AbortedError("another write has taken this one's place"));
+  }
+  Subscription watch = job->watchers.Add([this, job](const v1::Job& now) {
+    if (!IsFinished(now)) return Forward(*job);
+    Answer(job->id(), pending_.at(job->id()).request.offset(), /*closed=*/true);
+  });
+  pending_.emplace(job->id(), Pending{request, responder, std::move(watch)});
+  Forward(*job);
+}
+
+void StdinService::Forward(const LiveJob& job) {
+  if (!job.launched) return;
+  const v1::WriteStdinRequest& request = pending_.at(job.id()).request;
+  wire::SessionResponse order;
+  wire::StdinData& data = *order.mutable_stdin_data();
+  data.set_nspace(job.job().nspace());
+  data.set_offset(request.offset());
+  data.set_data(request.data());
+  data.set_close(request.close());
+  core_.nodes.Send(job.NodeOf(job.spec().stdin_rank()), order);
+}
+
+void StdinService::OnTaken(const std::string& node, const wire::StdinTaken& taken) {
+  const LiveJob* job = core_.lifecycle.Find(taken.nspace());
+  if (job == nullptr || !job->shares().contains(node) || !pending_.contains(job->id())) return;
+  const v1::WriteStdinRequest& request = pending_.at(job->id()).request;
+  const bool whole = taken.offset() >= request.offset() + request.data().size() && !request.close();
+  if (taken.closed() || whole) return Answer(job->id(), taken.offset(), taken.closed());
+  if (taken.offset() < request.offset()) {
+    pending_.extract(job->id()).mapped().responder.Fail(
+        absl::OutOfRangeError(Cat("the input so far ends at offset ", taken.offset())));
+  }
+}
+
+void StdinService::Answer(JobId id, uint64_t offset, bool closed) {
+  pending_.extract(id).mapped().responder.Finish(ResponseOf(offset, closed));
+}
+
+}  // namespace muster::controller

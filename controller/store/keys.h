@@ -1,0 +1,32 @@
+// The keys of the store, and the message in protos/muster/internal/v1/records.proto under each.
+#pragma once
+
+#include <absl/strings/str_cat.h>
+
+#include <string>
+
+#include "common/base/ids.h"
+
+namespace muster::controller::keys {
+
+inline constexpr const char* kCluster = "cluster";     // ClusterRecord
+inline constexpr const char* kNodes = "node/";         // NodeRecord
+inline constexpr const char* kLiveJobs = "live/";      // LiveJobRecord
+inline constexpr const char* kJobs = "job/";           // muster.v1.Job, once it has finished
+inline constexpr const char* kFinished = "finished/";  // FinishedRecord
+inline constexpr const char* kRequests = "request/";   // RequestRecord
+
+// Numbers have a fixed width so that keys sort as they do.
+inline std::string Numbered(const char* prefix, uint64_t number) {
+  return absl::StrCat(prefix, absl::Hex(number, absl::kZeroPad16));
+}
+
+inline std::string Node(const std::string& name) { return kNodes + name; }
+inline std::string LiveJob(JobId id) { return Numbered(kLiveJobs, Number(id)); }
+inline std::string Job(JobId id) { return Numbered(kJobs, Number(id)); }
+inline std::string Finished(uint64_t sequence) { return Numbered(kFinished, sequence); }
+inline std::string Request(const std::string& user, const std::string& request_id) {
+  return absl::StrCat(kRequests, user, "/", request_id);
+}
+
+}  // namespace muster::controller::keys

@@ -1,0 +1,43 @@
+// The store of embedded mode, which lasts as long as its process.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "common/scheduler.h"
+#include "controller/store/store.h"
+
+namespace muster::controller {
+
+class MemoryStore final : public Store {
+ public:
+  explicit MemoryStore(Scheduler& scheduler) : tasks_(scheduler) {}
+
+  void Commit(std::vector<Write> writes, Committed done) override {
+    for (Write& write : writes) {
+      if (write.value) {
+        entries_[write.key] = *std::move(write.value);
+      } else {
+        entries_.erase(write.key);
+      }
+    }
+    tasks_.Post([done = std::move(done)] { done(absl::OkStatus()); });
+  }
+
+  void Scan(Range range, Scanned done) override {
+    Entries found;
+    for (auto entry = entries_.lower_bound(range.begin);
+         entry != entries_.end() && entry->first < range.end && found.size() < range.limit;
+         ++entry) {
+      found.emplace_back(*entry);
+    }
+    tasks_.Post([done = std::move(done), found = std::move(found)] { done(found); });
+  }
+
+ private:
+  ScopedTasks tasks_;
+  std::map<std::string, std::string> entries_;
+};
+
+}  // namespace muster::controller

@@ -1,0 +1,22 @@
+// A store in one SQLite file.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string>
+
+#include "common/event_loop.h"
+#include "controller/store/store.h"
+
+namespace muster::controller {
+
+// Creates the directory and the database if they are missing. Refuses a directory that another
+// process is using, and a database of a newer schema, which it leaves untouched.
+//
+// A thread of its own does the work. Commits that arrive while it waits for the disk go into one
+// transaction, so that they share the next wait.
+absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(EventLoop& loop,
+                                                       const std::string& directory);
+
+}  // namespace muster::controller

@@ -1,0 +1,47 @@
+// Where the controller keeps what it must not forget: an ordered map from keys to values.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace muster::controller {
+
+// Calls take effect in the order they were made. Their callbacks run later, on the loop, in that
+// same order, and not at all once the store is destroyed.
+class Store {
+ public:
+  struct Write {
+    std::string key;
+    std::optional<std::string> value;  // Nothing deletes the key.
+  };
+  struct Range {
+    static Range Only(const std::string& key) { return {key, key + '\0', 1}; }
+    // All keys that begin with `prefix`, whose last byte must not be 0xff.
+    static Range Under(const std::string& prefix) {
+      Range range{prefix, prefix};
+      ++range.end.back();
+      return range;
+    }
+
+    std::string begin;
+    std::string end;  // Not included.
+    size_t limit = INT32_MAX;
+  };
+  using Entries = std::vector<std::pair<std::string, std::string>>;
+  using Committed = std::function<void(const absl::Status&)>;
+  using Scanned = std::function<void(absl::StatusOr<Entries>)>;
+
+  virtual ~Store() = default;
+
+  // All or nothing. OK means that the writes would survive a loss of power.
+  virtual void Commit(std::vector<Write> writes, Committed done) = 0;
+
+  virtual void Scan(Range range, Scanned done) = 0;
+};
+
+}  // namespace muster::controller

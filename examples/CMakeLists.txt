@@ -1,0 +1,1 @@
+muster_mpi_program(allreduce allreduce.c)
