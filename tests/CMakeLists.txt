@@ -1,0 +1,50 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the product, so optimising them would only slow the build.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+muster_library(muster_test_support
+  SOURCES support/process.cc support/sandbox.cc
+  USES muster_base GTest::gmock)
+set_source_files_properties(support/sandbox.cc PROPERTIES COMPILE_DEFINITIONS
+  "MUSTER_BUILD_DIR=\"${PROJECT_BINARY_DIR}\";MUSTER_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";MUSTER_TOOLS_DIR=\"${MUSTER_TOOLS_DIR}\"")
+
+muster_mpi_program(mpi_failure programs/mpi_failure.c)
+
+# It is linked against the system's libpmix, as an application would be, and gets ours by preloading.
+# Under a sanitizer the shim is linked in instead, so that it is checked too.
+add_executable(pmix_probe programs/pmix_probe.cc programs/exchange_scenarios.cc)
+set_target_properties(pmix_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+if(MUSTER_SANITIZERS)
+  target_link_libraries(pmix_probe PRIVATE muster_shim)
+else()
+  target_link_libraries(pmix_probe PRIVATE pmix_headers ${PMIX_LINK_LIBRARIES})
+endif()
+
+# muster_test(NAME SOURCES file... USES target... [SANITIZED gtest-filter])
+function(muster_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SANITIZED" "SOURCES;USES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_USES})
+  set(filter "*")
+  if(MUSTER_SANITIZERS AND arg_SANITIZED)
+    set(filter ${arg_SANITIZED})
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER ${filter}
+                       PROPERTIES TIMEOUT 300)
+endfunction()
+
+# UNIT
+
+muster_test(e2e_tests
+  SOURCES e2e/ending_test.cc e2e/exchange_test.cc e2e/mpi_test.cc e2e/run_test.cc
+          e2e/service_test.cc e2e/socket_test.cc
+  USES muster_test_support GTest::gtest_main
+  SANITIZED "-*MpiTest*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*")
+
+muster_test(cluster_tests
+  SOURCES cluster/cluster.cc cluster/exchange_test.cc cluster/jobs_test.cc cluster/security_test.cc
+  USES muster_test_support muster_transport
+  SANITIZED "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack")

@@ -1,0 +1,96 @@
+#include "tests/cluster/cluster.h"
+
+#include <csignal>
+
+#include "common/base/posix.h"
+
+namespace muster::test {
+namespace {
+
+bool InTestbed() { return !GetEnv("MUSTER_TESTBED").empty(); }
+
+}  // namespace
+
+void Cluster::SetUp() {
+  MUSTER_REQUIRE(InTestbed(), "a cluster of network namespaces needs root");
+  ASSERT_THAT(Muster({"certs", "init", "ca"}), Prints(""));
+  Issue("controller", "controller");
+  Issue("agent", "agent");
+  Issue("admin:root", "admin");
+  Issue("user:alice", "alice");
+  environment_["MUSTER_CONTROLLER"] = kController;
+  environment_["MUSTER_CERTS"] = PathOf("admin");
+}
+
+void Cluster::TearDown() {
+  const auto stop = [](Process& daemon, const std::string& name) {
+    daemon.Signal(SIGTERM);
+    daemon.Signal(SIGCONT);
+    const Outcome outcome = daemon.Wait();
+    EXPECT_THAT(outcome, ExitsWith(0)) << name;
+    if (HasFailure()) std::cerr << "--- " << name << "\n" << outcome.err;
+  };
+  // An agent that stops leaves its jobs to the next one, also those not yet released.
+  EXPECT_TRUE(HasFailure() || Eventually([&] { return ProcessesNamed("shepherd").empty(); }));
+  for (auto& [host, agent] : agents_) stop(agent, "n" + std::to_string(host));
+  if (controller_) stop(*controller_, "controller");
+  Sandbox::TearDown();
+}
+
+void Cluster::Issue(const std::string& holder, const std::string& directory,
+                    const std::string& authority) const {
+  ASSERT_THAT(Muster({"certs", "issue", "--ca", authority, holder, directory}), Prints(""));
+}
+
+void Cluster::StartController(const Words& options) {
+  controller_.emplace(MusterCommand(
+      Words{"controller", "--listen", kController, "--state", "state", "--certs", "controller"} +
+      options));
+  ASSERT_TRUE(controller_->AwaitErr("listening")) << controller_->err();
+}
+
+Command Cluster::AgentCommand(int host, const Words& options) const {
+  const std::string name = "n" + std::to_string(host);
+  return Inside(
+      Words{"on-host", name, MusterPath(), "agent", "--listen", "0.0.0.0:0", "--run-dir",
+            "run/" + name, "--slots", "2"} +
+      (std::ranges::count(options, "--certs") == 0 ? Words{"--certs", "agent"} : Words{}) +
+      options);
+}
+
+void Cluster::StartAgent(int host, const Words& options) {
+  agents_.erase(host);
+  agents_.try_emplace(host, AgentCommand(host, options));
+}
+
+void Cluster::StartAll(const Words& agent_options, const Words& controller_options) {
+  StartController(controller_options);
+  for (int host = 1; host <= kHosts; ++host) StartAgent(host, agent_options);
+  ASSERT_TRUE(AwaitIdleNodes(kHosts));
+}
+
+bool Cluster::AwaitIdleNodes(size_t count) const {
+  return Eventually([&] {
+    const std::string json = Muster({"nodes", "--json"}).out;
+    return CountOf(json, "NODE_STATE_UP") == count &&
+           CountOf(json, "\"used_slots\": 0") == CountOf(json, "used_slots");
+  });
+}
+
+}  // namespace muster::test
+
+int main(int argc, char** argv) {
+  using muster::test::Words;
+  const Words arguments(argv, argv + argc);
+  ::testing::InitGoogleTest(&argc, argv);
+  const std::string testbed = muster::test::SourcePath("tests/cluster/testbed");
+  // Root in a container may still lack the right to make namespaces.
+  if (muster::test::InTestbed() || GTEST_FLAG_GET(list_tests) || geteuid() != 0 ||
+      muster::test::Execute({{"unshare", "--net", "--mount", "true"}}).status != 0) {
+    return RUN_ALL_TESTS();
+  }
+  std::vector<const char*> command = {testbed.c_str(), "5"};
+  for (const std::string& argument : arguments) command.push_back(argument.c_str());
+  command.push_back(nullptr);
+  return execv(command[0], const_cast<char**>(command.data()));
+}

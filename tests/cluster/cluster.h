@@ -1,0 +1,37 @@
+// Real daemons with mutual TLS, on the hosts of tests/cluster/testbed.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "tests/support/sandbox.h"
+
+namespace muster::test {
+
+class Cluster : public Sandbox {
+ protected:
+  static constexpr int kHosts = 4;
+  static constexpr const char* kController = "head:7000";
+
+  // Makes the certificates: "controller", "agent", "admin" and "alice". Commands use the admin's.
+  void SetUp() override;
+  void TearDown() override;
+
+  void Issue(const std::string& holder, const std::string& directory,
+             const std::string& authority = "ca") const;
+
+  void StartController(const Words& options = {});
+  Command AgentCommand(int host, const Words& options = {}) const;
+  void StartAgent(int host, const Words& options = {});
+  // A controller, and an agent with two slots on each host.
+  void StartAll(const Words& agent_options = {}, const Words& controller_options = {});
+
+  // Whether `muster nodes` comes to show that many nodes up, with no slot in use.
+  [[nodiscard]] bool AwaitIdleNodes(size_t count) const;
+
+  std::optional<Process> controller_;
+  std::map<int, Process> agents_;
+};
+
+}  // namespace muster::test

@@ -1,0 +1,127 @@
+// Who is let in, and what the others are told.
+
+#include <absl/time/clock.h>
+
+#include <filesystem>
+
+#include "common/transport/certificates.h"
+#include "tests/cluster/cluster.h"
+
+namespace muster::test {
+namespace {
+
+using ::testing::Not;
+
+class SecurityTest : public Cluster {
+ protected:
+  Outcome As(const std::string& certs, const Words& arguments) const {
+    Command command = MusterCommand(arguments);
+    command.environment["MUSTER_CERTS"] = certs;
+    return Execute(command);
+  }
+
+  // Our own client checks its certificate first. This one shows what the controller does.
+  Outcome Grpcurl(const Words& options,
+                  const std::string& method = "muster.v1.Nodes/ListNodes") const {
+    return Execute(Inside(Words{ToolPath("grpcurl/bin/grpcurl"), "-connect-timeout", "2", "-cacert",
+                                "ca/ca.crt", "-authority", "controller.muster"} +
+                          options + Words{kController, method}));
+  }
+  static Words With(const std::string& certs) {
+    return {"-cert", certs + "/tls.crt", "-key", certs + "/tls.key"};
+  }
+
+  void IssueForeignAndExpired() const {
+    ASSERT_THAT(Muster({"certs", "init", "other-ca"}), Prints(""));
+    Issue("admin:root", "foreign", "other-ca");
+    const transport::CertificateRequest expired{{rpc::Role::kAdmin, "root"},
+                                                absl::Now() - absl::Hours(24)};
+    ASSERT_TRUE(transport::IssueCertificate(PathOf("ca"), expired, PathOf("expired")).ok());
+  }
+};
+
+TEST_F(SecurityTest, DaemonsDoNotStartOnTcpWithoutACertificateOfTheirRole) {
+  const Words controller = {"controller", "--listen", kController, "--state", "state"};
+  const Words agent = {"agent", "--listen", "head:7001", "--run-dir", "run"};
+  EXPECT_THAT(As("", controller), FailsWith(125, "needs a certificate"));
+  EXPECT_THAT(As("", agent), FailsWith(125, "needs a certificate"));
+  EXPECT_THAT(As("agent", controller),
+              FailsWith(125, "needs a certificate for the role 'controller'"));
+  EXPECT_THAT(As("alice", agent), FailsWith(125, "needs a certificate for the role 'agent'"));
+}
+
+TEST_F(SecurityTest, ABadCertificateIsRefusedWithTheReason) {
+  StartController();
+  IssueForeignAndExpired();
+  EXPECT_THAT(As("", {"nodes"}), FailsWith(125, "needs a certificate"));
+  EXPECT_THAT(As("", {"nodes", "--insecure"}), FailsWith(125, "without a certificate"));
+  EXPECT_THAT(As("foreign", {"nodes"}), FailsWith(125, "another CA"));
+  EXPECT_THAT(As("expired", {"nodes"}), FailsWith(125, "certificate has expired"));
+  std::filesystem::copy(PathOf("ca/ca.crt"), PathOf("foreign/ca.crt"),
+                        std::filesystem::copy_options::overwrite_existing);
+  EXPECT_THAT(As("foreign", {"nodes"}), FailsWith(125, "it was issued by another CA"));
+  EXPECT_THAT(As("agent", {"ps"}),
+              FailsWith(125, "needs the role 'user', but the certificate is for 'agent'"));
+}
+
+TEST_F(SecurityTest, TheControllerItselfRefusesThem) {
+  MUSTER_REQUIRE(Exists(ToolPath("grpcurl/bin/grpcurl")), "conda-forge's grpcurl is not installed");
+  StartController();
+  IssueForeignAndExpired();
+  EXPECT_THAT(Grpcurl(With("alice")), ExitsWith(0));
+  EXPECT_THAT(Grpcurl({}), Not(ExitsWith(0)));
+  EXPECT_TRUE(controller_->AwaitErr("peer did not return a certificate"));
+  EXPECT_THAT(Grpcurl(With("foreign")), Not(ExitsWith(0)));
+  EXPECT_THAT(Grpcurl(With("expired")), Not(ExitsWith(0)));
+  EXPECT_TRUE(controller_->AwaitErr("certificate verify failed"));
+  EXPECT_THAT(Grpcurl(With("alice"), "muster.internal.v1.Control/Session").err,
+              HasSubstr("needs the role 'agent', but the certificate is for 'user:alice'"));
+}
+
+TEST_F(SecurityTest, AnAgentCannotPassForTheControllerOrAnotherNode) {
+  StartController();
+  Issue("agent:n2", "only-n2");
+  EXPECT_THAT(Execute(AgentCommand(1, {"--certs", "only-n2"})),
+              FailsWith(125, "is not for node 'n1'"));
+  agents_.try_emplace(2, Inside({"on-host", "n2", MusterPath(), "agent", "--listen", "n2:7001",
+                                 "--run-dir", "run", "--certs", "only-n2"}));
+  ASSERT_TRUE(AwaitIdleNodes(1));
+  EXPECT_THAT(Muster({"nodes", "--controller", "n2:7001"}),
+              FailsWith(125, "its certificate is not for the role 'controller'"));
+}
+
+TEST_F(SecurityTest, UsersSeeOnlyTheirOwnJobsAndCannotDrain) {
+  StartAll();
+  Issue("user:bob", "bob");
+  ASSERT_THAT(As("alice", {"submit", "-n", "1", "echo", "secret"}), Prints("1\n"));
+  ASSERT_THAT(As("alice", {"attach", "1"}), Prints("secret\n"));
+  for (const std::string command : {"logs", "wait", "kill", "ps"}) {
+    EXPECT_THAT(As("bob", {command, "1"}), FailsWith(125, "there is no job 1"));
+  }
+  EXPECT_EQ(Lines(As("bob", {"ps", "--all"}).out).size(), 1);
+  EXPECT_THAT(As("admin", {"ps", "--all"}).out, HasSubstr("alice"));
+  EXPECT_THAT(As("alice", {"drain", "n1"}), FailsWith(125, "needs the role 'admin'"));
+}
+
+TEST_F(SecurityTest, OnlyTheConfiguredAddressIsBound) {
+  StartController();
+  const Words sockets = Lines(
+      Execute(Inside({"ss", "--no-header", "--listening", "--tcp", "--udp", "--numeric"})).out);
+  EXPECT_THAT(sockets,
+              ::testing::ElementsAre(::testing::ContainsRegex(R"(10\.77\.0\.254\]?:7000)")));
+  EXPECT_THAT(As("controller", {"controller", "--listen", kController, "--state", "other"}),
+              FailsWith(125, "Address already in use"));
+}
+
+TEST_F(SecurityTest, InsecureModeMustBeAskedForAndThenWorks) {
+  environment_["MUSTER_CERTS"] = "";
+  environment_["MUSTER_INSECURE"] = "1";
+  controller_.emplace(MusterCommand({"controller", "--listen", kController, "--state", "state"}));
+  agents_.try_emplace(1, MusterCommand({"agent", "--listen", "head:0", "--run-dir", "run"}));
+  ASSERT_TRUE(AwaitIdleNodes(1));
+  EXPECT_THAT(controller_->err(), HasSubstr("without TLS"));
+  EXPECT_THAT(Execute(Script(1, "echo plain")), Prints("plain\n"));
+}
+
+}  // namespace
+}  // namespace muster::test

@@ -1,0 +1,211 @@
+// Put, fence and get. Each holds wherever the ranks are, on one node or on many.
+
+#include <algorithm>
+#include <thread>
+
+#include "tests/programs/probe.h"
+
+namespace probe {
+namespace {
+
+constexpr const char* kNotFound = "PMIX_ERR_NOT_FOUND";
+
+Infos Collecting(const std::string& mode) {
+  return mode == "collect" ? Infos{Flag(PMIX_COLLECT_DATA)} : Infos{};
+}
+
+std::string Pattern(pmix_rank_t rank, int round, size_t bytes) {
+  std::string text = std::to_string(rank) + "/" + std::to_string(round) + std::string(1, '\0');
+  while (text.size() < bytes) text += text + "x";
+  return text.substr(0, bytes);
+}
+
+}  // namespace
+
+// collect|direct BYTES ROUNDS [FILE]. Each round overwrites the key, and a rank pauses before each
+// but the first if there is a file.
+void WireUp(const Arguments& arguments) {
+  const size_t bytes = std::stoul(arguments.at(1));
+  // Collected data must be there without any waiting.
+  const Infos how = arguments[0] == "collect" ? Infos{Flag(PMIX_OPTIONAL)} : Infos{};
+  for (int round = 0; round < std::stoi(arguments.at(2)); ++round) {
+    Put("card", Pattern(self.rank, round, bytes));
+    Commit();
+    if (arguments.size() > 3 && round > 0 && self.rank == size - 1) Pause(arguments[3]);
+    Fence(Collecting(arguments[0]));
+    for (pmix_rank_t rank = 0; rank < size; ++rank) {
+      EXPECT(Get(Peer(rank), "card", how) == Pattern(rank, round, bytes));
+    }
+    Fence();
+  }
+}
+
+// collect|direct
+void Scopes(const Arguments& arguments) {
+  Put("local", "l", PMIX_LOCAL);
+  Put("remote", "r", PMIX_REMOTE);
+  Put("global", "g", PMIX_GLOBAL);
+  Put("internal", "i", PMIX_INTERNAL);
+  Put("both", "near", PMIX_LOCAL);
+  Put("both", "far", PMIX_REMOTE);
+  EXPECT(Get(self, "internal") == "i" && Get(self, "remote") == "r");
+  Commit();
+  Fence(Collecting(arguments.at(0)));
+  for (pmix_rank_t rank = 0; rank < size; ++rank) {
+    if (rank == self.rank) continue;
+    const bool near = SharesNodeWith(rank);
+    EXPECT(Get(Peer(rank), "local") == (near ? "l" : kNotFound));
+    EXPECT(Get(Peer(rank), "remote") == (near ? kNotFound : "r"));
+    EXPECT(Get(Peer(rank), "both") == (near ? "near" : "far"));
+    EXPECT(Get(Peer(rank), "global") == "g");
+    EXPECT(Get(Peer(rank), "internal") == kNotFound);
+  }
+  Fence();
+}
+
+// There is no fence: the last rank commits only once every other has its gets waiting.
+void Waits(const Arguments& /*arguments*/) {
+  const pmix_proc_t owner = Peer(size - 1);
+  if (self.rank == owner.rank) {
+    for (pmix_rank_t rank = 0; rank < owner.rank; ++rank) EXPECT(Get(Peer(rank), "asked") == "yes");
+    Put("first", "1");
+    Commit();
+    for (pmix_rank_t rank = 0; rank < owner.rank; ++rank) EXPECT(Get(Peer(rank), "again") == "yes");
+    Put("second", "2");
+    Commit();
+    return;
+  }
+  EXPECT(!Get(owner, PMIX_HOSTNAME).starts_with("PMIX_"));
+  EXPECT(Get(owner, "first", {Flag(PMIX_OPTIONAL)}) == kNotFound);
+  EXPECT(Get(owner, "first", {Flag(PMIX_IMMEDIATE)}) == kNotFound);
+  EXPECT(Get(owner, "first", {Info(PMIX_TIMEOUT, 1)}) == "PMIX_ERR_TIMEOUT");
+  EXPECT(Get(Peer(size), "first") == "PMIX_ERR_BAD_PARAM");
+  EXPECT(Get(Peer(0, "no-such-job"), "first", {Flag(PMIX_OPTIONAL)}) == kNotFound);
+  std::vector<std::future<std::string>> firsts(8);
+  for (auto& first : firsts) first = GetLater(owner, "first");
+  std::future<std::string> second = GetLater(owner, "second");
+  std::future<std::string> never = GetLater(owner, "never");
+  Put("asked", "yes");
+  Commit();
+  for (auto& first : firsts) EXPECT(first.get() == "1");
+  Put("again", "yes");
+  Commit();
+  EXPECT(second.get() == "2");
+  EXPECT(never.get() == kNotFound);  // Once the owner has finished.
+}
+
+// The even ranks and the odd ones fence apart, and each lists its set in its own order.
+void Subsets(const Arguments& /*arguments*/) {
+  std::vector<pmix_proc_t> half;
+  std::vector<pmix_proc_t> all;
+  for (pmix_rank_t rank = 0; rank < size; ++rank) {
+    all.push_back(Peer(size - 1 - rank));
+    if (rank % 2 == self.rank % 2) half.push_back(Peer(rank));
+  }
+  std::rotate(half.begin(), half.begin() + self.rank / 2, half.end());
+  for (int round = 0; round < (self.rank % 2 == 0 ? 3 : 5); ++round) {
+    const std::string key = "round" + std::to_string(round);
+    Put(key, std::to_string(self.rank));
+    Commit();
+    Fence(Collecting("collect"), half);
+    for (const pmix_proc_t& peer : half) {
+      EXPECT(Get(peer, key, {Flag(PMIX_OPTIONAL)}) == std::to_string(peer.rank));
+      EXPECT(Get(peer, "missing") == kNotFound);
+    }
+  }
+  const pmix_proc_t other = Peer((self.rank + 1) % size);
+  EXPECT(PMIx_Fence(&other, 1, nullptr, 0) == PMIX_ERR_BAD_PARAM);
+  all.push_back(Peer(size));
+  EXPECT(PMIx_Fence(all.data(), all.size(), nullptr, 0) == PMIX_ERR_BAD_PARAM);
+  all.pop_back();
+  // A list of everyone, a wildcard and nothing are one and the same set.
+  const std::vector<std::vector<pmix_proc_t>> forms = {all, {Job()}, {}};
+  Fence({}, forms[self.rank % forms.size()]);
+}
+
+// Many fences of two sets are in flight at once. None may complete before the last rank is in it.
+void ManyFences(const Arguments& /*arguments*/) {
+  constexpr int kRounds = 40;
+  const bool is_last = self.rank == size - 1;
+  const std::vector<pmix_proc_t> ends = {Peer(0), Peer(size - 1)};
+  std::vector<std::future<pmix_status_t>> whole;
+  std::vector<std::future<pmix_status_t>> pair;
+  for (int round = 0; round < kRounds; ++round) {
+    if (is_last) {
+      Put("reached" + std::to_string(round), "yes");
+      Commit();
+    }
+    if (is_last) pair.push_back(FenceLater(ends));
+    whole.push_back(FenceLater({}));
+    if (self.rank == 0) pair.push_back(FenceLater(ends));
+    if (is_last) whole.back().wait();
+  }
+  for (int round = 0; round < kRounds; ++round) {
+    EXPECT(whole[round].get() == PMIX_SUCCESS);
+    EXPECT(Get(Peer(size - 1), "reached" + std::to_string(round)) == "yes");
+  }
+  for (auto& fence : pair) EXPECT(fence.get() == PMIX_SUCCESS);
+  Fence();
+}
+
+// Rank 0 gives up on a fence that nobody else is in, and then everyone passes it.
+void FenceTimeout(const Arguments& /*arguments*/) {
+  if (self.rank == 0) {
+    const pmix_info_t timeout = Info(PMIX_TIMEOUT, 1);
+    EXPECT(PMIx_Fence(nullptr, 0, &timeout, 1) == PMIX_ERR_TIMEOUT);
+    Put("gave up", "yes");
+    Commit();
+  }
+  EXPECT(Get(Peer(0), "gave up") == "yes");
+  Fence();
+  Fence();
+}
+
+void Threads(const Arguments& /*arguments*/) {
+  constexpr int kThreads = 4;
+  constexpr int kKeys = 200;
+  std::vector<std::jthread> threads(kThreads);
+  for (int thread = 0; thread < kThreads; ++thread) {
+    threads[thread] = std::jthread([thread] {
+      for (int number = 0; number < kKeys; ++number) {
+        const std::string key = std::to_string(thread) + "." + std::to_string(number);
+        Put(key, Pattern(self.rank, number, 2000));
+        Commit();
+        const pmix_rank_t next = (self.rank + 1) % size;
+        EXPECT(Get(Peer(next), key) == Pattern(next, number, 2000));
+      }
+    });
+  }
+  threads.clear();
+  Fence();
+}
+
+// The last rank finalizes and exits. Its data stays, and a fence with it fails instead of hanging.
+void Departed(const Arguments& /*arguments*/) {
+  if (self.rank == size - 1) {
+    Put("legacy", "kept");
+    Commit();
+    return;
+  }
+  EXPECT(PMIx_Fence(nullptr, 0, nullptr, 0) == PMIX_ERR_UNREACH);
+  EXPECT(Get(Peer(size - 1), "legacy") == "kept");
+  EXPECT(Get(Peer(size - 1), "missing") == kNotFound);
+}
+
+// NAMESPACE: another job that runs this too, and that may not have been launched yet.
+void Meet(const Arguments& arguments) {
+  const std::string& other = arguments.at(0);
+  Put("hello", self.nspace);
+  Commit();
+  std::puts("asking");
+  std::fflush(stdout);
+  EXPECT(Get(Peer(0, other), "hello") == other);
+  EXPECT(Get(Peer(PMIX_RANK_WILDCARD, other), PMIX_JOB_SIZE).starts_with("u32:"));
+  Put("late", "value");
+  Commit();
+  Fence(Collecting("collect"), {Job(), Peer(PMIX_RANK_WILDCARD, other)});
+  EXPECT(Get(Peer(0, other), "late", {Flag(PMIX_OPTIONAL)}) == "value");
+  Fence({}, {Peer(PMIX_RANK_WILDCARD, other), Job()});
+}
+
+}  // namespace probe

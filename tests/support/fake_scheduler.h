@@ -1,0 +1,49 @@
+// A scheduler whose time passes only when a test says so.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "common/scheduler.h"
+
+namespace muster::test {
+
+class FakeScheduler final : public Scheduler {
+ public:
+  ~FakeScheduler() override {
+    while (!posted_.empty()) std::exchange(posted_, {});
+  }
+
+  void Post(std::function<void()> task) override { posted_.push_back(std::move(task)); }
+
+  Subscription After(absl::Duration delay, std::function<void()> task) override {
+    auto shared = std::make_shared<std::function<void()>>(std::move(task));
+    timers_.emplace(now_ + std::max(delay, absl::ZeroDuration()), shared);
+    return shared;
+  }
+
+  absl::Time Now() const override { return now_; }
+
+  // Runs all that is due up to `duration` from now.
+  void Run(absl::Duration duration = absl::ZeroDuration()) {
+    const absl::Time end = now_ + duration;
+    while (true) {
+      for (; !posted_.empty(); posted_.pop_front()) std::exchange(posted_.front(), nullptr)();
+      if (timers_.empty() || timers_.begin()->first > end) break;
+      const auto timer = timers_.extract(timers_.begin());
+      now_ = timer.key();
+      if (const auto task = timer.mapped().lock()) (*task)();
+    }
+    now_ = end;
+  }
+
+ private:
+  absl::Time now_ = absl::FromUnixSeconds(1'000'000'000);
+  std::deque<std::function<void()>> posted_;
+  std::multimap<absl::Time, std::weak_ptr<std::function<void()>>> timers_;
+};
+
+}  // namespace muster::test

@@ -1,0 +1,107 @@
+#include "tests/support/sandbox.h"
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+
+#include "common/base/posix.h"
+
+namespace muster::test {
+namespace {
+
+// The processes that have this variable with this value, and their names.
+std::map<pid_t, std::string> ProcessesWith(const std::string& variable) {
+  std::map<pid_t, std::string> found;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const pid_t pid = std::atoi(entry.path().filename().c_str());
+    if (pid == 0) continue;
+    if (ReadFile(entry.path() / "environ").value_or("").find(variable + '\0') == std::string::npos)
+      continue;
+    const std::string name = ReadFile(entry.path() / "comm").value_or("");
+    found[pid] = name.substr(0, name.find('\n'));
+  }
+  return found;
+}
+
+}  // namespace
+
+bool InCi() { return !GetEnv("CI").empty(); }
+bool Exists(const std::string& path) { return std::filesystem::exists(path); }
+void WriteScript(const std::string& path, const std::string& text) {
+  ASSERT_TRUE(WriteNewFile(path, text, 0755));
+}
+
+std::string MusterPath() { return MUSTER_BUILD_DIR "/bin/muster"; }
+std::string ProgramPath(const std::string& name) { return MUSTER_BUILD_DIR "/programs/" + name; }
+std::string ToolPath(const std::string& path) { return MUSTER_TOOLS_DIR "/" + path; }
+std::string SourcePath(const std::string& path) { return MUSTER_SOURCE_DIR "/" + path; }
+
+Words AllreduceLines(int ranks, int ranks_per_node) {
+  Words lines;
+  for (int rank = 0; rank < ranks; ++rank) {
+    std::ostringstream line;
+    line << "rank " << rank << " of " << ranks << ", with " << ranks_per_node
+         << " on its node: the sum is " << ranks * (ranks - 1) / 2;
+    lines.push_back(line.str());
+  }
+  std::sort(lines.begin(), lines.end());
+  return lines;
+}
+
+Sandbox::Sandbox()
+    : environment_{{"TMPDIR", PathOf("tmp")},
+                   {"MUSTER_HOME", PathOf("home")},
+                   {"MUSTER_CONTROLLER", ""},
+                   {"MUSTER_CERTS", ""},
+                   {"MUSTER_INSECURE", ""},
+                   {"MUSTER_TEST", directory_.path()},
+                   {"TSAN_OPTIONS", "suppressions=" + SourcePath("tests/support/tsan.supp")}} {
+  std::filesystem::create_directory(PathOf("tmp"));
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+void Sandbox::TearDown() {
+  EXPECT_TRUE(HasFailure() || Eventually([&] { return Leftovers().empty(); }))
+      << ::testing::PrintToString(Leftovers());
+  for (const auto& [pid, name] : ProcessesWith("MUSTER_TEST=" + directory_.path()))
+    kill(pid, SIGKILL);
+}
+
+Command Sandbox::Inside(Words argv) const {
+  return {.argv = std::move(argv), .environment = environment_, .directory = directory_.path()};
+}
+
+Command Sandbox::Script(int ranks, const std::string& script, const Words& options) const {
+  return MusterCommand(Words{"run", "-n", std::to_string(ranks)} + options +
+                       Words{"sh", "-c", script});
+}
+
+Command Sandbox::Probe(int ranks, const Words& scenario) const {
+  return MusterCommand(Words{"run", "-n", std::to_string(ranks), ProgramPath("pmix_probe")} +
+                       scenario);
+}
+
+void Sandbox::ExpectProbePasses(int ranks, const Words& scenario) const {
+  const Outcome outcome = Execute(Probe(ranks, scenario));
+  EXPECT_THAT(outcome, ExitsWith(0));
+  EXPECT_EQ(Lines(outcome.out), Words(ranks, "passed")) << outcome;
+}
+
+std::vector<pid_t> Sandbox::ProcessesNamed(const std::string& name) const {
+  std::vector<pid_t> pids;
+  for (const auto& [pid, own_name] : ProcessesWith("MUSTER_TEST=" + directory_.path())) {
+    if (own_name == name) pids.push_back(pid);
+  }
+  return pids;
+}
+
+Words Sandbox::Leftovers() const {
+  Words left;
+  for (const auto& [pid, name] : ProcessesWith("MUSTER_TEST=" + directory_.path()))
+    left.push_back(name);
+  for (const auto& entry : std::filesystem::directory_iterator(PathOf("tmp")))
+    left.push_back(entry.path());
+  return left;
+}
+
+}  // namespace muster::test
