@@ -5,6 +5,8 @@ set(sources
     helpers/argv.cc helpers/buffer.cc helpers/constants.cc helpers/info.cc helpers/names.cc
     helpers/printing.cc helpers/structs.cc helpers/value.cc
     values/directives.cc values/hwloc_objects.cc values/packing.cc values/types.cc)
+# These two declare functions differently from the headers that the others include.
+set_source_files_properties(api/refused.cc runtime.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_compile_definitions(MUSTER_VERSION="${PROJECT_VERSION}")
 
 # It is linked without libstdc++; runtime.cc has what that leaves missing. Without

@@ -12,9 +12,18 @@ add_custom_command(
   COMMAND ${PROTOC} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${inputs}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   DEPENDS ${inputs})
-add_custom_target(muster_proto_headers DEPENDS ${headers})
 
-muster_library(muster_protos SOURCES ${sources} USES protobuf)
+# gRPC serves health checks, but leaves it to us to describe them to reflection.
+set(health grpc/health/v1/health)
+find_path(GRPC_PROTO_DIR ${health}.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
+add_custom_command(
+  OUTPUT ${health}.pb.cc ${health}.pb.h
+  COMMAND ${PROTOC} -I ${GRPC_PROTO_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${health}.proto)
+
+add_custom_target(muster_proto_headers DEPENDS ${headers} ${health}.pb.h)
+
+muster_library(muster_protos SOURCES ${sources} ${health}.pb.cc USES protobuf)
 add_dependencies(muster_protos muster_proto_headers)
 target_include_directories(muster_protos SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(muster_protos PRIVATE -w)
+set_target_properties(muster_protos PROPERTIES UNITY_BUILD OFF)

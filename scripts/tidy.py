@@ -1,6 +1,9 @@
-"""Runs clang-tidy on every source file that has changed since it last passed.
+"""Runs clang-tidy on the code that has changed since it last passed.
 
 Usage: tidy.py BUILD_DIR CACHE_DIR
+
+Most of clang-tidy's time goes into library headers, so the build should be a unity build, in which
+a dozen files share one reading of them.
 
 A pass is remembered under a hash of the file after preprocessing, with its comments, and of its
 flags, the configuration and clang-tidy's version. So it holds for any checkout of the same code.
@@ -27,14 +30,14 @@ class Unit:
 
 
 def read_units(build: Path) -> list[Unit]:
-    """Each of our own files once, though some are compiled for several targets."""
-    units: dict[Path, Unit] = {}
+    """Our own code once, though some of it is compiled for several targets."""
+    units: dict[bytes, Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"])
         words = shlex.split(entry["command"])
         flags = [word for word in words[1 : words.index("-o")] if not word.startswith("-f")]
-        if not source.is_relative_to(build):
-            units.setdefault(source, Unit(source, words[0], flags))
+        if not source.name.endswith(".pb.cc"):
+            units[source.read_bytes()] = Unit(source, words[0], flags)
     return list(units.values())
 
 
@@ -49,7 +52,7 @@ def check(unit: Unit, settings: bytes, cache: Path) -> bool:
     marker = cache / fingerprint(unit, settings)
     if marker.exists():
         return True
-    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags]
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit.source), "--", *unit.flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -62,11 +65,11 @@ def main() -> int:
     build, cache = (Path(argument).resolve() for argument in sys.argv[1:])
     cache.mkdir(parents=True, exist_ok=True)
     settings = subprocess.check_output(["clang-tidy", "--version"]).split(b"Host CPU")[0]
-    settings += (ROOT / ".clang-tidy").read_bytes() + (ROOT / "tests/.clang-tidy").read_bytes()
+    settings += (ROOT / ".clang-tidy").read_bytes()
     units = read_units(build)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda unit: check(unit, settings, cache), units))
-    print(f"clang-tidy: {results.count(False)} of {len(units)} files have findings")
+    print(f"clang-tidy: {results.count(False)} of {len(units)} units have findings")
     return 0 if all(results) else 1
 
 

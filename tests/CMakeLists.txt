@@ -8,8 +8,9 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 muster_library(muster_test_support
   SOURCES support/process.cc support/sandbox.cc
   USES muster_base GTest::gmock)
-set_source_files_properties(support/sandbox.cc PROPERTIES COMPILE_DEFINITIONS
-  "MUSTER_BUILD_DIR=\"${PROJECT_BINARY_DIR}\";MUSTER_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";MUSTER_TOOLS_DIR=\"${MUSTER_TOOLS_DIR}\"")
+target_compile_definitions(muster_test_support PRIVATE
+  MUSTER_BUILD_DIR="${PROJECT_BINARY_DIR}" MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  MUSTER_TOOLS_DIR="${MUSTER_TOOLS_DIR}")
 
 muster_mpi_program(mpi_failure programs/mpi_failure.c)
 
@@ -36,7 +37,12 @@ function(muster_test name)
                        PROPERTIES TIMEOUT 300)
 endfunction()
 
-# UNIT
+muster_test(unit_tests
+  SOURCES unit/base_test.cc unit/controller_test.cc unit/exchange_test.cc unit/relay_test.cc
+          unit/segment_test.cc unit/storage_test.cc unit/values_test.cc unit/words_test.cc
+  USES muster_cli muster_shim hwloc rapidcheck GTest::gmock_main)
+# The shim finds hwloc among the program's symbols.
+target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 
 muster_test(e2e_tests
   SOURCES e2e/ending_test.cc e2e/exchange_test.cc e2e/mpi_test.cc e2e/run_test.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/jobs/mpich_litter.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -136,8 +137,10 @@ std::string LocalJob::TopologyPath() const {
 void LocalJob::NoteInit(Rank rank, Protocol protocol) {
   Exchange::NoteInit(*data_, rank, protocol);
   hung_up_.erase(rank);
+  if (protocol == Protocol::kPmi && !std::exchange(uses_pmi_, true)) {
+    Tell(keeper::AddLitter{MpichLitter(data_->nspace(), data_->info().map.NodeOf(rank))});
+  }
   // The ranks of MPICH 5 on one node wait for each other in shared memory, where we cannot see it.
-  uses_pmi_ = uses_pmi_ || protocol == Protocol::kPmi;
   if (uses_pmi_ && left_without_joining_) NoteDesertion(*left_without_joining_);
 }
 

@@ -13,7 +13,7 @@ constexpr size_t kPieceBytes = 1 << 20;
 constexpr size_t kStreamBytes = 4 * kPieceBytes;
 constexpr size_t kMaxOutgoingBytes = 2 * Link::kMaxEnvelopeBytes;
 
-constexpr absl::Duration kHelloTimeout = absl::Seconds(10);
+constexpr absl::Duration kLinkHelloTimeout = absl::Seconds(10);
 
 }  // namespace
 
@@ -38,7 +38,7 @@ Link::Link(Scheduler& scheduler, const std::string& own_node, std::unique_ptr<rp
   message.mutable_frame()->mutable_hello()->set_protocol_version(kDaemonProtocolVersion);
   message.mutable_frame()->mutable_hello()->set_node(own_node);
   stream_->Send(message.SerializeAsString());
-  hello_deadline_ = scheduler.After(kHelloTimeout, [this] {
+  hello_deadline_ = scheduler.After(kLinkHelloTimeout, [this] {
     stream_->Abort(absl::DeadlineExceededError("the agent there does not answer"));
   });
 }

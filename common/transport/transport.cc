@@ -1,6 +1,7 @@
 #include "common/transport/transport.h"
 
 #include <absl/strings/match.h>
+#include <grpc/health/v1/health.pb.h>
 #include <grpc/support/log.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -24,25 +25,6 @@ constexpr int kPingTimeoutMs = 20'000;
 // The controller's clients include a `muster run` that its user has suspended.
 constexpr int kToolPingIntervalMs = 60'000;
 constexpr int kToolPingTimeoutMs = 3'600'000;
-
-// The methods of one service, registered as generated code would so that reflection lists them.
-class RawService final : public grpc::Service {
- public:
-  // `path` must outlive the service. Returns the method's index.
-  int Add(const std::string& path) {
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
-    MarkMethodRaw(methods_);
-    return methods_++;
-  }
-
-  void Request(int method, ServerStream& stream, grpc::ServerCompletionQueue* queue, void* tag) {
-    RequestAsyncBidiStreaming(method, stream.context(), stream.call(), queue, queue, tag);
-  }
-
- private:
-  int methods_ = 0;
-};
 
 // gRPC's accounts are long chains, of which the last link is the cause.
 std::string Explain(const std::string& account, const Security& security, rpc::Role role,
@@ -155,6 +137,25 @@ std::string CauseOfLastError() {
 
 }  // namespace
 
+// The methods of one service, registered as generated code would so that reflection lists them.
+class RawService final : public grpc::Service {
+ public:
+  // `path` must outlive the service. Returns the method's index.
+  int Add(const std::string& path) {
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
+    MarkMethodRaw(methods_);
+    return methods_++;
+  }
+
+  void Request(int method, ServerStream& stream, grpc::ServerCompletionQueue* queue, void* tag) {
+    RequestAsyncBidiStreaming(method, stream.context(), stream.call(), queue, queue, tag);
+  }
+
+ private:
+  int methods_ = 0;
+};
+
 struct Transport::State {
   void StartPolling(std::unique_ptr<grpc::CompletionQueue> polled) {
     queue = std::move(polled);
@@ -231,7 +232,10 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
 
   const bool for_tools = role == rpc::Role::kController;
   grpc::EnableDefaultHealthCheckService(for_tools);
-  if (for_tools) grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  if (for_tools) {
+    grpc::health::v1::HealthCheckRequest::descriptor();  // Links in what reflection says of it.
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  }
   grpc::ServerBuilder builder;
   Configure(builder, for_tools);
   std::vector<std::function<void()>> expectations;

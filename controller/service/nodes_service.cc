@@ -6,13 +6,13 @@
 namespace muster::controller {
 namespace {
 
-constexpr uint32_t kMaxPageSize = 1000;
+constexpr uint32_t kMaxNodesInPage = 1000;
 
 void ListNodes(Core& core, const v1::ListNodesRequest& request,
                const rpc::Responder<v1::ListNodesResponse>& responder) {
   const NodeTable::Nodes& nodes = core.nodes.all();
   uint32_t room =
-      request.page_size() == 0 ? kMaxPageSize : std::min(request.page_size(), kMaxPageSize);
+      request.page_size() == 0 ? kMaxNodesInPage : std::min(request.page_size(), kMaxNodesInPage);
   v1::ListNodesResponse page;
   auto node = nodes.lower_bound(request.page_token());
   for (; node != nodes.end() && room > 0; ++node, --room)

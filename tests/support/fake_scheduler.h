@@ -25,6 +25,12 @@ class FakeScheduler final : public Scheduler {
     return shared;
   }
 
+  // Lets `turns` rounds of posted tasks go first, to act in the middle of an exchange.
+  void PostAfterTasks(size_t turns, std::function<void()> task) {
+    if (turns == 0) return Post(std::move(task));
+    Post([this, turns, task = std::move(task)] { PostAfterTasks(turns - 1, task); });
+  }
+
   absl::Time Now() const override { return now_; }
 
   // Runs all that is due up to `duration` from now.

@@ -1,0 +1,163 @@
+"""What is compared with what. bench/run starts this on the first of eight hosts."""
+
+import argparse
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from measure import Row, compare, printed
+
+ROOT = Path(__file__).resolve().parent.parent
+MUSTER = str(ROOT / "build/bin/muster")
+TOOLS = Path(os.environ["MUSTER_TOOLS_DIR"])
+STAND_IN = str(ROOT / "bench/ssh-stand-in")
+
+HOSTS = [f"n{number}" for number in range(1, 9)]
+SLOTS = 4
+HOST_LIST = ",".join(f"{host}:{SLOTS}" for host in HOSTS)
+
+UNBOUND = ["--allow-run-as-root", "--bind-to", "none", "--oversubscribe"]
+MPIRUN4 = ["mpirun.openmpi", *UNBOUND]
+MPIRUN5 = [str(TOOLS / "openmpi5/bin/mpirun"), *UNBOUND]
+HYDRA = {"mpich4": "mpiexec.hydra", "mpich5": str(TOOLS / "mpich5/bin/mpiexec")}
+NO_PROBING = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^ofi", "UCX_MEM_EVENTS": "n"}
+
+
+def program(name: str) -> str:
+    return str(ROOT / "build/programs" / name)
+
+
+def one_host_rows() -> Iterator[Row]:
+    def row(
+        title: str, peers: dict[str, list[str]], job: list[str]
+    ) -> tuple[str, dict[str, list[str]], dict[str, list[str]]]:
+        launchers = {name: [*launcher, *job] for name, launcher in peers.items()}
+        return title, {"Muster": [MUSTER, "run", *job]}, launchers
+
+    hydras = {"Hydra 4": [HYDRA["mpich4"]], "Hydra 5": [HYDRA["mpich5"]]}
+    mpiruns = {"mpirun 4.1": MPIRUN4, "mpirun 5": MPIRUN5}
+    yield Row(*row("`-n 1 /bin/true`", hydras, ["-n", "1", "/bin/true"]), rounds_factor=20)
+    yield Row(*row("`-n 64 /bin/true`", hydras, ["-n", "64", "/bin/true"]), rounds_factor=3)
+    yield Row(*row("Wire-up, 64 ranks", mpiruns, ["-n", "64", program("wire_up")]), "ranks 64")
+
+    stacks = zip(("openmpi4", "openmpi5", "mpich4", "mpich5"), (mpiruns | hydras).items(), strict=True)
+    for stack, (name, launcher) in stacks:
+        job = ["-n", "2", program(f"hello-{stack}")]
+        title = f"MPI hello, 2 ranks, {stack}"
+        if stack.startswith("openmpi"):
+            yield Row(*row(f"{title}, no probing", {name: launcher}, job), "ranks 2", NO_PROBING)
+        yield Row(*row(f"{title}, defaults", {name: launcher}, job), "ranks 2")
+
+    job = ["-n", "2", program("local_get"), "--benchmark_format=json", "--benchmark_min_time=0.2"]
+    yield Row(
+        *row("Get of data on the node", mpiruns, job),
+        "real_time",
+        figure=printed(r'"real_time": ([0-9.e+]+)'),
+        unit="ns",
+        rounds_factor=0.3,
+    )
+
+
+def wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("a daemon did not come up")
+        time.sleep(0.05)
+
+
+class Daemons(contextlib.ExitStack):
+    """Starts the daemons of eight hosts in the working directory, and ends them on exit."""
+
+    def start(self, command: list[str]) -> "subprocess.Popen[bytes]":
+        quiet = subprocess.DEVNULL
+        process = self.enter_context(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
+        self.callback(process.terminate)
+        return process
+
+    def muster(self, port: int, *, tls: bool) -> tuple[list[str], list[int]]:
+        """Returns the command that runs a job there, and the agents' process ids."""
+
+        def security(holder: str) -> list[str]:
+            if not tls:
+                return ["--insecure"]
+            if not Path(holder).exists():
+                subprocess.run([MUSTER, "certs", "issue", "--ca", "ca", holder, holder], check=True)
+            return ["--certs", holder]
+
+        if tls:
+            subprocess.run([MUSTER, "certs", "init", "ca"], check=True)
+        address = f"n1:{port}"
+        self.start([MUSTER, "controller", "--listen", address, "--state", f"state{port}", *security("controller")])
+        agents = []
+        for host in HOSTS:
+            where = ["--listen", f"{host}:0", "--run-dir", f"run{port}/{host}", "--slots", str(SLOTS)]
+            agent = [MUSTER, "agent", "--controller", address, *where, *security("agent")]
+            agents.append(self.start(["on-host", host, *agent]).pid)
+        tool = ["--controller", address, *security("user:bench")]
+        nodes = [MUSTER, "nodes", *tool]
+        wait_until(lambda: subprocess.run(nodes, capture_output=True).stdout.count(b" up ") == len(HOSTS))
+        return [MUSTER, "run", *tool], agents
+
+    def prrte(self) -> list[str]:
+        tools = TOOLS / "openmpi5/bin"
+        ssh = ["--prtemca", "plm_ssh_agent", STAND_IN]
+        self.start([str(tools / "prte"), "--allow-run-as-root", *ssh, "--host", HOST_LIST, "--report-uri", "dvm"])
+        prun = [str(tools / "prun"), "--allow-run-as-root", "--dvm-uri", "file:dvm", "--bind-to", "none"]
+        trial = ["timeout", "-s", "KILL", "10", *prun, "-n", str(len(HOSTS) * SLOTS), "true"]
+        wait_until(lambda: subprocess.run(trial, capture_output=True).returncode == 0)
+        return prun
+
+
+def resident_mebibytes(pid: int) -> float:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def compare_on_eight_hosts(rounds: int) -> None:
+    with Daemons() as daemons:
+        secure, agents = daemons.muster(7000, tls=True)
+        muster = {"TLS": secure, "plain": daemons.muster(7001, tls=False)[0]}
+        peers = {
+            "mpirun 4.1": [*MPIRUN4, "--mca", "plm_rsh_agent", STAND_IN, "-H", HOST_LIST],
+            "mpirun 5": [*MPIRUN5, "--prtemca", "plm_ssh_agent", STAND_IN, "-H", HOST_LIST],
+            "PRRTE DVM": daemons.prrte(),
+        }
+
+        def with_job(*job: str) -> tuple[dict[str, list[str]], dict[str, list[str]], str]:
+            words = ["-n", "32", program("wire_up"), *job]
+            ours, theirs = ({name: [*start, *words] for name, start in side.items()} for side in (muster, peers))
+            return ours, theirs, "ranks 32"
+
+        print(compare(Row("Wire-up, 32 ranks on 8 hosts", *with_job()), rounds), flush=True)
+        fence = Row("Empty fence, the same", *with_job("200"), figure=printed(r"fence_us (\S+)"), unit="us")
+        print(compare(fence, rounds))
+        largest = max(map(resident_mebibytes, agents))
+        print(f"| Largest idle agent after those jobs, resident | TLS {largest:.1f} MiB | | |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run")
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("words", nargs="*", default=[""])
+    arguments = parser.parse_args()
+
+    def wanted(title: str) -> bool:
+        return any(word in title for word in arguments.words)
+
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ.update(MUSTER_HOME=scratch, MUSTER_CONTROLLER="", TMPDIR=scratch)
+        print("| Work | Muster | Peers | Ratio to the fastest peer |\n|---|---|---|---|")
+        for row in one_host_rows():
+            if wanted(row.title):
+                print(compare(row, arguments.rounds), flush=True)
+        if wanted("8 hosts"):
+            compare_on_eight_hosts(arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+// The parsers of what people and programs write: text, addresses, command lines and PMI.
+
+#include <gmock/gmock.h>
+#include <google/protobuf/stubs/common.h>
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include "agent/local/pmi_wire.h"
+#include "cli/run_arguments.h"
+#include "common/rpc/address.h"
+#include "common/rpc/identity.h"
+#include "common/text.h"
+
+namespace muster {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+TEST(TextTest, AnyBytesBecomeUtf8AndComeBack) {
+  EXPECT_TRUE(rc::check([](const std::string& before, const std::string& after) {
+    const std::string bytes = before + ToText("\xff") + "é" + after;
+    const std::string text = ToText(bytes);
+    RC_ASSERT(google::protobuf::internal::IsStructurallyValidUTF8(text));
+    RC_ASSERT(FromText(text) == bytes);
+  }));
+  EXPECT_EQ(ToText("grüße 😀"), "grüße 😀");
+}
+
+TEST(TextTest, PrintableLeavesNothingThatATerminalActsOn) {
+  EXPECT_EQ(Printable("a\n\x1b[0m\xc2\x9b é"), R"(a\n\x1b[0m\xc2\x9b é)");
+  EXPECT_EQ(Printable(ToText("\xff")), R"(\xff)");
+}
+
+TEST(AddressTest, ReadsBothFormsAndSaysWhatIsWrong) {
+  for (const std::string text : {"unix:/run/m.sock", "head:7000", "[::1]:0"}) {
+    EXPECT_EQ(rpc::Address::Parse(text)->ToString(), text);
+  }
+  for (const std::string text :
+       {"", "head", "head:", ":1", "head:70000", "::1:7", "a/b:1", "unix:"}) {
+    EXPECT_THAT(rpc::Address::Parse(text).status().ToString(), HasSubstr("is not an address"))
+        << text;
+  }
+  EXPECT_EQ(rpc::ReplaceWildcardHost("[::]:7", "fd00::1"), "[fd00::1]:7");
+  EXPECT_EQ(rpc::ReplaceWildcardHost("n1:7", "10.0.0.1"), "n1:7");
+}
+
+TEST(IdentityTest, NoCommonNameMakesAnOwnerOrANamelessUser) {
+  for (const std::string name :
+       {"owner", "owner:root", "user", "user:", "admin", "alice", "user:a/b"}) {
+    EXPECT_FALSE(rpc::Identity::FromCommonName(name)) << name;
+  }
+  EXPECT_TRUE(rpc::Identity::FromCommonName("admin:a")->Has(rpc::Role::kUser));
+  EXPECT_FALSE(rpc::Identity::FromCommonName("admin:a")->Has(rpc::Role::kAgent));
+}
+
+absl::StatusOr<cli::RunArguments> Parse(const std::vector<std::string>& words) {
+  return cli::ParseRunArguments(words, "/here");
+}
+
+TEST(RunArgumentsTest, OptionsTakeOneOrTwoDashesAndStopAtTheProgram) {
+  const v1::JobSpec spec = Parse({"--np", "3", "-timeout=1.5", "-wdir", "sub", "app", "-n", "9",
+                                  ":", "-n", "1", "-x", "A=b", "--", "-odd"})
+                               ->spec;
+  EXPECT_EQ(spec.timeout().nanos(), 500'000'000);
+  ASSERT_EQ(spec.apps_size(), 2);
+  EXPECT_EQ(spec.apps(0).count(), 3);
+  EXPECT_EQ(spec.apps(0).working_directory(), "/here/sub");
+  EXPECT_THAT(spec.apps(0).argv(), ElementsAre("app", "-n", "9"));
+  EXPECT_THAT(spec.apps(1).argv(), ElementsAre("-odd"));
+  EXPECT_EQ(spec.apps(1).environment_directives(0).value(), "b");
+}
+
+TEST(RunArgumentsTest, AMistakeIsNamed) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> mistakes = {
+      {{}, "no program"},
+      {{"-n", "1", "a", ":"}, "no program"},
+      {{"-n"}, "-n needs a value"},
+      {{"-n", "0", "a"}, "-n needs a number above 0, not '0'"},
+      {{"-n", "99999999999", "a"}, "needs a number"},
+      {{"--timeout", "-1", "a"}, "--timeout needs a number of seconds"},
+      {{"--grace", "nan", "a"}, "--grace needs a number of seconds"},
+      {{"--oversubscribe=yes", "a"}, "takes no value"},
+      {{"-x", "=v", "a"}, "-x needs NAME"},
+      {{"-", "a"}, "unknown option '-'"},
+      {{"-n", "1", "a", ":", "b"}, "b has none"},
+  };
+  for (const auto& [words, complaint] : mistakes)
+    EXPECT_THAT(Parse(words).status().ToString(), HasSubstr(complaint));
+}
+
+TEST(PmiWireTest, AValueMayHoldEqualsSignsAndSpaces) {
+  EXPECT_FALSE(agent::pmi::Parse("cmd=put key=k"));
+  const agent::pmi::Request request = *agent::pmi::Parse("key=-k cmd=put  value=a=b c \ncmd=next");
+  EXPECT_EQ(request.command, "put");
+  EXPECT_EQ(request["key"], "-k");
+  EXPECT_EQ(request["value"], "a=b c");
+  EXPECT_EQ(request.length, 29);
+}
+
+TEST(PmiWireTest, ASpawnBlockHasOneFieldALine) {
+  EXPECT_FALSE(agent::pmi::Parse("mcmd=spawn\nnprocs=2\n"));
+  const agent::pmi::Request request =
+      *agent::pmi::Parse("mcmd=spawn\narg1=a b=c\\\narg2=\nendcmd\n");
+  EXPECT_EQ(request.command, "spawn");
+  EXPECT_EQ(request["arg1"], "a b=c\\");
+}
+
+TEST(PmiWireTest, AMappingIsTriplesOrNothing) {
+  RankMap map;
+  map.Append(NodeId{0}, 3, 2);
+  map.Append(NodeId{2}, 1);
+  EXPECT_EQ(agent::pmi::ProcessMapping(map), "(vector,(0,2,3),(2,1,1))");
+  for (uint32_t node = 3; node < 200; ++node) map.Append(NodeId{node}, 2 + node % 2);
+  EXPECT_FALSE(agent::pmi::ProcessMapping(map));
+}
+
+}  // namespace
+}  // namespace muster
