@@ -45,7 +45,9 @@ def one_host_rows() -> Iterator[Row]:
     yield Row(*row("`-n 64 /bin/true`", hydras, ["-n", "64", "/bin/true"]), rounds_factor=3)
     yield Row(*row("Wire-up, 64 ranks", mpiruns, ["-n", "64", program("wire_up")]), "ranks 64")
 
-    stacks = zip(("openmpi4", "openmpi5", "mpich4", "mpich5"), (mpiruns | hydras).items(), strict=True)
+    stacks = zip(
+        ("openmpi4", "openmpi5", "mpich4", "mpich5"), (mpiruns | hydras).items(), strict=True
+    )
     for stack, (name, launcher) in stacks:
         job = ["-n", "2", program(f"hello-{stack}")]
         title = f"MPI hello, 2 ranks, {stack}"
@@ -76,7 +78,9 @@ class Daemons(contextlib.ExitStack):
 
     def start(self, command: list[str]) -> "subprocess.Popen[bytes]":
         quiet = subprocess.DEVNULL
-        process = self.enter_context(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
+        process = self.enter_context(
+            subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+        )
         self.callback(process.terminate)
         return process
 
@@ -93,22 +97,58 @@ class Daemons(contextlib.ExitStack):
         if tls:
             subprocess.run([MUSTER, "certs", "init", "ca"], check=True)
         address = f"n1:{port}"
-        self.start([MUSTER, "controller", "--listen", address, "--state", f"state{port}", *security("controller")])
+        self.start(
+            [
+                MUSTER,
+                "controller",
+                "--listen",
+                address,
+                "--state",
+                f"state{port}",
+                *security("controller"),
+            ]
+        )
         agents = []
         for host in HOSTS:
-            where = ["--listen", f"{host}:0", "--run-dir", f"run{port}/{host}", "--slots", str(SLOTS)]
+            where = [
+                "--listen",
+                f"{host}:0",
+                "--run-dir",
+                f"run{port}/{host}",
+                "--slots",
+                str(SLOTS),
+            ]
             agent = [MUSTER, "agent", "--controller", address, *where, *security("agent")]
             agents.append(self.start(["on-host", host, *agent]).pid)
         tool = ["--controller", address, *security("user:bench")]
         nodes = [MUSTER, "nodes", *tool]
-        wait_until(lambda: subprocess.run(nodes, capture_output=True).stdout.count(b" up ") == len(HOSTS))
+        wait_until(
+            lambda: subprocess.run(nodes, capture_output=True).stdout.count(b" up ") == len(HOSTS)
+        )
         return [MUSTER, "run", *tool], agents
 
     def prrte(self) -> list[str]:
         tools = TOOLS / "openmpi5/bin"
         ssh = ["--prtemca", "plm_ssh_agent", STAND_IN]
-        self.start([str(tools / "prte"), "--allow-run-as-root", *ssh, "--host", HOST_LIST, "--report-uri", "dvm"])
-        prun = [str(tools / "prun"), "--allow-run-as-root", "--dvm-uri", "file:dvm", "--bind-to", "none"]
+        self.start(
+            [
+                str(tools / "prte"),
+                "--allow-run-as-root",
+                *ssh,
+                "--host",
+                HOST_LIST,
+                "--report-uri",
+                "dvm",
+            ]
+        )
+        prun = [
+            str(tools / "prun"),
+            "--allow-run-as-root",
+            "--dvm-uri",
+            "file:dvm",
+            "--bind-to",
+            "none",
+        ]
         trial = ["timeout", "-s", "KILL", "10", *prun, "-n", str(len(HOSTS) * SLOTS), "true"]
         wait_until(lambda: subprocess.run(trial, capture_output=True).returncode == 0)
         return prun
@@ -130,11 +170,16 @@ def compare_on_eight_hosts(rounds: int) -> None:
 
         def with_job(*job: str) -> tuple[dict[str, list[str]], dict[str, list[str]], str]:
             words = ["-n", "32", program("wire_up"), *job]
-            ours, theirs = ({name: [*start, *words] for name, start in side.items()} for side in (muster, peers))
+            ours, theirs = (
+                {name: [*start, *words] for name, start in side.items()} for side in (muster, peers)
+            )
             return ours, theirs, "ranks 32"
 
-        print(compare(Row("Wire-up, 32 ranks on 8 hosts", *with_job()), rounds), flush=True)
-        fence = Row("Empty fence, the same", *with_job("200"), figure=printed(r"fence_us (\S+)"), unit="us")
+        # PRRTE's ranks hang if a node finishes while they still get from it, so all end in a fence.
+        print(compare(Row("Wire-up, 32 ranks on 8 hosts", *with_job("0")), rounds), flush=True)
+        fence = Row(
+            "Empty fence, the same", *with_job("200"), figure=printed(r"fence_us (\S+)"), unit="us"
+        )
         print(compare(fence, rounds))
         largest = max(map(resident_mebibytes, agents))
         print(f"| Largest idle agent after those jobs, resident | TLS {largest:.1f} MiB | | |")

@@ -84,6 +84,6 @@ def compare(row: Row, rounds: int) -> str:
         return f"{text} ({failed} of {rounds} hung or failed)" if failed else text
 
     best = min((medians[name] for name in row.peers if name in medians), default=None)
-    ratios = (f"{medians[name] / best:.2f}" for name in row.muster if best and name in medians)
+    ratios = (f"{medians[name] / best:#.3g}" for name in row.muster if best and name in medians)
     cells = (map(cell, row.muster), map(cell, row.peers), ratios)
     return f"| {row.title} | " + " | ".join("; ".join(parts) for parts in cells) + " |"

@@ -1,7 +1,7 @@
 // wire_up [FENCES]
 //
 // What an MPI library asks of its runtime at start: init, put 256 bytes, fence, get from every
-// rank, finalize. With a number, it also times that many empty fences and prints their mean.
+// rank, finalize. With a number it goes on to an empty fence, and then times that many more.
 
 #include <pmix.h>
 #include <stdio.h>
@@ -25,7 +25,7 @@ static double MeanEmptyFence(int count) {
   Require(PMIx_Fence(NULL, 0, NULL, 0) == PMIX_SUCCESS, "fence");
   const double start = Microseconds();
   for (int i = 0; i < count; ++i) Require(PMIx_Fence(NULL, 0, NULL, 0) == PMIX_SUCCESS, "fence");
-  return (Microseconds() - start) / count;
+  return (Microseconds() - start) / (count > 0 ? count : 1);
 }
 
 int main(int argc, char** argv) {

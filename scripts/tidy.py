@@ -52,7 +52,14 @@ def check(unit: Unit, settings: bytes, cache: Path) -> bool:
     marker = cache / fingerprint(unit, settings)
     if marker.exists():
         return True
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", str(unit.source), "--", *unit.flags]
+    command = [
+        "clang-tidy",
+        "--quiet",
+        f"--config-file={ROOT}/.clang-tidy",
+        str(unit.source),
+        "--",
+        *unit.flags,
+    ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)

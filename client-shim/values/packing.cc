@@ -115,7 +115,7 @@ class Unpacker final : public Walker {
   void Array(const DataType* type, void*& elements, size_t& count) override {
     const auto wanted = in_.Take<uint32_t>();
     if (wanted == 0 || !CanFollow(wanted)) return;
-    if (type == nullptr || depth_ >= kMaxDepth) return in_.Fail();
+    if (type == nullptr || depth_ >= kMaxDepth || (count > 0 && wanted > count)) return in_.Fail();
     elements = Checked(std::calloc(wanted, type->size));
     if (elements == nullptr) return;
     count = wanted;

@@ -39,7 +39,7 @@ void Shape(Walker& w, pmix_value_t& x) {
   const DataType* type = FindType(x.type);
   if (type == nullptr) return w.UnknownType();
   if (type->kind != Kind::kBoxed) return type->Walk(w, &x.data, 1);
-  size_t count = x.data.ptr != nullptr ? 1 : 0;
+  size_t count = 1;
   w.Array(type, x.data.ptr, count);
 }
 

@@ -25,7 +25,8 @@ class Walker {
   virtual void String(char*& string) = 0;
   virtual void Bytes(char*& bytes, size_t& size) = 0;
   virtual void Argv(char**& strings) = 0;
-  // `type` is null if it is unknown.
+  // `type` is null if it is unknown. Null elements are none; with them, a `count` above 0 is the
+  // most that there may come to be.
   virtual void Array(const DataType* type, void*& elements, size_t& count) = 0;
   virtual void Object(const Foreign& kind, void*& object) = 0;
   // Returns whether the value that these flags belong to should be walked.

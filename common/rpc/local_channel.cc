@@ -62,7 +62,11 @@ class LocalChannel::End final : public Stream, public std::enable_shared_from_th
 
   void DeliverSoon() {
     if (std::exchange(delivery_posted_, true)) return;
-    scheduler_.Post([self = shared_from_this()] { self->Deliver(); });
+    // A loop that is destroyed drops the task, and handlers that hold this end must go with it.
+    const Subscription if_dropped(nullptr, [self = shared_from_this(), turn = ++turns_](void*) {
+      if (self->delivery_posted_ && self->turns_ == turn) self->Close();
+    });
+    scheduler_.Post([this, if_dropped] { Deliver(); });
   }
 
   void Deliver() {
@@ -93,6 +97,7 @@ class LocalChannel::End final : public Stream, public std::enable_shared_from_th
   std::optional<absl::Status> ending_;  // Follows the inbox.
   bool paused_ = false;
   bool delivery_posted_ = false;
+  uint64_t turns_ = 0;
 };
 
 LocalChannel::LocalChannel(Scheduler& scheduler, const Router& router, Identity caller)
