@@ -70,10 +70,11 @@ class ApplicationTest : public Sandbox {};
 TEST_F(ApplicationTest, Mpi4py) {
   MUSTER_REQUIRE(Exists("/usr/lib/python3/dist-packages/mpi4py"),
                  "python3-mpi4py is not installed");
-  EXPECT_THAT(Muster({"run", "-n", "3", "/usr/bin/python3", "-c",
-                      "from mpi4py import MPI\nworld = MPI.COMM_WORLD\nranks = "
-                      "world.gather(world.rank)\nif ranks: print(ranks)"}),
-              Prints("[0, 1, 2]\n"));
+  const std::string program = R"(
+from mpi4py import MPI
+ranks = MPI.COMM_WORLD.gather(MPI.COMM_WORLD.rank)
+if ranks: print(ranks))";
+  EXPECT_THAT(Muster({"run", "-n", "3", "/usr/bin/python3", "-c", program}), Prints("[0, 1, 2]\n"));
 }
 
 TEST_F(ApplicationTest, LammpsMelt) {

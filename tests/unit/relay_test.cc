@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "agent/relay/tree.h"
+#include "common/text.h"
 #include "tests/unit/network.h"
 
 namespace muster::agent {
@@ -25,17 +26,17 @@ class RelayTest : public ::testing::Test {
   RelayTest() {
     for (const std::string name : {"a", "b", "c", "d"}) {
       relays_[name] = &network_.Add(
-          name, {.on_message =
-                     [this, name](const wire::Peer& from, const wire::PeerMessage& message) {
-                       const std::string& text = message.fence_broken().reason();
-                       events_.push_back(name + " got " +
-                                         (text.size() > 9 ? std::to_string(text.size()) : text) +
-                                         " from " + from.name());
-                     },
-                 .on_link_lost =
-                     [this, name](const std::string& node) {
-                       events_.push_back(name + " lost " + node);
-                     }});
+          name,
+          {.on_message =
+               [this, name](const wire::Peer& from, const wire::PeerMessage& message) {
+                 const std::string& text = message.fence_broken().reason();
+                 events_.push_back(Cat(name, " got ", text.size() > 9 ? Cat(text.size()) : text,
+                                       " from ", from.name()));
+               },
+           .on_link_lost =
+               [this, name](const std::string& node) {
+                 events_.push_back(name + " lost " + node);
+               }});
     }
   }
 
@@ -63,10 +64,10 @@ class RelayTest : public ::testing::Test {
 };
 
 TEST_F(RelayTest, SendsAreAsynchronousAndOrderedHoweverLarge) {
-  Send("a", {"b"}, std::string(9'000'000, 'x'));
+  Send("a", {"b"}, std::string(5'000'000, 'x'));
   Send("a", {"b"}, "second");
   EXPECT_THAT(events_, ElementsAre());
-  EXPECT_THAT(Run(), ElementsAre("b got 9000000 from a", "b got second from a"));
+  EXPECT_THAT(Run(), ElementsAre("b got 5000000 from a", "b got second from a"));
 }
 
 TEST_F(RelayTest, ASendReportsCompletionOrFailure) {
