@@ -19,8 +19,8 @@ muster_library(muster_agent
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
           jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc jobs/output_sender.cc
           jobs/verdicts.cc
-          local/frame_channel.cc local/local_server.cc local/pmi_session.cc local/pmi_wire.cc
-          local/pmix_session.cc
+          local/controller_calls.cc local/frame_channel.cc local/local_server.cc
+          local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc local/translation.cc
           relay/link.cc relay/relay.cc
   USES muster_common)
 target_link_libraries(muster_agent PRIVATE hwloc)

@@ -64,11 +64,14 @@ Agent::Agent(EventLoop& loop, Foothold foothold, AgentOptions options)
                        if (LocalJob* job = FindJob(data.nspace())) job->NoteDesertion(rank);
                      }},
                 std::bind_front(&Agent::AskAboutJob, this)),
-      job_context_{.loop = loop,
-                   .exchange = exchange_,
-                   .own_node = options_.name,
-                   .tell_controller = std::bind_front(&ControllerLink::Send, &controller_),
-                   .open_output_stream = [this] { return controller_.Open(rpc::kOutputPath); }},
+      controller_calls_(loop, std::bind_front(&ControllerLink::channel, &controller_)),
+      job_context_{
+          .loop = loop,
+          .exchange = exchange_,
+          .controller_calls = controller_calls_,
+          .own_node = options_.name,
+          .tell_controller = std::bind_front(&ControllerLink::Send, &controller_),
+          .open_output_stream = [this] { return controller_.channel().Open(rpc::kOutputPath); }},
       server_(loop, exchange_, std::move(foothold.listener),
               std::bind_front(&Agent::FindJob, this)) {}
 
@@ -110,6 +113,10 @@ void Agent::OnOrder(wire::SessionResponse& order) {
     case wire::SessionResponse::kStdinData:
       if (LocalJob* job = FindJob(order.stdin_data().nspace())) job->WriteStdin(order.stdin_data());
       return;
+    case wire::SessionResponse::kEvent:
+      if (LocalJob* job = FindJob(order.event().nspace())) job->events().Add(order.event().event());
+      return;
+    case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
     case wire::SessionResponse::kRelease: return Release(order.release().nspace());
     case wire::SessionResponse::kDescription: return OnDescription(order.description());
     default: return;  // From a newer controller.
@@ -130,6 +137,26 @@ void Agent::OnDescription(const wire::JobDescription& description) {
   const auto data = JobData::Create(description.outline(), options_.name);
   // A job with ranks here comes with its launch.
   if (data.ok() && (*data)->here().empty()) exchange_.jobs().Add(*data);
+}
+
+void Agent::ReadPosted(const wire::ReadPostedData& read) {
+  constexpr size_t kMaxPostedBytes = 2 << 20;
+  const LocalJob* job = FindJob(read.nspace());
+  if (job == nullptr || !job->data()->here().Contains(read.rank())) return;
+  wire::SessionRequest message;
+  wire::PostedData& data = *message.mutable_posted_data();
+  data.set_id(read.id());
+  v1::ReadPostedResponse& response = *data.mutable_response();
+  size_t bytes = 0;
+  for (const segment::Record* record : job->data()->segment().ExportedSince(read.rank(), 0)) {
+    bytes += sizeof *record + record->key().size() + record->value().size();
+    if (bytes > kMaxPostedBytes) break;
+    v1::ReadPostedResponse::Posted& posted = *response.add_posted();
+    posted.set_key(ToText(record->key()));
+    posted.set_value(std::string(record->value()));
+  }
+  if (bytes > kMaxPostedBytes) data.clear_response();
+  controller_.Send(message);
 }
 
 absl::Status Agent::Launch(const wire::LaunchJob& launch) {

@@ -61,6 +61,8 @@ class Agent {
   void AskAboutJob(const std::string& nspace);
   void OnDescription(const wire::JobDescription& description);
 
+  void ReadPosted(const wire::ReadPostedData& read);
+
   absl::Status Launch(const wire::LaunchJob& launch);
   void ReportUnlaunchable(const std::string& nspace, const absl::Status& status);
   void Resume(const std::string& memo, Fd segment, std::unique_ptr<FrameChannel> shepherd);
@@ -80,6 +82,7 @@ class Agent {
   ControllerLink controller_;
   Relay relay_;
   Exchange exchange_;
+  ControllerCalls controller_calls_;
   JobContext job_context_;
   std::map<std::string, std::unique_ptr<LocalJob>> jobs_;
   LocalServer server_;

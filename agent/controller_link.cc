@@ -39,9 +39,9 @@ void ControllerLink::Dial() {
   });
 }
 
-std::shared_ptr<rpc::Stream> ControllerLink::Open(std::string_view path) {
+rpc::Channel& ControllerLink::channel() {
   if (!channel_) channel_ = dialer_(addresses_[current_]);
-  return channel_->Open(path);
+  return *channel_;
 }
 
 void ControllerLink::Send(const wire::SessionRequest& message) {

@@ -34,8 +34,8 @@ class ControllerLink {
   // Dropped if there is no session.
   void Send(const wire::SessionRequest& message);
 
-  // Another stream to the same controller.
-  std::shared_ptr<rpc::Stream> Open(std::string_view path);
+  // For other streams to the same controller.
+  rpc::Channel& channel();
 
  private:
   void Dial();

@@ -55,6 +55,14 @@ def one_host_rows() -> Iterator[Row]:
             yield Row(*row(f"{title}, no probing", {name: launcher}, job), "ranks 2", NO_PROBING)
         yield Row(*row(f"{title}, defaults", {name: launcher}, job), "ranks 2")
 
+    job = ["-n", "1", program("mpi_dynamic-openmpi5"), "rounds", "20"]
+    spawning = NO_PROBING | {"OMPI_MCA_btl": "self,sm,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    yield Row(
+        *row("Spawn round, openmpi5", {"mpirun 5": MPIRUN5}, job),
+        "round_ms",
+        spawning,
+        printed(r"round_ms (\S+)"),
+    )
     job = ["-n", "2", program("local_get"), "--benchmark_format=json", "--benchmark_min_time=0.2"]
     yield Row(
         *row("Get of data on the node", mpiruns, job),
@@ -63,6 +71,27 @@ def one_host_rows() -> Iterator[Row]:
         unit="ns",
         rounds_factor=0.3,
     )
+
+
+def compare_lookups(rounds: int) -> None:
+    """A service with a million names, beside one with a thousand."""
+    with contextlib.ExitStack() as services:
+        commands = {}
+        for names in ("1000000", "1000"):
+            there = ["env", f"MUSTER_HOME=names{names}"]
+            subprocess.run([*there, MUSTER, "up"], check=True)
+            services.callback(subprocess.run, [*there, MUSTER, "down"])
+            commands[names] = [*there, program("lookups"), names]
+            subprocess.run(commands[names], check=True, capture_output=True)
+        row = Row(
+            "Lookups",
+            {"a million names": commands["1000000"]},
+            {"a thousand names": commands["1000"]},
+            figure=printed(r"lookups_per_second (\S+)"),
+            unit="a second",
+            rounds_factor=0.3,
+        )
+        print(compare(row, rounds), flush=True)
 
 
 def wait_until(condition: Callable[[], bool]) -> None:
@@ -200,6 +229,8 @@ def main() -> None:
         for row in one_host_rows():
             if wanted(row.title):
                 print(compare(row, arguments.rounds), flush=True)
+        if wanted("Lookups"):
+            compare_lookups(arguments.rounds)
         if wanted("8 hosts"):
             compare_on_eight_hosts(arguments.rounds)
 

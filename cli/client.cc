@@ -66,8 +66,7 @@ absl::Status Client::Run() {
 }
 
 absl::Status Client::Explain(const absl::Status& status) const {
-  if (embedded() || !(absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)))
-    return status;
+  if (embedded() || !absl::IsUnavailable(status)) return status;
   return {status.code(), Cat("cannot reach the controller at ", addresses_[tried_ - 1].ToString(),
                              ": ", status.message())};
 }

@@ -44,7 +44,7 @@ class Client {
                                 absl::Duration timeout = kCallTimeout) {
     absl::StatusOr<Response> result;
     do {
-      result = absl::DeadlineExceededError("it does not answer");
+      result = absl::UnavailableError("it does not answer");
       const rpc::ScopedStream call = rpc::Call(*channel_, method, request, [&](auto answer) {
         result = std::move(answer);
         loop_.Stop();

@@ -21,6 +21,7 @@ class CommandLine {
     app_.set_version_flag("--version", "muster " MUSTER_VERSION);
     app_.require_subcommand(0, 1);
     AddJobCommands();
+    AddMeetingCommands();
     AddNodeCommands();
     AddServiceCommands();
     AddController();
@@ -101,6 +102,33 @@ class CommandLine {
     AddForJob("kill", "End a job", [this] { return Kill(connection_, job_id_, signal_); })
         ->add_option("-s,--signal", signal_, "Only send this signal to every rank")
         ->type_name("SIGNAL");
+  }
+
+  void AddMeetingCommands() {
+    for (const bool connected : {true, false}) {
+      WithController(
+          Add(app_, connected ? "connect" : "disconnect",
+              connected ? "Make running jobs share their failures" : "Undo that",
+              [this, connected] { return SetConnected(connection_, job_ids_, connected); }))
+          ->add_option("JOB", job_ids_, "The jobs' ids")
+          ->required()
+          ->expected(2, -1);
+    }
+    const auto with_key = [this](CLI::App* command) {
+      command->add_option("KEY", key_, "The name")->required();
+      return WithController(command);
+    };
+    with_key(Add(app_, "publish", "Publish a name until it is unpublished",
+                 [this] { return Publish(connection_, key_, value_); }))
+        ->add_option("VALUE", value_, "Its value")
+        ->required();
+    CLI::App* lookup = with_key(Add(app_, "lookup", "Print the value of a name",
+                                    [this] { return Lookup(connection_, key_, wait_, timeout_); }));
+    lookup->add_option("--timeout", timeout_, "Seconds to wait at most")
+        ->check(CLI::Range(0.0, 1e9))
+        ->needs(lookup->add_flag("--wait", wait_, "Wait for it to be published"));
+    with_key(
+        Add(app_, "unpublish", "Remove a name", [this] { return Unpublish(connection_, key_); }));
   }
 
   void AddNodeCommands() {
@@ -220,6 +248,11 @@ class CommandLine {
   ControllerFlags controller_;
   AgentFlags agent_;
   uint64_t job_id_ = 0;
+  std::vector<uint64_t> job_ids_;
+  std::string key_;
+  std::string value_;
+  bool wait_ = false;
+  double timeout_ = 0;
   bool follow_ = false;
   bool json_ = false;
   std::string signal_;

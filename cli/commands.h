@@ -23,6 +23,15 @@ int Attach(const ConnectionFlags& flags, uint64_t job_id);
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow);
 // Without `signal`, ends the job.
 absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::string& signal);
+absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,
+                          bool connected);
+
+// name_commands.cc
+absl::Status Publish(const ConnectionFlags& flags, const std::string& key,
+                     const std::string& value);
+absl::Status Lookup(const ConnectionFlags& flags, const std::string& key, bool wait,
+                    double timeout_seconds);
+absl::Status Unpublish(const ConnectionFlags& flags, const std::string& key);
 
 // listings.cc
 struct PsFlags {

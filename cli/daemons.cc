@@ -2,6 +2,7 @@
 // when they stop.
 
 #include <filesystem>
+#include <fstream>
 
 #include "cli/commands.h"
 #include "cli/standalone.h"
@@ -93,13 +94,13 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
   if (!rpc::IsValidName(options.name)) {
     return absl::InvalidArgumentError("--name may have only letters, digits and the signs . _ - @");
   }
-  for (const rpc::Address& controller : *addresses)
-    options.controllers.push_back(controller.ToString());
+  for (const rpc::Address& each : *addresses) options.controllers.push_back(each.ToString());
   addresses->push_back(*address);
   const auto security = SecurityFor(flags, *addresses, rpc::Role::kAgent);
   if (!security.ok()) return security.status();
   absl::StatusOr<agent::Foothold> foothold = TakeFoothold(agent_flags);
   if (!foothold.ok()) return foothold.status();
+  const bool agent_resumes = foothold->keeper.was_there();
 
   EventLoop loop;
   transport::Transport transport(loop, *security);
@@ -116,8 +117,14 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
   rpc::Router router;
   agent.AddRoutes(router);
   const StopSignals stop(loop);
-  const absl::StatusOr<rpc::Address> bound = Serve(transport, *address, rpc::Role::kAgent, router);
+  // The peers of a job that this agent takes back know it by the port of the one before.
+  const std::string port_file = agent_flags.run_directory + "/port";
+  rpc::Address wanted = *address;
+  if (agent_resumes && wanted.port == 0)
+    wanted.port = std::atoi(ReadFile(port_file).value_or("").c_str());
+  const absl::StatusOr<rpc::Address> bound = Serve(transport, wanted, rpc::Role::kAgent, router);
   if (!bound.ok()) return bound.status();
+  std::ofstream(port_file) << bound->port;
   WarnIfInsecure(*security, *bound);
   agent.set_address(bound->ToString());
   loop.Run();

@@ -114,6 +114,10 @@ class AttachedRun {
 
   // The first is passed on, the second kills, and at the third we leave, which kills too.
   void OnEndingSignal(int signal) {
+    // A closing terminal and timeout(1) each send theirs twice, and mean it once.
+    const absl::Time last = std::exchange(last_signal_time_, loop_.Now());
+    if ((signal == SIGHUP || signal == SIGTERM) && loop_.Now() - last < absl::Milliseconds(500))
+      return;
     if (++ending_signals_ == 1) first_signal_ = signal;
     if (ending_signals_ >= (output_ ? 3 : 2)) return loop_.Stop();
     if (!output_) return;
@@ -134,7 +138,9 @@ class AttachedRun {
 
   int Conclude() {
     const int error = output_->write_error();
-    if (error == EPIPE) return ExitForSignal(SIGPIPE);
+    const bool failed_first = job_.state() == v1::JOB_STATE_FAILED &&
+                              job_.result().cause() != v1::JobResult::CAUSE_KILLED;
+    if (error == EPIPE) return failed_first ? ExitStatusOf(job_) : ExitForSignal(SIGPIPE);
     if (error != 0) return ExitStatusOf(WriteFailure(error));
     if (!IsFinished(job_) && failure_.ok()) return ExitForSignal(first_signal_);
     if (output_->is_behind() && !StderrHasRoom()) {
@@ -149,6 +155,7 @@ class AttachedRun {
   std::vector<Subscription> signals_;
   int ending_signals_ = 0;
   int first_signal_ = 0;
+  absl::Time last_signal_time_;
 
   v1::Job job_;
   absl::Status failure_;

@@ -138,4 +138,16 @@ absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::stri
   return (*client)->Call(rpc::kSignal, request).status();
 }
 
+absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,
+                          bool connected) {
+  const auto client = Client::Connect(flags);
+  if (!client.ok()) return client.status();
+  const auto call = [&]<class Request, class Response>(rpc::Method<Request, Response> method) {
+    Request request;
+    request.mutable_job_ids()->Add(job_ids.begin(), job_ids.end());
+    return (*client)->Call(method, request).status();
+  };
+  return connected ? call(rpc::kConnect) : call(rpc::kDisconnect);
+}
+
 }  // namespace muster::cli

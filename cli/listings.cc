@@ -50,6 +50,9 @@ Rows DetailRows(const v1::Job& job) {
                {"time", Elapsed(job)},    {"ranks", Cat(job.size())}};
   for (const v1::NodeRanks& ranks : job.placement())
     rows.push_back({"  on " + ranks.node(), ranks.ranks()});
+  if (job.parent_id() != 0) rows.push_back({"parent", Cat(job.parent_id())});
+  if (!job.connected_ids().empty())
+    rows.push_back({"connected", absl::StrJoin(job.connected_ids(), ",")});
   if (!job.waiting_for().empty()) rows.push_back({"waiting", job.waiting_for()});
   if (job.has_result()) rows.push_back({"status", Cat(job.result().exit_status())});
   if (!job.result().message().empty()) rows.push_back({"cause", job.result().message()});

@@ -17,6 +17,7 @@ void Remark(std::string_view text) {
 int ExitStatusOf(const absl::Status& status) {
   if (status.ok()) return 0;
   Remark(Cat(status.message()));
+  if (absl::IsDeadlineExceeded(status)) return kExitTimeout;
   return absl::IsInvalidArgument(status) ? kExitUsage : kExitInternal;
 }
 

@@ -71,6 +71,22 @@ absl::Status Export(Parse& p) {
   return absl::OkStatus();
 }
 
+absl::Status SetFaultTolerance(Parse& p) {
+  if (p.value != "ulfm" && p.value != "mpi") return Expected("'ulfm'", p.value);
+  p.result.spec.set_recoverable(true);
+  v1::EnvironmentDirective& directive = *p.result.spec.add_environment_directives();
+  directive.set_name("OMPI_MCA_mpi_ft_enable");
+  directive.set_value("1");
+  return absl::OkStatus();
+}
+
+absl::Status SetMaxRestarts(Parse& p) {
+  uint32_t count = 0;
+  if (!absl::SimpleAtoi(p.value, &count)) return Expected("a number", p.value);
+  p.result.spec.set_max_restarts(count);
+  return absl::OkStatus();
+}
+
 // For options that cannot be wrong.
 template <auto set>
 absl::Status Always(Parse& p) {
@@ -79,6 +95,9 @@ absl::Status Always(Parse& p) {
 }
 
 void SetOversubscribe(Parse& p) { p.result.spec.set_oversubscribe(true); }
+void SetRecoverable(Parse& p) { p.result.spec.set_recoverable(true); }
+void SetContinuous(Parse& p) { p.result.spec.set_continuous(true); }
+void SetProcessSet(Parse& p) { p.app.set_process_set(ToText(p.value)); }
 void SetName(Parse& p) { p.result.spec.set_name(ToText(p.value)); }
 void SetController(Parse& p) { p.result.connection.controller = p.value; }
 void SetCerts(Parse& p) { p.result.connection.certs = p.value; }
@@ -111,6 +130,14 @@ constexpr std::array kOptions = {
            "SECONDS",
            [](Parse& p) { return SetSeconds(p.value, *p.result.spec.mutable_wait_for_nodes()); },
            "wait this long for enough nodes to join"},
+    Option{{"pset"}, "NAME", Always<SetProcessSet>, "name this program's ranks as a process set"},
+    Option{{"recoverable"},
+           "",
+           Always<SetRecoverable>,
+           "go on when a rank fails, and tell the others"},
+    Option{{"with-ft"}, "ulfm", SetFaultTolerance, "the same, with Open MPI's fault tolerance on"},
+    Option{{"max-restarts"}, "N", SetMaxRestarts, "start a rank that fails again, up to N times"},
+    Option{{"continuous"}, "", Always<SetContinuous>, "start a rank again whenever it exits"},
     Option{{"name"}, "TEXT", Always<SetName>, "a label for listings"},
     Option{{"controller"},
            "ADDR",

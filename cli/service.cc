@@ -155,6 +155,11 @@ absl::Status Up(uint32_t slots) {
 absl::Status Down() {
   const absl::StatusOr<ServiceFiles> files = LocateService();
   if (!files.ok()) return files.status();
+  // A service that was killed has left its jobs with the keeper, and only a new one can end them.
+  if (!files->RunningProcess() &&
+      access((files->directory + "/controller.sock").c_str(), F_OK) == 0) {
+    MUSTER_RETURN_IF_ERROR(Up(/*slots=*/0));
+  }
   if (!files->RunningProcess()) {
     Remark("no service is up");
     return absl::OkStatus();

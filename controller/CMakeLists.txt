@@ -1,10 +1,13 @@
 muster_library(muster_controller
   SOURCES controller.cc
-          jobs/archive.cc jobs/lifecycle.cc jobs/live_job.cc jobs/queue.cc jobs/validation.cc
+          jobs/archive.cc jobs/layout.cc jobs/lifecycle.cc jobs/live_job.cc jobs/queue.cc
+          jobs/relations.cc jobs/reservations.cc jobs/validation.cc
+          names/name_expiry.cc names/name_table.cc
           nodes/node_table.cc
           output/output_log.cc output/outputs.cc
           placement/placement.cc
-          service/agents_service.cc service/core.cc service/jobs_service.cc
+          service/agents_service.cc service/connections_service.cc service/core.cc
+          service/jobs_service.cc service/names_service.cc service/ranks_service.cc
           service/nodes_service.cc service/output_service.cc service/stdin_service.cc
           store/sqlite_store.cc
   USES muster_common)

@@ -10,6 +10,9 @@ Controller::Controller(Scheduler& scheduler, Store& store, const ControllerOptio
   ServeJobs(router_, core_);
   ServeOutput(router_, core_);
   ServeNodes(router_, core_);
+  ServeConnections(router_, core_);
+  ServeNames(router_, core_);
+  ServeRanks(router_, core_);
   ServeAgents(router_, core_, stdin_service_);
 }
 
@@ -23,7 +26,10 @@ void Controller::Load(std::function<void(const absl::Status&)> done) {
                                     if (!jobs.ok()) return done(jobs.status());
                                     for (wire::LiveJobRecord& job : *jobs)
                                       core_.queue.Restore(std::move(job));
-                                    done(absl::OkStatus());
+                                    core_.names.Load([this, done](const absl::Status& status) {
+                                      if (status.ok()) core_.expiry.ExpireOrphans();
+                                      done(status);
+                                    });
                                   });
                                 });
 }

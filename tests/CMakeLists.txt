@@ -13,10 +13,12 @@ target_compile_definitions(muster_test_support PRIVATE
   MUSTER_TOOLS_DIR="${MUSTER_TOOLS_DIR}")
 
 muster_mpi_program(mpi_failure programs/mpi_failure.c)
+muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
 
 # It is linked against the system's libpmix, as an application would be, and gets ours by preloading.
 # Under a sanitizer the shim is linked in instead, so that it is checked too.
-add_executable(pmix_probe programs/pmix_probe.cc programs/exchange_scenarios.cc)
+add_executable(pmix_probe 
+  programs/dynamic_scenarios.cc programs/exchange_scenarios.cc programs/pmix_probe.cc)
 set_target_properties(pmix_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 if(MUSTER_SANITIZERS)
   target_link_libraries(pmix_probe PRIVATE muster_shim)
@@ -24,33 +26,44 @@ else()
   target_link_libraries(pmix_probe PRIVATE pmix_headers ${PMIX_LINK_LIBRARIES})
 endif()
 
-# muster_test(NAME SOURCES file... USES target... [SANITIZED gtest-filter])
+# muster_test(NAME SOURCES file... USES target... [ASAN gtest-filter] [TSAN gtest-filter])
+#
+# gRPC is not instrumented, so ThreadSanitizer takes all its work for races, and runs none of it.
 function(muster_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SANITIZED" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "ASAN;TSAN" "SOURCES;USES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_USES})
   set(filter "*")
-  if(MUSTER_SANITIZERS AND arg_SANITIZED)
-    set(filter ${arg_SANITIZED})
+  if(MUSTER_SANITIZERS MATCHES address AND arg_ASAN)
+    set(filter ${arg_ASAN})
+  elseif(MUSTER_SANITIZERS MATCHES thread AND arg_TSAN)
+    set(filter ${arg_TSAN})
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER ${filter}
                        PROPERTIES TIMEOUT 300)
 endfunction()
 
 muster_test(unit_tests
-  SOURCES unit/base_test.cc unit/controller_test.cc unit/exchange_test.cc unit/relay_test.cc
+  SOURCES unit/base_test.cc unit/controller_test.cc unit/exchange_test.cc unit/names_test.cc
+          unit/relay_test.cc
           unit/segment_test.cc unit/storage_test.cc unit/values_test.cc unit/words_test.cc
   USES muster_cli muster_shim hwloc rapidcheck GTest::gmock_main)
 # The shim finds hwloc among the program's symbols.
 target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 
 muster_test(e2e_tests
-  SOURCES e2e/ending_test.cc e2e/exchange_test.cc e2e/mpi_test.cc e2e/run_test.cc
+  SOURCES e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
+          e2e/ending_test.cc e2e/exchange_test.cc e2e/mpi_test.cc e2e/run_test.cc
           e2e/service_test.cc e2e/socket_test.cc
   USES muster_test_support GTest::gtest_main
-  SANITIZED "-*MpiTest*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*")
+  ASAN "-*Mpi*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
+  TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
 
+if(MUSTER_SANITIZERS MATCHES thread)
+  return()
+endif()
 muster_test(cluster_tests
-  SOURCES cluster/cluster.cc cluster/exchange_test.cc cluster/jobs_test.cc cluster/security_test.cc
+  SOURCES cluster/cluster.cc cluster/dynamic_test.cc cluster/exchange_test.cc
+          cluster/jobs_test.cc cluster/security_test.cc
   USES muster_test_support muster_transport
-  SANITIZED "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack")
+  ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack")

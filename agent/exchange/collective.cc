@@ -23,8 +23,9 @@ void Merge(wire::Gathered& from, wire::Gathered& into) {
   into.set_owed(into.owed() || from.owed());
 }
 
-absl::Status FenceFailed(const std::string& reason) {
-  return absl::UnavailableError(Cat("a fence cannot complete: ", reason));
+absl::Status FenceFailed(const std::string& reason, bool ours = false) {
+  return {ours ? absl::StatusCode::kAborted : absl::StatusCode::kUnavailable,
+          Cat("a fence cannot complete: ", reason)};
 }
 
 }  // namespace
@@ -52,7 +53,7 @@ Collective::Neighbour* Collective::FindNeighbour(const std::string& node) {
 
 void Collective::Enter(const JobData& job, Rank rank, Arrival arrival) {
   local_->Enter(job, rank, std::move(arrival));
-  if (broken_) return local_->FailAll(FenceFailed(*broken_));
+  if (broken_) return local_->FailAll(FenceFailed(*broken_, broken_by_us_));
   Advance();
 }
 
@@ -61,11 +62,12 @@ void Collective::NoteExit(const JobData& job, Rank rank) {
   Advance();
 }
 
-void Collective::Receive(const std::string& from, wire::PeerMessage& message) {
+bool Collective::Receive(const std::string& from, wire::PeerMessage& message) {
   Neighbour* neighbour = FindNeighbour(from);
-  if (neighbour == nullptr) return;
-  if (message.has_fence_broken()) return Break(message.fence_broken().reason(), from);
-  if (message.has_fence_up() && !IsParent(*neighbour)) {
+  if (neighbour == nullptr) return false;
+  if (message.has_fence_broken()) {
+    Break(message.fence_broken().reason(), message.fence_broken().ours(), from);
+  } else if (message.has_fence_up() && !IsParent(*neighbour)) {
     OnUp(*neighbour, *message.mutable_fence_up());
   } else if (message.has_fence_call() && IsParent(*neighbour)) {
     OnCall(*neighbour, message.fence_call());
@@ -73,6 +75,7 @@ void Collective::Receive(const std::string& from, wire::PeerMessage& message) {
     Complete(*message.mutable_fence_down()->mutable_gathered());
   }
   Advance();
+  return true;
 }
 
 void Collective::OnUp(Neighbour& child, wire::FenceUp& up) {
@@ -97,7 +100,8 @@ void Collective::Advance() {
     if (const LocalGather::Participant* deserter = local_->Deserter()) {
       context_.on_desertion(*deserter->job, deserter->rank);
       return Break(Cat("rank ", deserter->rank, " of job ", Number(deserter->job->info().id),
-                       " on ", context_.own_node, " has exited"));
+                       " on ", context_.own_node, " has exited"),
+                   /*ours=*/false);
     }
     if (children_arrived_ < child_count()) return ChaseLater();
     if (!local_->all_entered()) return;
@@ -154,9 +158,10 @@ absl::Status Collective::Absorb(const wire::Gathered& gathered) {
   return absl::OkStatus();
 }
 
-void Collective::Break(const std::string& reason, const std::string& told_by) {
+void Collective::Break(const std::string& reason, bool ours, const std::string& told_by) {
   if (broken_) return;
   broken_ = reason;
+  broken_by_us_ = ours;
   gathered_ = {};
   up_.reset();
   children_arrived_ = 0;
@@ -164,13 +169,14 @@ void Collective::Break(const std::string& reason, const std::string& told_by) {
   for (Neighbour& neighbour : neighbours_) {
     if (neighbour.peer.name() != told_by) SendBroken(neighbour);
   }
-  local_->FailAll(FenceFailed(reason));
+  local_->FailAll(FenceFailed(reason, ours));
 }
 
 void Collective::SendBroken(Neighbour& to) {
   wire::PeerMessage message;
   *message.mutable_fence_broken()->mutable_signature() = signature_.ToWire();
   message.mutable_fence_broken()->set_reason(*broken_);
+  message.mutable_fence_broken()->set_ours(broken_by_us_);
   Send(to, message);
 }
 
@@ -191,7 +197,8 @@ void Collective::OnSent(Neighbour& to, const absl::Status& status) {
     NoteLinkLost(to.peer.name());
   } else {
     Break(Cat(context_.own_node, " cannot send to ", to.peer.name(), " at ", to.peer.address(),
-              ": ", ToText(Cat(status.message()))));
+              ": ", ToText(Cat(status.message()))),
+          /*ours=*/true);
   }
 }
 

@@ -32,12 +32,13 @@ class Collective : public std::enable_shared_from_this<Collective> {
   bool committed() const { return local_->sealed(); }
 
   void Enter(const JobData& job, Rank rank, Arrival arrival);
-  void Receive(const std::string& from, wire::PeerMessage& message);
+  // Returns false if the sender is no neighbour of this node in the tree.
+  bool Receive(const std::string& from, wire::PeerMessage& message);
   void NoteExit(const JobData& job, Rank rank);
   void NoteLinkLost(const std::string& node);
 
   // Fails this fence and all later ones, on every node.
-  void Break(const std::string& reason, const std::string& told_by = "");
+  void Break(const std::string& reason, bool ours, const std::string& told_by = "");
 
  private:
   struct Neighbour {
@@ -83,6 +84,7 @@ class Collective : public std::enable_shared_from_this<Collective> {
   std::optional<wire::PeerMessage> last_down_;
 
   std::optional<std::string> broken_;
+  bool broken_by_us_ = false;
   Subscription chase_;
 };
 

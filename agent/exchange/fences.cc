@@ -65,7 +65,7 @@ void Fences::Receive(const wire::Peer& from, wire::PeerMessage message) {
   const wire::Signature signature = SignatureIn(message);
   if (const auto found = collectives_.find(Signature::KeyOf(signature));
       found != collectives_.end()) {
-    return std::shared_ptr(found->second.collective)->Receive(from.name(), message);
+    return Deliver(*std::shared_ptr(found->second.collective), from, message);
   }
   // Whoever needs to hear that a fence is broken hears it again when they take part.
   if (message.has_fence_down() || message.has_fence_broken()) return;
@@ -83,9 +83,17 @@ void Fences::Receive(const wire::Peer& from, wire::PeerMessage message) {
         const absl::StatusOr<std::shared_ptr<Collective>> collective =
             resolved.ok() ? Open(*std::move(resolved)) : resolved.status();
         waiter->Answer(collective.status());
-        if (collective.ok()) (*collective)->Receive(from.name(), *kept);
+        if (collective.ok()) Deliver(**collective, from, *kept);
       };
   jobs_.Await(Signature::NamespacesOf(members), /*patient=*/true, waiter, deliver);
+}
+
+void Fences::Deliver(Collective& collective, const wire::Peer& from, wire::PeerMessage& message) {
+  if (collective.Receive(from.name(), message) || message.has_fence_broken()) return;
+  const std::string reason =
+      Cat(from.name(), " and ", context_.own_node, " differ in --tree-width");
+  Refuse(from, SignatureIn(message), absl::InternalError(reason));
+  collective.Break(reason, /*ours=*/true);
 }
 
 void Fences::Refuse(const wire::Peer& to, const wire::Signature& signature,
@@ -94,6 +102,7 @@ void Fences::Refuse(const wire::Peer& to, const wire::Signature& signature,
   *message.mutable_fence_broken()->mutable_signature() = signature;
   message.mutable_fence_broken()->set_reason(
       ToText(Cat("on ", context_.own_node, ", ", status.message())));
+  message.mutable_fence_broken()->set_ours(!absl::IsNotFound(status));
   context_.messenger.Send({to}, message, nullptr).IgnoreError();
 }
 

@@ -35,6 +35,7 @@ class Fences {
   };
 
   absl::StatusOr<std::shared_ptr<Collective>> Open(Signature signature);
+  void Deliver(Collective& collective, const wire::Peer& from, wire::PeerMessage& message);
   void Refuse(const wire::Peer& to, const wire::Signature& signature, const absl::Status& status);
 
   const ExchangeContext& context_;

@@ -11,39 +11,49 @@ namespace {
 
 static_assert(sizeof(RankState) <= sizeof(segment::RankEntry::state));
 
+}  // namespace
+
 JobInfo InfoOf(const wire::JobOutline& outline) {
   JobInfo info{.id = JobId{outline.id()},
                .nspace = outline.nspace(),
                .universe_size = outline.layout().universe_size(),
-               .map = MapOf(outline.layout())};
+               .map = MapOf(outline.layout()),
+               .parent_nspace = outline.origin().nspace(),
+               .parent_rank = outline.origin().rank()};
   for (const wire::Peer& node : outline.layout().nodes()) info.nodes.push_back(node.name());
   Rank next = 0;
   for (const v1::App& app : outline.apps()) {
     AppInfo& added =
         info.apps.emplace_back(AppInfo{.first_rank = next,
                                        .size = app.count(),
-                                       .working_directory = FromText(app.working_directory())});
+                                       .working_directory = FromText(app.working_directory()),
+                                       .process_set = FromText(app.process_set())});
     for (const std::string& argument : app.argv()) added.argv.push_back(FromText(argument));
     next += app.count();
   }
   return info;
 }
 
-}  // namespace
-
 absl::StatusOr<std::shared_ptr<JobData>> JobData::Create(const wire::JobOutline& outline,
                                                          std::string_view own_node,
                                                          Fd kept_segment) {
+  const bool is_new = !kept_segment;
   absl::StatusOr<SegmentWriter> segment =
       kept_segment ? SegmentWriter::Adopt(std::move(kept_segment))
                    : SegmentWriter::Create(MapOf(outline.layout()).size());
   if (!segment.ok()) return segment.status();
+  for (const wire::JobDatum& datum : outline.origin().data()) {
+    const Scope scope = datum.shared() ? Scope::kShared : Scope::kLocal;
+    if (is_new)
+      MUSTER_RETURN_IF_ERROR(segment->Append(scope, kWholeJob, datum.key(), datum.value()));
+  }
   return std::make_shared<JobData>(outline, own_node, *std::move(segment));
 }
 
 JobData::JobData(const wire::JobOutline& outline, std::string_view own_node, SegmentWriter segment)
     : info_(InfoOf(outline)),
       user_(outline.user()),
+      recoverable_(outline.recoverable()),
       here_(info_.RanksOn(own_node)),
       segment_(std::move(segment)) {
   for (const wire::Peer& node : outline.layout().nodes()) addresses_.push_back(node.address());

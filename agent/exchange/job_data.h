@@ -30,6 +30,8 @@ struct RankState {
   bool finished() const { return exited || (joined && open_protocols == 0); }
 };
 
+JobInfo InfoOf(const wire::JobOutline& outline);
+
 class JobData {
  public:
   // `kept_segment` is empty for a new job.
@@ -42,6 +44,7 @@ class JobData {
   const JobInfo& info() const { return info_; }
   const std::string& nspace() const { return info_.nspace; }
   const std::string& user() const { return user_; }
+  bool recoverable() const { return recoverable_; }
   void set_oversubscribed(bool oversubscribed) { info_.oversubscribed = oversubscribed; }
 
   // The ranks on this node.
@@ -64,6 +67,7 @@ class JobData {
  private:
   JobInfo info_;
   std::string user_;
+  bool recoverable_;
   std::vector<std::string> addresses_;
   RankSet here_;
   SegmentWriter segment_;

@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<LocalGather>> LocalGather::Create(const Signature
 LocalGather::LocalGather(std::vector<Participant> participants, FenceLedger ledger)
     : participants_(std::move(participants)), ledger_(ledger) {
   for (const Participant& participant : participants_) {
-    if (participant.job->StateOf(participant.rank).exited) exited_.push_back(&participant);
+    if (participant.job->StateOf(participant.rank).exited) exited_.insert(&participant);
   }
 }
 
@@ -64,21 +64,31 @@ void LocalGather::Withdraw(Participant& participant) {
 
 void LocalGather::NoteExit(const JobData& job, Rank rank) {
   Participant* participant = Find(job, rank);
-  if (participant != nullptr) exited_.push_back(participant);
+  if (participant != nullptr) exited_.insert(participant);
 }
 
 const LocalGather::Participant* LocalGather::Deserter() const {
   for (const Participant* participant : exited_) {
-    if (participant->arrivals.empty()) return participant;
+    if (participant->arrivals.empty() && !participant->job->recoverable()) return participant;
   }
   return nullptr;
+}
+
+bool LocalGather::all_entered() const {
+  const size_t excused = std::ranges::count_if(exited_, [](const Participant* participant) {
+    return participant->arrivals.empty() && participant->job->recoverable();
+  });
+  return entered_ + excused == participants_.size();
 }
 
 void LocalGather::Contribute(bool below_cutoff, wire::Gathered& gathered) {
   Collect wanted = Collect::kNo;
   for (const Participant& participant : participants_) {
-    wanted = std::max(wanted, participant.arrivals.front().collect);
+    if (!participant.arrivals.empty())
+      wanted = std::max(wanted, participant.arrivals.front().collect);
   }
+  if (!any_entered())
+    wanted = Collect::kBelowCutoff;  // The others may count on what the dead left.
   collecting_ = wanted == Collect::kAlways || (wanted == Collect::kBelowCutoff && below_cutoff);
   if (!collecting_) gathered.set_partial(true);
   if (!collecting_ && wanted != Collect::kNo) gathered.set_owed(true);
@@ -102,10 +112,11 @@ void LocalGather::Release(const absl::Status& status) {
   released.reserve(participants_.size());
   for (size_t i = 0; i < participants_.size(); ++i) {
     Participant& participant = participants_[i];
-    const Arrival& arrival = participant.arrivals.front();
-    ledger_.released(i, arrival.protocol) = arrival.id;
     ledger_.announced(i) = participant.version_sealed;
     if (collecting_) ledger_.delivered(i) = participant.version_sealed;
+    if (participant.arrivals.empty()) continue;
+    const Arrival& arrival = participant.arrivals.front();
+    ledger_.released(i, arrival.protocol) = arrival.id;
     released.push_back(arrival.waiter);
     participant.arrivals.erase(participant.arrivals.begin());
     if (participant.arrivals.empty()) --entered_;

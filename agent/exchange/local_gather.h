@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "agent/exchange/fence_ledger.h"
@@ -52,9 +53,10 @@ class LocalGather {
   void NoteExit(const JobData& job, Rank rank);
 
   bool any_entered() const { return entered_ > 0; }
-  bool all_entered() const { return entered_ == participants_.size(); }
+  // But for ranks of recoverable jobs that have exited.
+  bool all_entered() const;
 
-  // A participant that has exited and is not in this fence, so that it cannot complete; or null.
+  // A participant whose exit keeps this fence from ever completing; or null.
   const Participant* Deserter() const;
 
   // Once all have entered. From here on nobody can back out, because other nodes may be told.
@@ -77,7 +79,7 @@ class LocalGather {
   std::vector<Participant> participants_;  // By namespace and rank.
   FenceLedger ledger_;
   size_t entered_ = 0;  // Those with an arrival.
-  std::vector<const Participant*> exited_;
+  std::set<const Participant*> exited_;
   bool sealed_ = false;
   bool collecting_ = false;
 };

@@ -51,7 +51,8 @@ absl::Status NoSocket() {
 absl::StatusOr<KeeperConnection> KeeperConnection::Open(const KeeperOptions& options) {
   std::vector<std::string> arguments = {options.program, "--inherited"};
   if (!options.socket.empty()) {
-    if (Fd socket = ConnectUnix(options.socket)) return KeeperConnection(std::move(socket), 0);
+    if (Fd socket = ConnectUnix(options.socket))
+      return KeeperConnection(std::move(socket), 0, /*was_there=*/true);
     arguments.insert(arguments.end(), {"--listen", options.socket, "--grace-ms",
                                        Cat(absl::ToInt64Milliseconds(options.grace))});
   }

@@ -30,18 +30,25 @@ class KeeperConnection {
   static absl::StatusOr<KeeperConnection> Open(const KeeperOptions& options);
 
   KeeperConnection(KeeperConnection&& other) noexcept
-      : socket_(std::move(other.socket_)), awaited_(std::exchange(other.awaited_, 0)) {}
+      : socket_(std::move(other.socket_)),
+        awaited_(std::exchange(other.awaited_, 0)),
+        was_there_(other.was_there_) {}
 
   // Waits for a keeper that does not outlive its agent, and so for the end of all its processes.
   ~KeeperConnection();
 
+  // An earlier agent started the keeper, which has jobs.
+  bool was_there() const { return was_there_; }
+
   Fd TakeSocket() { return std::move(socket_); }
 
  private:
-  KeeperConnection(Fd socket, pid_t awaited) : socket_(std::move(socket)), awaited_(awaited) {}
+  KeeperConnection(Fd socket, pid_t awaited, bool was_there = false)
+      : socket_(std::move(socket)), awaited_(awaited), was_there_(was_there) {}
 
   Fd socket_;
   pid_t awaited_;
+  bool was_there_;
 };
 
 class KeeperClient {

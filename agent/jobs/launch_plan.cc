@@ -178,7 +178,7 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
                           const std::string& own_node, const std::string& socket) {
   const v1::JobSpec& spec = launch.spec();
   const JobInfo& info = job.info();
-  keeper::Launch plan;
+  keeper::Launch plan{.restartable = spec.continuous() || spec.max_restarts() > 0};
   AddCallersVariables(spec, plan.environment);
   AddDirectives(spec.environment_directives(), plan.environment);
 

@@ -13,6 +13,9 @@ namespace {
 // the MPI program ran under a script that goes on.
 constexpr absl::Duration kExitWait = absl::Seconds(2);
 
+// The ranks of most jobs exit within this of each other, and cost no report of their own.
+constexpr absl::Duration kExitReportDelay = absl::Milliseconds(20);
+
 constexpr size_t kMaxLitterBytes = 16 << 20;
 
 // Takes as long wherever the two differ.
@@ -31,6 +34,8 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       data_(std::move(data)),
       secret_(launch.secret()),
       grace_(GraceOf(launch.spec())),
+      max_restarts_(launch.spec().max_restarts()),
+      continuous_(launch.spec().continuous()),
       shepherd_(std::move(shepherd)),
       output_(context.loop, data_->nspace(), context.own_node,
               {.open_stream = context.open_output_stream,
@@ -59,6 +64,11 @@ void LocalJob::OnShepherdGone() {
   Enter(wire::JobReport::PHASE_DELIVERED);
 }
 
+void LocalJob::Handle(const keeper::Started& event) {
+  report_.mutable_pids()->Assign(event.pids.begin(), event.pids.end());
+  Enter(wire::JobReport::PHASE_RUNNING);
+}
+
 void LocalJob::Handle(const keeper::LaunchFailed& event) {
   EndWith(On(event.rank).OnLaunchFailure(event));
 }
@@ -66,12 +76,48 @@ void LocalJob::Handle(const keeper::LaunchFailed& event) {
 void LocalJob::Handle(const keeper::RankExited& event) {
   const Rank rank = event.rank;
   const RankState state = data_->StateOf(rank);
+  const std::optional<v1::JobResult> failure = On(rank).OnExit(event.wait_status, state);
   hung_up_.erase(rank);
-  if (const auto failure = On(rank).OnExit(event.wait_status, state)) EndWith(*failure);
+  // The others are about to be ended. A failed fence would only have them print errors first.
+  if (ending_ || Restart(rank, failure.has_value())) return;
+  if (failure && !data_->recoverable()) {
+    report_.set_failed_after_finalize(state.finished());
+    return EndWith(*failure);
+  }
+  if (failure) *report_.add_casualties() = *failure;
   if (!state.joined && !left_without_joining_) left_without_joining_ = rank;
   if (!state.joined && uses_pmi_) NoteDesertion(rank);
-  // The others are about to be ended. A failed fence would only have them print errors first.
+  NoteExitForGood(rank);
+  if (failure) Report();
+}
+
+bool LocalJob::Restart(Rank rank, bool failed) {
+  if (!continuous_ && (!failed || max_restarts_ == 0)) return false;
+  Restarts& restarts = restarts_[rank];
+  if (!continuous_ && restarts.count == max_restarts_) return false;
+  pmi_.erase(rank);
+  data_->SetState(rank, {});
+  restarts.pause =
+      context_.loop.After(restarts.backoff.Next(), [this, rank, count = ++restarts.count] {
+        Tell(keeper::Restart{rank, count});
+      });
+  return true;
+}
+
+void LocalJob::NoteExitForGood(Rank rank) {
   if (!ending_) context_.exchange.NoteExit(*data_, rank);
+  exited_.Add(rank);
+  report_.clear_exited();
+  for (const RankRange& range : exited_.ranges()) {
+    report_.add_exited(range.begin);
+    report_.add_exited(range.end);
+  }
+  if (max_restarts_ > 0 && exited_ == data_->here()) End(/*signal=*/0);
+  if (report_exits_) return;
+  report_exits_ = context_.loop.After(kExitReportDelay, [this] {
+    report_exits_.reset();
+    Report();
+  });
 }
 
 void LocalJob::Handle(const keeper::PmiData& event) {
@@ -97,7 +143,9 @@ void LocalJob::WriteStdin(const wire::StdinData& data) {
 }
 
 void LocalJob::Signal(const wire::SignalJob& order) {
-  if (!order.end_job()) return Tell(keeper::Signal{order.signal()});
+  const RankRange ranks =
+      order.has_ranks() ? RankRange{order.ranks().begin(), order.ranks().end()} : kAllRanks;
+  if (!order.end_job()) return Tell(keeper::Signal{order.signal(), ranks});
   // The controller echoes our own failure back, and one SIGTERM is enough.
   if (!ending_ || order.signal() != SIGTERM) End(order.signal());
 }
@@ -151,8 +199,12 @@ void LocalJob::NoteDesertion(Rank rank) {
 }
 
 void LocalJob::NoteHangUp(Rank rank) {
-  if (data_->StateOf(rank).exited) return;
-  hung_up_[rank] = context_.loop.After(kExitWait, [this, rank] { EndWith(On(rank).OnHangUp()); });
+  if (data_->StateOf(rank).exited || !data_->StateOf(rank).joined) return;
+  hung_up_[rank] = context_.loop.After(kExitWait, [this, rank] {
+    if (!data_->recoverable() && max_restarts_ == 0 && !continuous_)
+      return EndWith(On(rank).OnHangUp());
+    Tell(keeper::Signal{SIGKILL, {rank, rank + 1}});
+  });
 }
 
 void LocalJob::Abort(Rank rank, int status, std::string_view message) {

@@ -21,6 +21,7 @@ namespace muster::agent {
 struct JobContext {
   EventLoop& loop;
   Exchange& exchange;
+  ControllerCalls& controller_calls;
   std::string own_node;
   // Dropped while the controller is away; reports are all sent again when it is back.
   std::function<void(const wire::SessionRequest&)> tell_controller;
@@ -46,6 +47,8 @@ class LocalJob final : public JobHost {
   void NoteDesertion(Rank rank);
 
   const std::shared_ptr<JobData>& data() const override { return data_; }
+  EventBox& events() override { return events_; }
+  ControllerCalls& controller() override { return context_.controller_calls; }
   bool Admits(uid_t user, std::string_view secret) const override;
   std::string TopologyPath() const override;
   void NoteInit(Rank rank, Protocol protocol) override;
@@ -56,7 +59,7 @@ class LocalJob final : public JobHost {
 
  private:
   void Handle(const keeper::Prepared& event) { job_directory_ = event.job_directory; }
-  void Handle(const keeper::Started& /*event*/) { Enter(wire::JobReport::PHASE_RUNNING); }
+  void Handle(const keeper::Started& event);
   void Handle(const keeper::AllGone& /*event*/) { Enter(wire::JobReport::PHASE_GONE); }
   void Handle(const keeper::OutputEnd& /*event*/) { Enter(wire::JobReport::PHASE_DELIVERED); }
   void Handle(const keeper::Output& event) { output_.Add(event); }
@@ -65,6 +68,8 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::RankExited& event);
   void Handle(const keeper::PmiData& event);
   void Handle(const keeper::StdinTaken& event);
+  bool Restart(Rank rank, bool failed);
+  void NoteExitForGood(Rank rank);
   void OnShepherdFrame(Frame& frame);
   void OnShepherdGone();
 
@@ -80,9 +85,12 @@ class LocalJob final : public JobHost {
   const std::shared_ptr<JobData> data_;
   const std::string secret_;
   const absl::Duration grace_;
+  const uint32_t max_restarts_;
+  const bool continuous_;
   std::unique_ptr<FrameChannel> shepherd_;
   OutputSender output_;
   std::map<Rank, PmiSession> pmi_;
+  EventBox events_{data_->nspace()};
 
   wire::JobReport report_;
   bool ending_ = false;
@@ -91,6 +99,15 @@ class LocalJob final : public JobHost {
   std::map<Rank, Subscription> hung_up_;
   std::optional<Rank> left_without_joining_;
   bool uses_pmi_ = false;
+
+  struct Restarts {
+    uint32_t count = 0;
+    Backoff backoff{absl::Milliseconds(100), absl::Seconds(30)};
+    Subscription pause;
+  };
+  std::map<Rank, Restarts> restarts_;
+  RankSet exited_;
+  Subscription report_exits_;
 };
 
 }  // namespace muster::agent

@@ -34,6 +34,13 @@ int CheckExecutable(const std::string& path) {
   return access(path.c_str(), X_OK) == 0 ? 0 : errno;
 }
 
+bool IsBinary(const std::string& path) {
+  std::array<char, 4> magic{};
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return read(file.get(), magic.data(), magic.size()) > 0 &&
+         std::string_view(magic.data(), magic.size()) == "\177ELF";
+}
+
 struct Found {
   std::string path;
   int error = ENOENT;
@@ -80,6 +87,7 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
 // All that the child of vfork needs, since it may not allocate.
 struct Exec {
   const char* program;
+  bool is_binary;
   const char* working_directory;
   char* const* argv;
   char* const* envp;
@@ -100,7 +108,8 @@ struct Exec {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   if (*exec.working_directory == '\0' || chdir(exec.working_directory) == 0) {
-    execvpe(exec.program, exec.argv, exec.envp);  // Gives a script without #! to the shell.
+    // execvpe gives a script without #! to the shell, but also a binary of another architecture.
+    (exec.is_binary ? execve : execvpe)(exec.program, exec.argv, exec.envp);
   }
   exec.error = errno;
   _exit(127);
@@ -193,9 +202,9 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   environment.Apply(plan_.environment);
   environment.Apply(plan.environment);
   environment.Apply(SiteEnvironment(plan));
-  Found found = FindProgram(plan.argv.front(), environment);
+  const Found found = FindProgram(plan.argv.front(), environment);
   if (found.error != 0) return CannotRun(first.rank, plan.argv.front(), found.error);
-  apps_[first.app] = App{std::move(found.path), std::move(environment)};
+  apps_[first.app] = App{found.path, IsBinary(found.path), std::move(environment)};
   return std::nullopt;
 }
 
@@ -214,6 +223,7 @@ std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank) {
   const std::vector<char*> envp = NullTerminated(entries);
   const std::vector<char*> argv = NullTerminated(plan.argv);
   Exec exec{.program = app.program.c_str(),
+            .is_binary = app.is_binary,
             .working_directory = plan.working_directory.c_str(),
             .argv = argv.data(),
             .envp = envp.data(),

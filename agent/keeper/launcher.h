@@ -46,6 +46,7 @@ class Launcher {
  private:
   struct App {
     std::string program;
+    bool is_binary;
     Environment environment;
   };
 

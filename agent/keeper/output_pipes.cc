@@ -18,6 +18,8 @@ constexpr size_t kWindowBytes = 1 << 20;
 }  // namespace
 
 void OutputPipes::Add(Rank rank, Fd output, Fd errors) {
+  if (open_pipes_ < pipes_.size() / 2)
+    std::erase_if(pipes_, [](const Pipe& pipe) { return !pipe.fd; });
   pipes_.push_back({.fd = std::move(output), .rank = rank, .is_stderr = false});
   pipes_.push_back({.fd = std::move(errors), .rank = rank, .is_stderr = true});
   open_pipes_ += 2;

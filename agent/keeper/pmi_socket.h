@@ -12,8 +12,14 @@ namespace muster::keeper {
 
 class PmiSocket {
  public:
-  PmiSocket(AgentLink& link, Rank rank, Fd socket)
-      : link_(link), rank_(rank), socket_(std::move(socket)) {}
+  PmiSocket(AgentLink& link, Rank rank) : link_(link), rank_(rank) {}
+
+  // Offsets go on from those of the rank's earlier processes.
+  void Open(Fd socket) {
+    socket_ = std::move(socket);
+    answered_ += std::exchange(unanswered_, {}).size();
+    unwritten_.clear();
+  }
 
   void Watch(Poller& poller);
   void Answer(const PmiReply& reply);

@@ -42,6 +42,7 @@ enum class Type : uint16_t {
   kOutputRewind = 16,
   kAddLitter = 17,
   kRelease = 18,
+  kRestart = 19,
   // From shepherd to agent.
   kResume = 30,
   kPrepared = 31,
@@ -112,20 +113,30 @@ struct Launch {
   std::vector<AppPlan> apps;
   std::vector<RankPlan> ranks;
   std::string topology_xml;
-  std::string memo;  // Kept for the next agent.
+  std::string memo;          // Kept for the next agent.
+  bool restartable = false;  // The job lasts until End, even with no rank running.
   static auto Fields(auto& m) {
-    return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo);
+    return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable);
   }
 };
 
-// To every rank's process group.
+// Starts a rank that has exited once more.
+struct Restart {
+  static constexpr Type kType = Type::kRestart;
+  Rank rank = 0;
+  uint32_t count = 0;
+  static auto Fields(auto& m) { return std::tie(m.rank, m.count); }
+};
+
+// To each rank's process group.
 struct Signal {
   static constexpr Type kType = Type::kSignal;
   int32_t signal = 0;
-  static auto Fields(auto& m) { return std::tie(m.signal); }
+  RankRange ranks = kAllRanks;
+  static auto Fields(auto& m) { return std::tie(m.signal, m.ranks); }
 };
 
-// The same, followed by SIGKILL for whatever is left after the grace.
+// To all, and followed by SIGKILL for whatever is left after the grace.
 struct End {
   static constexpr Type kType = Type::kEnd;
   int32_t signal = 0;
@@ -184,8 +195,12 @@ struct Prepared {
   static auto Fields(auto& m) { return std::tie(m.job_directory); }
 };
 
-// Every rank is running its program.
-using Started = Empty<Type::kStarted>;
+// Every rank is running its program. It comes again after a restart.
+struct Started {
+  static constexpr Type kType = Type::kStarted;
+  std::vector<int32_t> pids;  // In the order of the launch's ranks, and as the ranks see them.
+  static auto Fields(auto& m) { return std::tie(m.pids); }
+};
 
 // The ranks that did start are killed.
 struct LaunchFailed {

@@ -1,5 +1,7 @@
 #include "agent/keeper/shepherd.h"
 
+#include <algorithm>
+
 #include "agent/keeper/children.h"
 #include "common/base/posix.h"
 
@@ -29,7 +31,7 @@ void Shepherd::Run() {
   BecomeSubreaper("shepherd");
   while (!released_ || phase_ < Phase::kGone) {
     Wait();
-    if (launcher_) StartSomeRanks();
+    if (launcher_ && !to_start_.empty()) StartSomeRanks();
     Advance();
   }
 }
@@ -43,7 +45,7 @@ void Shepherd::Wait() {
   input_.Watch(poller);
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(deadline_);
-  if (launcher_) poller.WakeAt(Clock::now());
+  if (launcher_ && !to_start_.empty()) poller.WakeAt(Clock::now());
   if (phase_ == Phase::kSweeping) poller.WakeAt(Clock::now() + kSweepInterval);
   poller.Wait();
   // Without a plan there is nothing that a later agent could resume.
@@ -82,8 +84,8 @@ void Shepherd::Advance() {
 }
 
 void Shepherd::OnAgentFrame(Frame& frame) {
-  Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release>(
-      frame, [&](auto& message) { Handle(message, frame.fd); });
+  Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
+           Restart>(frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
 void Shepherd::OnNewAgent(Fd link) {
@@ -95,9 +97,9 @@ void Shepherd::OnNewAgent(Fd link) {
   link_.Send(EncodeFrame(Resume{plan_->memo}), Duplicate(segment_.get()));
   // Requests lie between the first event, which their answers need, and the exits they preceded.
   auto event = history_.begin();
-  if (event != history_.end()) link_.Send(*event++);
+  if (event != history_.end()) link_.Send(event++->frame);
   for (auto& [rank, socket] : pmi_) socket.Resend();
-  while (event != history_.end()) link_.Send(*event++);
+  while (event != history_.end()) link_.Send(event++->frame);
   output_.Resend();
 }
 
@@ -116,26 +118,42 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
     return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   }
   Announce(EncodeFrame(Prepared{files_.directory()}));
+  to_start_.assign(plan_->ranks.begin(), plan_->ranks.end());
   launcher_.emplace(site_, *plan_, files_);
   if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) FailLaunch(*failure);
 }
 
 void Shepherd::StartSomeRanks() {
-  const size_t stop = std::min(plan_->ranks.size(), ranks_started_ + kRanksPerBatch);
-  for (; ranks_started_ < stop; ++ranks_started_) {
-    const RankPlan& rank = plan_->ranks[ranks_started_];
+  for (size_t done = 0; done < kRanksPerBatch && !to_start_.empty();
+       ++done, to_start_.pop_front()) {
+    const RankPlan& rank = to_start_.front();
     std::variant<RankProcess, LaunchFailed> started = launcher_->Start(rank);
     if (const auto* failure = std::get_if<LaunchFailed>(&started)) return FailLaunch(*failure);
     auto& process = std::get<RankProcess>(started);
     live_ranks_[process.pid] = rank.rank;
+    pids_[rank.rank] = process.pid;
     has_children_ = true;
-    pmi_.try_emplace(rank.rank, link_, rank.rank, std::move(process.pmi));
+    pmi_.try_emplace(rank.rank, link_, rank.rank).first->second.Open(std::move(process.pmi));
     output_.Add(rank.rank, std::move(process.output), std::move(process.errors));
     if (process.input) input_.Open(std::move(process.input));
   }
-  if (ranks_started_ < plan_->ranks.size()) return;
-  launcher_.reset();
-  Announce(EncodeFrame(Started{}));
+  if (!to_start_.empty()) return;
+  if (!plan_->restartable) launcher_.reset();
+  Started started;
+  for (const auto& [rank, pid] : pids_) started.pids.push_back(pid);
+  std::erase_if(history_, [](const Event& event) { return event.subject == kWholeJob; });
+  Announce(EncodeFrame(started), kWholeJob);
+}
+
+void Shepherd::Handle(const Restart& request, Fd& /*none*/) {
+  const auto rank = std::ranges::find(plan_->ranks, request.rank, &RankPlan::rank);
+  const auto exit = std::ranges::find(history_, request.rank, &Event::subject);
+  if (!launcher_ || rank == plan_->ranks.end() || exit == history_.end()) return;
+  history_.erase(exit);  // It has been dealt with, and a later agent need not hear of it.
+  RankPlan& again = to_start_.emplace_back(*rank);
+  again.takes_stdin = false;
+  again.environment.push_back(
+      {.name = "MUSTER_RESTART_COUNT", .value = std::to_string(request.count)});
 }
 
 void Shepherd::FailLaunch(const LaunchFailed& failure) {
@@ -167,8 +185,9 @@ void Shepherd::Handle(const AddLitter& request, Fd& /*none*/) {
   if (phase_ >= Phase::kGone) files_.Remove();
 }
 
-void Shepherd::SignalRanks(int signal) {
+void Shepherd::SignalRanks(int signal, RankRange ranks) {
   for (const auto& [pid, rank] : live_ranks_) {
+    if (rank < ranks.begin || rank >= ranks.end) continue;
     // A rank may have left the group that it was given.
     if (getpgid(pid) != pid) kill(pid, signal);
     kill(-pid, signal);
@@ -180,14 +199,14 @@ void Shepherd::Reap() {
     const auto found = live_ranks_.find(pid);
     if (found == live_ranks_.end()) return;
     pmi_.at(found->second).Drain();
-    Announce(EncodeFrame(RankExited{found->second, wait_status}));
+    Announce(EncodeFrame(RankExited{found->second, wait_status}), found->second);
     live_ranks_.erase(found);
   });
 }
 
-void Shepherd::Announce(std::string frame) {
+void Shepherd::Announce(std::string frame, Rank subject) {
   link_.Send(frame);
-  history_.push_back(std::move(frame));
+  history_.push_back({std::move(frame), subject});
 }
 
 }  // namespace muster::keeper

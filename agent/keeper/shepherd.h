@@ -4,6 +4,7 @@
 #pragma once
 
 #include <csignal>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -36,12 +37,18 @@ class Shepherd {
     kDelivered,
   };
 
+  struct Event {
+    std::string frame;
+    Rank subject;  // The rank that has exited; kWholeJob for Started, and kAnyRank for all else.
+  };
+
   void Wait();
   void Advance();
   void EnterPhase(Phase phase, Deadline deadline);
 
   void Handle(Launch& launch, Fd& segment);
-  void Handle(const Signal& request, Fd& /*none*/) { SignalRanks(request.signal); }
+  void Handle(const Signal& request, Fd& /*none*/) { SignalRanks(request.signal, request.ranks); }
+  void Handle(const Restart& request, Fd& /*none*/);
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
@@ -55,11 +62,11 @@ class Shepherd {
 
   void StartSomeRanks();
   void FailLaunch(const LaunchFailed& failure);
-  void SignalRanks(int signal);
+  void SignalRanks(int signal, RankRange ranks = kAllRanks);
   void Reap();
 
   // Sends an event, and keeps it for later agents.
-  void Announce(std::string frame);
+  void Announce(std::string frame, Rank subject = kAnyRank);
 
   Site site_;
   JobFiles files_;
@@ -69,15 +76,16 @@ class Shepherd {
 
   std::optional<Launch> plan_;
   Fd segment_;
-  std::optional<Launcher> launcher_;  // Set while there are ranks to start.
-  size_t ranks_started_ = 0;
+  std::optional<Launcher> launcher_;  // Set while ranks may still be started.
+  std::deque<RankPlan> to_start_;
+  std::map<Rank, pid_t> pids_;  // Of each rank's latest process.
 
   std::map<pid_t, Rank> live_ranks_;
   bool has_children_ = false;
   std::map<Rank, PmiSocket> pmi_;
   OutputPipes output_{link_};
   InputPipe input_{link_};
-  std::vector<std::string> history_;
+  std::vector<Event> history_;
 
   Phase phase_ = Phase::kRunning;
   Deadline deadline_;  // Of the phase.

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "agent/exchange/job_data.h"
+#include "agent/local/controller_calls.h"
+#include "agent/local/event_box.h"
 #include "common/base/local_protocol.h"
 
 namespace muster::agent {
@@ -14,6 +16,9 @@ namespace muster::agent {
 class JobHost {
  public:
   virtual const std::shared_ptr<JobData>& data() const = 0;
+
+  virtual EventBox& events() = 0;
+  virtual ControllerCalls& controller() = 0;
 
   // Whether a process of this user that shows this secret is one of the job's.
   virtual bool Admits(uid_t user, std::string_view secret) const = 0;

@@ -15,7 +15,11 @@ constexpr size_t kMaxRequestBytes = 128 << 10;
 
 // MPICH 4 rejects a word without '=', so a reason is one word.
 std::string Failure(std::string_view reply, std::string_view reason) {
-  return Cat("cmd=", reply, " rc=1 msg=", reason);
+  constexpr size_t kMaxReasonBytes = 400;
+  std::string word(reason.substr(0, kMaxReasonBytes));
+  std::ranges::replace_if(
+      word, [](unsigned char c) { return c <= ' '; }, '_');
+  return Cat("cmd=", reply, " rc=1 msg=", word);
 }
 
 }  // namespace
@@ -54,6 +58,12 @@ void PmiSession::Finish(const std::string& reply) {
   answer_(answered_, reply.empty() ? reply : reply + "\n");
 }
 
+void PmiSession::FinishLater(const std::string& reply) {
+  Finish(reply);
+  if (!unanswered_.empty())
+    resume_ = scheduler_.After(absl::ZeroDuration(), [this] { ServeRequests(); });
+}
+
 PmiSession::Reply PmiSession::Serve(const pmi::Request& request) {
   struct Command {
     std::string_view name;
@@ -70,10 +80,10 @@ PmiSession::Reply PmiSession::Serve(const pmi::Request& request) {
       Command{"get_appnum", &PmiSession::GetAppnum},
       Command{"get_my_kvsname", &PmiSession::GetKvsname},
       Command{"get_universe_size", &PmiSession::GetUniverseSize},
-      Command{"publish_name", &PmiSession::Unsupported},
-      Command{"lookup_name", &PmiSession::Unsupported},
-      Command{"unpublish_name", &PmiSession::Unsupported},
-      Command{"spawn", &PmiSession::Unsupported},
+      Command{"publish_name", &PmiSession::Publish},
+      Command{"lookup_name", &PmiSession::Lookup},
+      Command{"unpublish_name", &PmiSession::Unpublish},
+      Command{"spawn", &PmiSession::Spawn},
   };
   const auto* command = std::ranges::find(kCommands, request.command, &Command::name);
   if (command == kCommands.end()) return Failure("error", "unknown_command");
@@ -100,7 +110,6 @@ PmiSession::Reply PmiSession::Abort(const pmi::Request& request) {
   return "";
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is in the table of members.
 PmiSession::Reply PmiSession::GetMaxes(const pmi::Request& /*request*/) {
   return Cat("cmd=maxes rc=0 kvsname_max=", pmi::kMaxNameBytes, " keylen_max=", pmi::kMaxKeyBytes,
              " vallen_max=", pmi::kMaxValueBytes);
@@ -152,10 +161,7 @@ PmiSession::Reply PmiSession::Barrier(const pmi::Request& /*request*/) {
       exchange_.waits().Open(client_, std::nullopt, [this](const absl::Status& status) {
         // MPICH takes any reply to a barrier for success.
         if (!status.ok()) return host_.Fail(rank_, status);
-        Finish("cmd=barrier_out rc=0");
-        if (!unanswered_.empty()) {
-          resume_ = scheduler_.After(absl::ZeroDuration(), [this] { ServeRequests(); });
-        }
+        FinishLater("cmd=barrier_out rc=0");
       });
   if (!waiter) return std::nullopt;
   exchange_.fences().Enter(host_.data(), rank_, {{job().nspace(), kAllRanks}},
@@ -166,12 +172,49 @@ PmiSession::Reply PmiSession::Barrier(const pmi::Request& /*request*/) {
   return std::nullopt;
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is in the table of members.
-PmiSession::Reply PmiSession::Unsupported(const pmi::Request& request) {
-  // A spawn is answered after its last block only.
+PmiSession::Reply PmiSession::Ask(const std::string& reply, wire::AskRequest request) {
+  const std::shared_ptr<Waiter> waiter =
+      exchange_.waits().Open(client_, std::nullopt, [this, reply](const absl::Status& status) {
+        if (!status.ok()) FinishLater(Failure(reply, Cat(status.message())));
+      });
+  const auto answer = [this, reply, waiter](const wire::AskResponse& response) {
+    waiter->Answer(absl::OkStatus());
+    if (response.entries().empty()) return FinishLater(Cat("cmd=", reply, " rc=0"));
+    const std::string port = FromText(response.entries(0).value().text());
+    const bool sayable = !port.empty() && port.size() < pmi::kMaxValueBytes &&
+                         port.find_first_of(" \n") == std::string::npos;
+    FinishLater(sayable ? Cat("cmd=", reply, " rc=0 port=", port)
+                        : Failure(reply, "the value is not a port"));
+  };
+  host_.controller().Ask(job(), rank_, Cat("pmi", answered_), std::move(request), waiter, answer);
+  return std::nullopt;
+}
+
+PmiSession::Reply PmiSession::Publish(const pmi::Request& request) {
+  const local::Name name{std::string(request["service"]), /*is_text=*/true,
+                         std::string(request["port"])};
+  return Ask("publish_result", ToAsk(local::Publish{{name}}));
+}
+
+PmiSession::Reply PmiSession::Lookup(const pmi::Request& request) {
+  return Ask("lookup_result", ToAsk(local::Lookup{{std::string(request["service"])}}));
+}
+
+PmiSession::Reply PmiSession::Unpublish(const pmi::Request& request) {
+  return Ask("unpublish_result", ToAsk(local::Unpublish{{std::string(request["service"])}}));
+}
+
+// There is a block for each command, and one reply after the last.
+PmiSession::Reply PmiSession::Spawn(const pmi::Request& request) {
+  constexpr size_t kMaxBlocks = 1024;
+  const JobInfo& info = job().info();
+  if (spawn_.apps.size() <= kMaxBlocks) {
+    pmi::AddSpawnBlock(request, info.apps[info.AppIndexOf(rank_)].working_directory, spawn_);
+  }
   if (request["spawnssofar"] != request["totspawns"]) return "";
-  const std::string_view stem = request.command.substr(0, request.command.find('_'));
-  return Failure(Cat(stem, "_result"), "not_supported");
+  wire::AskRequest ask = ToAsk(std::exchange(spawn_, {}), info.NodeNameOf(rank_));
+  for (wire::JobDatum& datum : *ask.mutable_spawn()->mutable_data()) datum.set_shared(true);
+  return Ask("spawn_result", std::move(ask));
 }
 
 }  // namespace muster::agent

@@ -42,7 +42,14 @@ class PmiSession {
   Reply Put(const pmi::Request& request);
   Reply Get(const pmi::Request& request);
   Reply Barrier(const pmi::Request& request);
-  Reply Unsupported(const pmi::Request& request);
+  Reply Publish(const pmi::Request& request);
+  Reply Lookup(const pmi::Request& request);
+  Reply Unpublish(const pmi::Request& request);
+  Reply Spawn(const pmi::Request& request);
+
+  // Finishes the request with the controller's answer, in a reply named `reply`.
+  Reply Ask(const std::string& reply, wire::AskRequest request);
+  void FinishLater(const std::string& reply);
 
   std::optional<std::string> ValueOf(std::string_view key) const;
   JobData& job() const { return *host_.data(); }
@@ -58,6 +65,7 @@ class PmiSession {
   uint64_t answered_ = 0;     // The offset of `unanswered_`.
   size_t serving_bytes_ = 0;  // The length of the request being served, or 0.
   Subscription resume_;
+  local::Spawn spawn_;  // Its blocks so far.
 };
 
 }  // namespace muster::agent

@@ -46,6 +46,35 @@ std::optional<Request> Parse(std::string_view text) {
   return request;
 }
 
+void AddSpawnBlock(const Request& block, const std::string& directory, local::Spawn& spawn) {
+  // No list is longer than the block has fields, whatever it claims.
+  const auto number = [&](std::string_view field, size_t most) {
+    return std::min<size_t>(std::strtoul(std::string(block[field]).c_str(), nullptr, 10), most);
+  };
+  const auto item = [&](std::string_view stem, size_t index) {
+    return std::string(block[Cat(stem, index)]);
+  };
+  local::SpawnApp& app = spawn.apps.emplace_back();
+  app.count = number("nprocs", UINT32_MAX);
+  app.working_directory = directory;
+  app.argv.emplace_back(block["execname"]);
+  for (size_t i = 1; i <= number("argcnt", block.fields.size()); ++i)
+    app.argv.push_back(item("arg", i));
+  for (size_t i = 0; i < number("preput_num", block.fields.size()); ++i) {
+    spawn.data.push_back({item("preput_key_", i), item("preput_val_", i)});
+  }
+  for (size_t i = 0; i < number("info_num", block.fields.size()); ++i) {
+    const std::string key = item("info_key_", i);
+    const std::string value = item("info_val_", i);
+    if (key == "host" || key == "hosts") app.hosts = value;
+    if (key == "path")
+      app.environment.push_back({local::EnvironmentAction::kPrepend, "PATH", value});
+    if (key == "wdir")
+      app.working_directory = value.starts_with('/') ? value : Cat(directory, "/", value);
+  }
+  app.environment.push_back({local::EnvironmentAction::kSet, "PMI_SPAWNED", "1"});
+}
+
 std::optional<std::string> ProcessMapping(const RankMap& map) {
   std::string text = "(vector";
   for (const RankMap::Block& block : map.blocks()) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/dynamic_protocol.h"
 #include "common/base/rank_map.h"
 
 namespace muster::agent::pmi {
@@ -30,6 +31,9 @@ struct Request {
 // The request at the start of `text`, or nothing if it is not complete yet. A request is a line of
 // NAME=VALUE words, or for spawn a block of NAME=VALUE lines from "mcmd=" to "endcmd".
 std::optional<Request> Parse(std::string_view text);
+
+// Adds the app of one block, and its data. `directory` is the requester's.
+void AddSpawnBlock(const Request& block, const std::string& directory, local::Spawn& spawn);
 
 // The value of PMI_process_mapping; nothing if it is too long for a client to read.
 std::optional<std::string> ProcessMapping(const RankMap& map);

@@ -1,5 +1,7 @@
 #include "agent/local/pmix_session.h"
 
+#include <algorithm>
+
 #include "agent/local/replies.h"
 #include "common/text.h"
 
@@ -38,6 +40,8 @@ void PmixSession::Welcome(uint64_t tag, uint32_t version) {
   JobData& job = *host_.data();
   Reply(tag, absl::OkStatus(), Encode(local::Welcome{version, job.info()}),
         job.segment().ShareForReading());
+  events_ =
+      host_.events().Listen(rank_, [this](std::string frame) { channel_->Send(std::move(frame)); });
 }
 
 void PmixSession::Reply(uint64_t tag, const absl::Status& status, std::string_view payload, Fd fd) {
@@ -48,8 +52,9 @@ void PmixSession::OnFrame(Frame& frame) {
   const uint64_t tag = frame.tag;
   if (finalized_) return Reply(tag, absl::FailedPreconditionError("the rank has finalized"));
   if (Dispatch<local::Get, local::Fence, local::Commit, local::OpenJob, local::CleanUpLater,
-               local::Abort, local::Finalize>(frame,
-                                              [&](auto& request) { Handle(tag, request); })) {
+               local::Abort, local::Finalize, local::Spawn, local::Connect, local::Publish,
+               local::Lookup, local::Unpublish, local::Notify, local::SignalRanks, local::Allocate,
+               local::ListJobs>(frame, [&](auto& request) { Handle(tag, request); })) {
     return;
   }
   const bool known = frame.type > static_cast<uint16_t>(local::Type::kHello) &&
@@ -69,6 +74,7 @@ void PmixSession::OnClosed(const absl::Status& status) {
 
 void PmixSession::Handle(uint64_t tag, const local::Finalize& /*request*/) {
   finalized_ = true;
+  events_.reset();
   exchange_.waits().Abandon(client_);
   exchange_.NoteFinalize(*host_.data(), rank_, Protocol::kPmix);
   Reply(tag, absl::OkStatus());
@@ -87,15 +93,61 @@ void PmixSession::Handle(uint64_t tag, local::CleanUpLater& request) {
   Reply(tag, host_.CleanUpLater(std::move(request.litter)));
 }
 
-void PmixSession::Handle(uint64_t tag, local::Fence& request) {
-  std::shared_ptr<Waiter> waiter =
-      exchange_.waits().Open(client_, TimeoutOf(request.timeout_ms),
-                             [this, tag](const absl::Status& status) { Reply(tag, status); });
+std::shared_ptr<Waiter> PmixSession::Wait(uint64_t tag, uint32_t timeout_ms) {
+  return exchange_.waits().Open(client_, TimeoutOf(timeout_ms),
+                                [this, tag](const absl::Status& status) { Reply(tag, status); });
+}
+
+std::shared_ptr<Waiter> PmixSession::WaitForPayload(uint64_t tag, uint32_t timeout_ms) {
+  return exchange_.waits().Open(client_, TimeoutOf(timeout_ms),
+                                [this, tag](const absl::Status& status) {
+                                  if (!status.ok()) Reply(tag, status);
+                                });
+}
+
+void PmixSession::EnterFence(uint64_t tag, local::Fence& request, std::shared_ptr<Waiter> waiter) {
   if (!waiter) return;
   exchange_.fences().Enter(
       host_.data(), rank_, std::move(request.members),
       {tag, Protocol::kPmix, request.collect ? Collect::kBelowCutoff : Collect::kNo,
        std::move(waiter)});
+}
+
+void PmixSession::Handle(uint64_t tag, local::Fence& request) {
+  EnterFence(tag, request, Wait(tag, request.timeout_ms));
+}
+
+// The lowest member of each job tells the controller before it enters, so nobody leaves the fence
+// until that is stored.
+void PmixSession::Handle(uint64_t tag, local::Connect& request) {
+  const std::shared_ptr<Waiter> waiter = Wait(tag, request.fence.timeout_ms);
+  const std::vector<std::string> nspaces = Signature::NamespacesOf(request.fence.members);
+  const bool follows = std::ranges::any_of(request.fence.members, [&](const local::Members& some) {
+    return some.nspace == host_.data()->nspace() && some.ranks.begin < rank_;
+  });
+  if (follows || nspaces.size() < 2) return EnterFence(tag, request.fence, waiter);
+  wire::AskRequest ask;
+  ask.mutable_connect()->set_connected(request.connected);
+  for (const std::string& nspace : nspaces) ask.mutable_connect()->add_nspaces(ToText(nspace));
+  host_.controller().Ask(
+      *host_.data(), rank_, Cat(tag), std::move(ask), waiter,
+      [this, tag, waiter, fence = request.fence](const wire::AskResponse& /*stored*/) mutable {
+        EnterFence(tag, fence, waiter);
+      });
+}
+
+void PmixSession::Handle(uint64_t tag, const local::Spawn& request) {
+  Ask(tag, ToAsk(request, host_.data()->info().NodeNameOf(rank_)));
+}
+
+void PmixSession::Ask(uint64_t tag, wire::AskRequest request) {
+  const std::shared_ptr<Waiter> waiter = WaitForPayload(tag, 0);
+  const wire::AskRequest::KindCase kind = request.kind_case();
+  host_.controller().Ask(*host_.data(), rank_, Cat(tag), std::move(request), waiter,
+                         [this, tag, kind, waiter](const wire::AskResponse& response) {
+                           waiter->Answer(absl::OkStatus());
+                           Reply(tag, absl::OkStatus(), PayloadOf(kind, response));
+                         });
 }
 
 void PmixSession::WithJob(const std::string& nspace, bool patient,
@@ -136,10 +188,7 @@ void PmixSession::ReplyWithValue(uint64_t tag, const local::Get& request) {
 }
 
 void PmixSession::Handle(uint64_t tag, const local::OpenJob& request) {
-  const std::shared_ptr<Waiter> waiter = exchange_.waits().Open(
-      client_, TimeoutOf(request.timeout_ms), [this, tag](const absl::Status& status) {
-        if (!status.ok()) Reply(tag, status);
-      });
+  const std::shared_ptr<Waiter> waiter = WaitForPayload(tag, request.timeout_ms);
   WithJob(request.nspace, request.wait, waiter,
           [this, tag, waiter](const std::shared_ptr<JobData>& job) {
             waiter->Answer(absl::OkStatus());

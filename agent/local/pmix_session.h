@@ -33,6 +33,20 @@ class PmixSession {
   void Handle(uint64_t tag, const local::Get& request);
   void Handle(uint64_t tag, const local::OpenJob& request);
   void Handle(uint64_t tag, local::CleanUpLater& request);
+  void Handle(uint64_t tag, local::Connect& request);
+  void Handle(uint64_t tag, const local::Spawn& request);
+  // All the rest are the controller's.
+  template <class Request>
+  auto Handle(uint64_t tag, const Request& request) -> decltype(void(ToAsk(request))) {
+    Ask(tag, ToAsk(request));
+  }
+  void Ask(uint64_t tag, wire::AskRequest request);
+
+  // Its reply says nothing more than the status.
+  std::shared_ptr<Waiter> Wait(uint64_t tag, uint32_t timeout_ms);
+  // On success it is the caller's to reply.
+  std::shared_ptr<Waiter> WaitForPayload(uint64_t tag, uint32_t timeout_ms);
+  void EnterFence(uint64_t tag, local::Fence& request, std::shared_ptr<Waiter> waiter);
 
   void Reply(uint64_t tag, const absl::Status& status, std::string_view payload = {}, Fd fd = {});
   void ReplyWithValue(uint64_t tag, const local::Get& request);
@@ -47,6 +61,7 @@ class PmixSession {
   const ClientId client_;
   std::unique_ptr<FrameChannel> channel_;
   std::function<void()> on_over_;
+  Subscription events_;
   bool finalized_ = false;
 };
 

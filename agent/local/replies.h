@@ -19,6 +19,7 @@ inline local::Code LocalCodeOf(absl::StatusCode code) {
     case absl::StatusCode::kResourceExhausted: return local::Code::kExhausted;
     case absl::StatusCode::kPermissionDenied: return local::Code::kDenied;
     case absl::StatusCode::kUnimplemented: return local::Code::kUnsupported;
+    case absl::StatusCode::kAborted:
     case absl::StatusCode::kUnavailable: return local::Code::kUnreachable;
     case absl::StatusCode::kAlreadyExists: return local::Code::kExists;
     default: return local::Code::kFailed;

@@ -128,6 +128,10 @@ void Relay::OnClosed(Link& link, const absl::Status& status) {
   if (node.empty()) return log::Warning("refused a link: ", status.message());
   if (const auto found = sending_.find(node); found != sending_.end() && found->second == &link) {
     sending_.erase(found);
+    // The other side's dial may have got through where ours did not.
+    for (const auto& [raw, other] : links_) {
+      if (other.link->node() == node) sending_[node] = other.link.get();
+    }
   }
   if (!avoided_.contains(node)) log::Info("no link to ", node, ": ", status.message());
   avoided_[node] = scheduler_.After(kAvoidance, [this, node] { avoided_.erase(node); });

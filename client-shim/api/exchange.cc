@@ -2,9 +2,9 @@
 
 #include <pmix.h>
 
-#include <span>
+#include <algorithm>
 
-#include "client-shim/api/blocking.h"
+#include "client-shim/api/arguments.h"
 #include "client-shim/client/job_facts.h"
 #include "client-shim/client/session.h"
 #include "client-shim/values/memory.h"
@@ -26,31 +26,6 @@ pmix_status_t PackForStoring(const char* key, const pmix_value_t* value, std::st
   if (!IsKey(key) || value == nullptr) return PMIX_ERR_BAD_PARAM;
   if (const pmix_status_t status = Pack(packed, PMIX_VALUE, value)) return status;
   return packed.size() > local::kMaxValueBytes ? PMIX_ERR_OUT_OF_RESOURCE : PMIX_SUCCESS;
-}
-
-// No processes means the caller's whole job.
-std::optional<std::vector<local::Members>> MembersOf(Session& session, const pmix_proc_t* procs,
-                                                     size_t count) {
-  const JobInfo& own = session.data().own_job();
-  if (procs == nullptr || count == 0) return std::vector<local::Members>{{own.nspace, kAllRanks}};
-  std::vector<local::Members> members;
-  for (const pmix_proc_t& proc : std::span(procs, count)) {
-    const std::string nspace(session.NspaceOf(proc.nspace));
-    if (proc.rank == PMIX_RANK_WILDCARD) {
-      members.push_back({nspace, kAllRanks});
-    } else if (proc.rank == PMIX_RANK_LOCAL_PEERS && nspace == own.nspace) {
-      const RankSet peers = own.RanksOn(session.data().own_node());
-      for (const RankRange& range : peers.ranges()) members.push_back({nspace, range});
-    } else if (proc.rank >= PMIX_RANK_VALID) {
-      return std::nullopt;
-    } else if (!members.empty() && members.back().nspace == nspace &&
-               members.back().ranks.end == proc.rank) {
-      ++members.back().ranks.end;
-    } else {
-      members.push_back({nspace, {proc.rank, proc.rank + 1}});
-    }
-  }
-  return members;
 }
 
 pmix_status_t ReadQuestion(const Session& session, const pmix_proc_t* proc, const char* key,
@@ -144,8 +119,16 @@ pmix_status_t PMIx_Fence_nb(const pmix_proc_t procs[], size_t nprocs, const pmix
   }
   auto members = MembersOf(*session, procs, nprocs);
   if (!members) return PMIX_ERR_BAD_PARAM;
+  const local::Fence fence{*std::move(members), directives.Flag(PMIX_COLLECT_DATA),
+                           directives.TimeoutMs()};
+  // Open MPI disconnects with a plain fence over both jobs, and has no other use for one.
+  const bool disconnects =
+      session->serves_open_mpi && !fence.collect &&
+      std::any_of(fence.members.begin(), fence.members.end(), [&](const local::Members& some) {
+        return some.nspace != fence.members.front().nspace;
+      });
   session->data().Fence(
-      {*std::move(members), directives.Flag(PMIX_COLLECT_DATA), directives.TimeoutMs()},
+      fence, disconnects ? Data::Also::kDisconnect : Data::Also::kNothing,
       [raw = session.get(), callback, data](Answer& answer) {
         // Open MPI 4.1 drops the status of a fence without a word.
         if (answer.status == PMIX_ERR_UNREACH || answer.status == PMIX_ERR_OUT_OF_RESOURCE) {

@@ -1,10 +1,13 @@
-// Job control: registering files for the runtime to remove.
+// Asking the runtime to act: signals, clean-up, allocations and logging.
 
 #include <pmix.h>
 
-#include "client-shim/api/blocking.h"
+#include <csignal>
+
+#include "client-shim/api/arguments.h"
 #include "client-shim/client/session.h"
 #include "client-shim/values/memory.h"
+#include "common/base/posix.h"
 
 namespace muster::shim {
 namespace {
@@ -43,35 +46,98 @@ std::optional<local::CleanUpLater> CleanUpIn(const Directives& directives) {
   return request;
 }
 
+// 0 if the directives ask for none.
+int SignalIn(const Directives& directives) {
+  if (directives.Flag(PMIX_JOB_CTRL_KILL)) return SIGKILL;
+  if (directives.Flag(PMIX_JOB_CTRL_TERMINATE)) return SIGTERM;
+  if (directives.Flag(PMIX_JOB_CTRL_PAUSE)) return SIGSTOP;
+  if (directives.Flag(PMIX_JOB_CTRL_RESUME)) return SIGCONT;
+  return static_cast<int>(directives.Number(PMIX_JOB_CTRL_SIGNAL).value_or(0));
+}
+
 }  // namespace
 
 extern "C" {
 
-pmix_status_t PMIx_Job_control_nb(const pmix_proc_t /*targets*/[], size_t /*ntargets*/,
+pmix_status_t PMIx_Job_control_nb(const pmix_proc_t targets[], size_t ntargets,
                                   const pmix_info_t info[], size_t ninfo,
                                   pmix_info_cbfunc_t callback, void* data) {
   const auto session = Session::Current();
   if (!session) return PMIX_ERR_INIT;
+  const auto done = [callback, data](Answer& answer) {
+    Results().HandTo(callback, answer.status, data);
+  };
+  if (const int signal = SignalIn({info, ninfo}); signal != 0) {
+    const auto members = MembersOf(*session, targets, ntargets);
+    if (!members) return PMIX_ERR_BAD_PARAM;
+    session->connection().Send(local::SignalRanks{*members, signal}, done);
+    return PMIX_SUCCESS;
+  }
   const std::optional<local::CleanUpLater> request = CleanUpIn({info, ninfo});
   if (!request) return PMIX_ERR_NOT_SUPPORTED;
   if (request->litter.empty()) return PMIX_ERR_BAD_PARAM;
-  session->connection().Send(*request, [callback, data](Answer& answer) {
-    if (callback != nullptr) callback(answer.status, nullptr, 0, data, nullptr, nullptr);
-  });
+  session->connection().Send(*request, done);
   return PMIX_SUCCESS;
 }
 
 pmix_status_t PMIx_Job_control(const pmix_proc_t targets[], size_t ntargets,
                                const pmix_info_t info[], size_t ninfo, pmix_info_t** results,
                                size_t* nresults) {
-  if (results != nullptr) *results = nullptr;
-  if (nresults != nullptr) *nresults = 0;
-  const auto finish = [](pmix_status_t status, pmix_info_t* /*info*/, size_t /*ninfo*/,
-                         void* completion, pmix_release_cbfunc_t /*release*/,
-                         void* /*release_data*/) { Completion::Finish(status, completion); };
-  return Block([&](Completion* completion) {
-    return PMIx_Job_control_nb(targets, ntargets, info, ninfo, finish, completion);
+  return BlockForResults(results, nresults,
+                         std::bind_front(PMIx_Job_control_nb, targets, ntargets, info, ninfo));
+}
+
+pmix_status_t PMIx_Allocation_request_nb(pmix_alloc_directive_t directive, pmix_info_t* info,
+                                         size_t ninfo, pmix_info_cbfunc_t callback, void* data) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  const Directives directives(info, ninfo);
+  if (directive > PMIX_ALLOC_REAQUIRE ||
+      directives.RequireOtherThan({PMIX_ALLOC_NUM_CPUS, PMIX_ALLOC_NUM_NODES})) {
+    return PMIX_ERR_NOT_SUPPORTED;
+  }
+  const auto count = [&](const char* key) {
+    return static_cast<uint32_t>(
+        std::min<uint64_t>(directives.Number(key).value_or(0), UINT32_MAX));
+  };
+  const local::Allocate request{count(PMIX_ALLOC_NUM_CPUS), count(PMIX_ALLOC_NUM_NODES),
+                                directive == PMIX_ALLOC_RELEASE};
+  session->connection().Send(request, [callback, data](Answer& answer) {
+    Results results;
+    if (answer.status == PMIX_SUCCESS)
+      results.Add(PMIX_ALLOC_NODE_LIST, answer.payload.c_str(), PMIX_STRING);
+    results.HandTo(callback, answer.status, data);
   });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t PMIx_Allocation_request(pmix_alloc_directive_t directive, pmix_info_t* info,
+                                      size_t ninfo, pmix_info_t** results, size_t* nresults) {
+  return BlockForResults(results, nresults,
+                         std::bind_front(PMIx_Allocation_request_nb, directive, info, ninfo));
+}
+
+// A rank's own streams are where its user looks, and are forwarded already.
+pmix_status_t PMIx_Log_nb(const pmix_info_t entries[], size_t nentries,
+                          const pmix_info_t /*directives*/[], size_t /*ndirectives*/,
+                          pmix_op_cbfunc_t callback, void* data) {
+  const auto session = Session::Current();
+  if (!session) return PMIX_ERR_INIT;
+  bool logged = false;
+  for (const pmix_info_t& entry : Directives(entries, nentries).all()) {
+    const bool to_stdout = KeyView(entry.key) == PMIX_LOG_STDOUT;
+    if (entry.value.type != PMIX_STRING || (!to_stdout && KeyView(entry.key) != PMIX_LOG_STDERR))
+      continue;
+    logged = WriteAll(to_stdout ? STDOUT_FILENO : STDERR_FILENO, View(entry.value.data.string));
+  }
+  if (!logged) return PMIX_ERR_NOT_SUPPORTED;
+  if (callback != nullptr) session->connection().Post([=] { callback(PMIX_SUCCESS, data); });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t PMIx_Log(const pmix_info_t entries[], size_t nentries, const pmix_info_t directives[],
+                       size_t ndirectives) {
+  return PMIx_Log_nb(entries, nentries, directives, ndirectives, nullptr, nullptr);
 }
 
 }  // extern "C"

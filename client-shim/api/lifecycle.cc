@@ -2,11 +2,13 @@
 
 #include <pmix.h>
 
+#include <csignal>
 #include <cstdio>
 #include <string>
 
 #include "client-shim/client/session.h"
 #include "client-shim/values/memory.h"
+#include "common/base/posix.h"
 
 using muster::shim::Directives;
 using muster::shim::MakeProc;
@@ -18,14 +20,29 @@ namespace {
 // The rest of a longer message is of no use in a one-line report.
 constexpr size_t kMaxAbortMessageBytes = 4096;
 
+// Open MPI's TCP transport raises SIGPIPE when it writes to a dead rank, which would make one
+// failure of a fault-tolerant job into several.
+void SurviveDeadPeers() {
+  struct sigaction action {};
+  sigaction(SIGPIPE, nullptr, &action);
+  if (muster::GetEnv("OMPI_MCA_mpi_ft_enable") == "1" && action.sa_handler == SIG_DFL) {
+    std::signal(SIGPIPE, SIG_IGN);
+  }
+}
+
 }  // namespace
 
 extern "C" {
 
-pmix_status_t PMIx_Init(pmix_proc_t* proc, pmix_info_t /*info*/[], size_t /*ninfo*/) {
+pmix_status_t PMIx_Init(pmix_proc_t* proc, pmix_info_t info[], size_t ninfo) {
   const pmix_status_t status = Session::Init();
+  const auto session = Session::Current();
+  const std::string_view library =
+      Directives(info, ninfo).String(PMIX_MODEL_LIBRARY_NAME).value_or("");
+  if (session && (library == "OpenMPI" || library == "Open MPI")) session->serves_open_mpi = true;
+  if (session) SurviveDeadPeers();
   if (proc == nullptr) return status;
-  if (const auto session = Session::Current()) {
+  if (session) {
     *proc = session->self();
   } else if (status == PMIX_ERR_UNREACH) {
     *proc = MakeProc("singleton." + std::to_string(getpid()), 0);

@@ -9,25 +9,7 @@ extern "C" {
 #define REFUSE(name) \
   pmix_status_t PMIx_##name() { return PMIX_ERR_NOT_SUPPORTED; }
 
-// Spawn, connect and names.
-REFUSE(Spawn)
-REFUSE(Spawn_nb)
-REFUSE(Connect)
-REFUSE(Connect_nb)
-REFUSE(Disconnect)
-REFUSE(Disconnect_nb)
-REFUSE(Publish)
-REFUSE(Publish_nb)
-REFUSE(Lookup)
-REFUSE(Lookup_nb)
-REFUSE(Unpublish)
-REFUSE(Unpublish_nb)
-
-// Groups.
-REFUSE(Group_construct)
-REFUSE(Group_construct_nb)
-REFUSE(Group_destruct)
-REFUSE(Group_destruct_nb)
+// Groups that change while they live.
 REFUSE(Group_invite)
 REFUSE(Group_invite_nb)
 REFUSE(Group_join)
@@ -35,13 +17,7 @@ REFUSE(Group_join_nb)
 REFUSE(Group_leave)
 REFUSE(Group_leave_nb)
 
-// Queries and services of the runtime. Open MPI 5 prints a message itself if it cannot log it.
-REFUSE(Query_info)
-REFUSE(Query_info_nb)
-REFUSE(Log)
-REFUSE(Log_nb)
-REFUSE(Allocation_request)
-REFUSE(Allocation_request_nb)
+// Services of a resource manager.
 REFUSE(Session_control)
 REFUSE(Process_monitor)
 REFUSE(Process_monitor_nb)

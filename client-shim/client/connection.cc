@@ -90,7 +90,8 @@ Answer Connection::DialUntilAnswered(std::optional<FrameSocket>& socket) const {
   }
 }
 
-Answer Connection::Open() {
+Answer Connection::Open(std::function<void(local::Event)> on_event) {
+  on_event_ = std::move(on_event);
   Answer welcome = DialUntilAnswered(socket_);
   if (welcome.status != PMIX_SUCCESS) return welcome;
   last_tag_ = MonotonicNs();
@@ -221,6 +222,11 @@ bool Connection::DeliverOneAnswer() {
   std::unique_lock lock(mutex_);
   std::optional<Frame> frame = socket_ ? socket_->Next() : std::nullopt;
   if (!frame) return false;
+  const auto pass_on = [&](local::Event& event) {
+    lock.unlock();
+    on_event_(std::move(event));
+  };
+  if (Dispatch<local::Event>(*frame, pass_on)) return true;
   const auto request = std::partition_point(
       pending_.begin(), pending_.end(), [&](const Pending& held) { return held.tag < frame->tag; });
   if (request == pending_.end() || request->tag != frame->tag) return true;

@@ -15,8 +15,8 @@
 #include <optional>
 #include <string>
 
+#include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
-#include "common/base/local_protocol.h"
 
 namespace muster::shim {
 
@@ -36,8 +36,8 @@ class Connection {
       : address_(std::move(address)), hello_(std::move(hello)) {}
   ~Connection() { Close(); }
 
-  // Returns the answer to Hello, and on success starts the thread.
-  Answer Open();
+  // Returns the answer to Hello, and on success starts the thread, on which `on_event` runs.
+  Answer Open(std::function<void(local::Event)> on_event);
 
   // Fails what is pending, runs what is posted, and waits for the thread to end. Must not be
   // called on that thread.
@@ -90,6 +90,7 @@ class Connection {
 
   const std::string address_;
   const local::Hello hello_;
+  std::function<void(local::Event)> on_event_;
   Fd wake_;
   std::optional<pthread_t> thread_;
 

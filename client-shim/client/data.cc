@@ -61,26 +61,26 @@ Data::Data(Connection& connection, Rank self, JobInfo job, const Fd& segment)
       self_(self),
       job_directory_(GetEnv(local::kJobDirectoryVariable)),
       own_(AddJob(std::move(job), segment)) {
-  own_.here = own_.info.map.RanksOn(own_.info.map.NodeOf(self));
+  own_->here = own_->info.map.RanksOn(own_->info.map.NodeOf(self));
 }
 
-Data::Job& Data::AddJob(JobInfo info, const Fd& segment) {
-  Job& job = jobs_.emplace_back();
+std::shared_ptr<Data::Job> Data::AddJob(JobInfo info, const Fd& segment) {
+  Job& job = *jobs_.emplace_back(new Job);
   job.info = std::move(info);
   if (GetEnv(kSharedMemoryVariable) != "0") job.segment = segment::Reader::Map(segment.get());
-  return job;
+  return jobs_.back();
 }
 
-Data::Job* Data::FindJob(std::string_view nspace) {
-  for (Job& job : jobs_) {
-    if (job.info.nspace == nspace) return &job;
+std::shared_ptr<Data::Job> Data::FindJob(std::string_view nspace) {
+  for (const std::shared_ptr<Job>& job : jobs_) {
+    if (job->info.nspace == nspace) return job;
   }
   return nullptr;
 }
 
 void Data::OpenJob(const local::OpenJob& request, JobDone done) {
   std::unique_lock lock(mutex_);
-  if (const Job* job = FindJob(request.nspace)) {
+  if (const std::shared_ptr<Job> job = FindJob(request.nspace)) {
     lock.unlock();
     return connection_.Post([job, done = std::move(done)] { done(PMIX_SUCCESS, &job->info); });
   }
@@ -90,9 +90,9 @@ void Data::OpenJob(const local::OpenJob& request, JobDone done) {
     std::optional<JobInfo> info = Decode<JobInfo>(answer.payload);
     if (!info) return done(PMIX_ERR_COMM_FAILURE, nullptr);
     std::unique_lock relock(mutex_);
-    Job* job = FindJob(info->nspace);
+    std::shared_ptr<Job> job = FindJob(info->nspace);
     if (job == nullptr) {
-      job = &AddJob(*std::move(info), answer.fd);
+      job = AddJob(*std::move(info), answer.fd);
       job->here = job->info.RanksOn(own_node());
     }
     relock.unlock();
@@ -103,7 +103,7 @@ void Data::OpenJob(const local::OpenJob& request, JobDone done) {
 void Data::Put(std::optional<Scope> scope, std::string_view key, std::string packed) {
   const std::lock_guard lock(mutex_);
   if (scope) staged_.push_back({*scope, std::string(key), packed});
-  private_.Set({self_, key, own_.info.nspace}, std::move(packed));
+  private_.Set({self_, key, own_->info.nspace}, std::move(packed));
 }
 
 void Data::StoreInternal(const PrivateStore::Name& name, std::string packed) {
@@ -139,14 +139,26 @@ pmix_status_t Data::Commit() {
   return status;
 }
 
-void Data::Fence(const local::Fence& fence, Connection::Done done) {
-  connection_.Send(fence, [this, members = fence.members, done = std::move(done)](Answer& answer) {
+void Data::Fence(const local::Fence& fence, Also also, Connection::Done done) {
+  const auto passed = [this, also, members = fence.members,
+                       done = std::move(done)](Answer& answer) {
     if (answer.status == PMIX_SUCCESS) {
       const std::lock_guard lock(mutex_);
-      for (const local::Members& some : members) NoteFenced(some);
+      for (const local::Members& some : members) {
+        also == Also::kDisconnect ? Forget(some.nspace) : NoteFenced(some);
+      }
     }
     done(answer);
-  });
+  };
+  if (also == Also::kNothing) return connection_.Send(fence, passed);
+  connection_.Send(local::Connect{fence, also == Also::kConnect}, passed);
+}
+
+// A program may meet thousands of jobs in turn. One that it meets again is opened again.
+void Data::Forget(const std::string& nspace) {
+  if (nspace == own_->info.nspace) return;
+  std::erase_if(jobs_, [&](const std::shared_ptr<Job>& job) { return job->info.nspace == nspace; });
+  std::erase_if(fenced_, [&](const Fenced& fenced) { return fenced.nspace == nspace; });
 }
 
 void Data::NoteFenced(const local::Members& members) {
@@ -157,19 +169,19 @@ void Data::NoteFenced(const local::Members& members) {
 }
 
 Patience Data::PatienceFor(const Question& question) const {
-  const bool from_self = question.rank == self_ && question.nspace == own_.info.nspace;
+  const bool from_self = question.rank == self_ && question.nspace == own_->info.nspace;
   // The runtime supplies reserved keys and job-wide ones before any rank starts, or never.
   if (from_self || question.rank >= kWholeJob || IsReserved(question.key)) return Patience::kNone;
   if (!question.may_wait) return question.refresh ? Patience::kAskOwner : Patience::kNone;
   const bool fenced = std::any_of(fenced_.begin(), fenced_.end(), [&](const Fenced& with) {
     return with.nspace == question.nspace && with.ranks.Contains(question.rank);
   });
-  return fenced ? Patience::kAskOwner : Patience::kWait;
+  return fenced && !question.must_wait ? Patience::kAskOwner : Patience::kWait;
 }
 
 std::optional<Finding> Data::FindFact(const Job& job, const Question& question) const {
   const JobInfo& info = job.info;
-  const bool own = &job == &own_;
+  const bool own = &job == own_.get();
   Subject subject{.job = info, .node = question.node_name.value_or(own_node())};
   if (own) subject.job_directory = job_directory_;
   if (question.rank < kWholeJob) subject.rank = question.rank;
@@ -214,7 +226,7 @@ std::optional<Finding> Data::TryGet(const Question& question) {
   if (const std::string* packed = private_.Find({question.rank, question.key, question.nspace})) {
     return FindingIn(*packed, /*is_plain_text=*/false);
   }
-  Job* job = FindJob(question.nspace);
+  const std::shared_ptr<Job> job = FindJob(question.nspace);
   if (job == nullptr) return std::nullopt;
   if (question.rank >= job->info.size() && question.rank < kWholeJob) {
     return Finding{PMIX_ERR_BAD_PARAM};
@@ -237,7 +249,11 @@ void Data::Get(const Question& question, std::function<void(Finding)> done) {
 
 void Data::AskAgent(const Question& question, std::function<void(Finding)> done) {
   std::unique_lock lock(mutex_);
-  Job* job = FindJob(question.nspace);
+  const std::shared_ptr<Job> job = FindJob(question.nspace);
+  if (job == nullptr) {  // Another thread has just disconnected from it.
+    lock.unlock();
+    return Get(question, std::move(done));
+  }
   const segment::Name name = NameInSegment(question);
   const local::Get request{.nspace = job->info.nspace,
                            .rank = name.owner,

@@ -4,8 +4,8 @@
 
 #include <pmix_common.h>
 
-#include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -24,6 +24,7 @@ struct Question {
   Rank rank = kWholeJob;
   std::string_view key;
   bool may_wait = true;
+  bool must_wait = false;  // Even after a fence with the owner.
   bool refresh = false;
   uint32_t timeout_ms = 0;
   // Qualifiers that ask about a given node or app.
@@ -42,7 +43,7 @@ class Data {
  public:
   Data(Connection& connection, Rank self, JobInfo job, const Fd& segment);
 
-  const JobInfo& own_job() const { return own_.info; }
+  const JobInfo& own_job() const { return own_->info; }
   const std::string& own_node() const { return own_job().NodeNameOf(self_); }
 
   // A scope of nothing keeps the value in this process.
@@ -50,13 +51,14 @@ class Data {
   void StoreInternal(const PrivateStore::Name& name, std::string packed);
   pmix_status_t Commit();
 
-  void Fence(const local::Fence& fence, Connection::Done done);
+  enum class Also { kNothing, kConnect, kDisconnect };
+  void Fence(const local::Fence& fence, Also also, Connection::Done done);
 
   // Makes no system call. Returns nothing if only the agent can tell.
   std::optional<Finding> TryGet(const Question& question);
   void Get(const Question& question, std::function<void(Finding)> done);
 
-  // `job` is null on failure, and stays valid as long as this object.
+  // `job` is null on failure, and is valid during the call.
   using JobDone = std::function<void(pmix_status_t, const JobInfo* job)>;
   void OpenJob(const local::OpenJob& request, JobDone done);
 
@@ -79,8 +81,9 @@ class Data {
   void AskAgent(const Question& question, std::function<void(Finding)> done);
 
   // These need `mutex_`.
-  Job& AddJob(JobInfo info, const Fd& segment);
-  Job* FindJob(std::string_view nspace);
+  std::shared_ptr<Job> AddJob(JobInfo info, const Fd& segment);
+  void Forget(const std::string& nspace);
+  std::shared_ptr<Job> FindJob(std::string_view nspace);
   std::optional<Finding> FindFact(const Job& job, const Question& question) const;
   std::optional<Finding> FindInSegment(Job& job, const Question& question) const;
   local::Patience PatienceFor(const Question& question) const;
@@ -91,8 +94,8 @@ class Data {
   const std::string job_directory_;
 
   std::mutex mutex_;
-  std::deque<Job> jobs_;
-  Job& own_;
+  std::vector<std::shared_ptr<Job>> jobs_;
+  const std::shared_ptr<Job> own_;
   PrivateStore private_;
   std::vector<Staged> staged_;
   std::vector<Fenced> fenced_;

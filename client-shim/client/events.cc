@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "client-shim/values/memory.h"
 #include "client-shim/values/packing.h"
 
 namespace muster::shim {
@@ -15,15 +16,21 @@ class Events::Chain {
       : events_(events),
         event_(std::move(event)),
         done_(std::move(done)),
-        info_(event_.info_count) {
+        info_(std::min<size_t>(event_.info_count, event_.packed_info.size())),
+        source_(MakeProc(event_.nspace, event_.rank)) {
     Decoder in(event_.packed_info);
     Unpack(in, PMIX_INFO, info_.data(), info_.size());
+    if (event_.source_ended) {
+      PMIx_Info_load(&info_.emplace_back(), PMIX_EVENT_AFFECTED_PROC, &source_, PMIX_PROC);
+      PMIx_Info_load(&info_.emplace_back(), PMIX_EXIT_CODE, &event_.exit_status, PMIX_INT);
+    }
+    own_infos_ = info_.size();
   }
 
   ~Chain() {
     Destruct(PMIX_INFO, info_.data(), info_.size());
     Destruct(PMIX_INFO, results_.data(), results_.size());
-    done_();
+    if (done_) done_();
   }
 
   void Step() {
@@ -33,12 +40,12 @@ class Events::Chain {
       return;
     }
     called_.push_back(handler->id);
-    info_.resize(event_.info_count);
+    info_.resize(own_infos_);
     if (handler->return_object != nullptr) {
       PMIx_Info_load(&info_.emplace_back(), PMIX_EVENT_RETURN_OBJECT, handler->return_object,
                      PMIX_POINTER);
     }
-    handler->function(handler->id, event_.code, &event_.source, info_.data(), info_.size(),
+    handler->function(handler->id, event_.code, &source_, info_.data(), info_.size(),
                       results_.data(), results_.size(), OnHandled, this);
   }
 
@@ -55,6 +62,9 @@ class Events::Chain {
       const bool wants = handler.codes.empty() ? to_defaults : holds(handler.codes, event_.code);
       if (wants && !holds(called_, handler.id)) return handler;
     }
+    constexpr size_t kMaxUnheard = 1024;
+    if (called_.empty()) events_.unheard_.push_back(event_);
+    if (events_.unheard_.size() > kMaxUnheard) events_.unheard_.pop_front();
     return std::nullopt;
   }
 
@@ -73,6 +83,8 @@ class Events::Chain {
   Event event_;
   std::function<void()> done_;
   std::vector<pmix_info_t> info_;
+  pmix_proc_t source_;
+  size_t own_infos_ = 0;
   std::vector<pmix_info_t> results_;
   std::vector<size_t> called_;
   bool complete_ = false;
@@ -125,6 +137,13 @@ pmix_status_t Events::Deregister(size_t id) {
   const size_t erased =
       std::erase_if(handlers_, [&](const Handler& held) { return held.id == id; });
   return erased == 0 ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS;
+}
+
+void Events::DeliverUnheard() {
+  std::unique_lock lock(mutex_);
+  std::deque<Event> unheard = std::exchange(unheard_, {});
+  lock.unlock();
+  for (Event& event : unheard) Deliver(std::move(event), nullptr);
 }
 
 void Events::Deliver(Event event, std::function<void()> done) {

@@ -3,6 +3,7 @@
 
 #include <pmix_common.h>
 
+#include <deque>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -13,12 +14,7 @@
 
 namespace muster::shim {
 
-struct Event {
-  pmix_status_t code = PMIX_SUCCESS;
-  pmix_proc_t source{};
-  uint32_t info_count = 0;
-  std::string packed_info;
-};
+using Event = local::Event;
 
 // All methods are safe for threads.
 class Events {
@@ -31,8 +27,10 @@ class Events {
   pmix_status_t Deregister(size_t id);
 
   // Calls the handlers one after another on the connection's thread, until one says that the
-  // action is complete; then calls `done`.
+  // action is complete; then calls `done`, which may be null. An event that no handler wants is
+  // kept for the first that does.
   void Deliver(Event event, std::function<void()> done);
+  void DeliverUnheard();
 
  private:
   // Handlers run in the order of these, as the standard has it.
@@ -55,7 +53,8 @@ class Events {
   Connection& connection_;
   std::mutex mutex_;
   std::vector<Handler> handlers_;  // In the order in which they run.
-  size_t last_id_ = 0;             // Open MPI 5 never deregisters an id of 0.
+  std::deque<Event> unheard_;
+  size_t last_id_ = 0;  // Open MPI 5 never deregisters an id of 0.
 };
 
 }  // namespace muster::shim

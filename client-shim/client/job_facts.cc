@@ -74,6 +74,13 @@ Value OfEachApp(const Subject& s, uint32_t AppInfo::*member) {
   return NewString(Join(numbers, ' '));
 }
 
+Value Parent(const Subject& s) {
+  if (s.job.parent_nspace.empty()) return nullptr;
+  auto* parent = Allocate<pmix_proc_t>();
+  if (parent != nullptr) *parent = MakeProc(s.job.parent_nspace, s.job.parent_rank);
+  return New(PMIX_PROC, parent);
+}
+
 struct Fact {
   std::string_view key;
   Value (*derive)(const Subject&);
@@ -91,6 +98,8 @@ constexpr std::array kFacts = {
     Fact{PMIX_NODE_LIST, [](const Subject& s) { return NewString(NodeList(s.job)); }},
     Fact{PMIX_NODE_MAP_RAW, [](const Subject& s) { return NewString(NodeList(s.job)); }},
     Fact{PMIX_PROC_MAP_RAW, RanksByNode},
+    Fact{PMIX_PARENT_ID, Parent},
+    Fact{PMIX_SPAWNED, [](const Subject& s) { return TrueIf(!s.job.parent_nspace.empty()); }},
     Fact{"OMPI_APP_SIZES", [](const Subject& s) { return OfEachApp(s, &AppInfo::size); }},
     Fact{"OMPI_FIRST_RANKS", [](const Subject& s) { return OfEachApp(s, &AppInfo::first_rank); }},
 
@@ -98,6 +107,7 @@ constexpr std::array kFacts = {
     Fact{PMIX_APP_SIZE, [](const Subject& s) { return U32(App(s).size); }},
     Fact{PMIX_APPLDR, [](const Subject& s) { return RankValue(App(s).first_rank); }},
     Fact{PMIX_APP_ARGV, [](const Subject& s) { return NewString(Join(App(s).argv, ' ')); }},
+    Fact{PMIX_PSET_NAME, [](const Subject& s) { return StringIfAny(App(s).process_set); }},
     Fact{PMIX_WDIR, [](const Subject& s) { return StringIfAny(App(s).working_directory); }},
 
     Fact{PMIX_HOSTNAME, [](const Subject& s) { return NewString(Host(s)); }},

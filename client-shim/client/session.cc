@@ -47,7 +47,8 @@ Session::Session(std::string address, const local::Hello& hello)
     : self_(MakeProc(hello.nspace, hello.rank)), connection_(std::move(address), hello) {}
 
 pmix_status_t Session::Open() {
-  const Answer answer = connection_.Open();
+  const Answer answer =
+      connection_.Open([this](local::Event event) { events_.Deliver(std::move(event), nullptr); });
   if (answer.status != PMIX_SUCCESS) {
     Complain(answer.payload);
     return answer.status == PMIX_ERR_UNREACH ? PMIX_ERR_INIT : answer.status;

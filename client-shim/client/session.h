@@ -3,12 +3,14 @@
 
 #include <pmix_common.h>
 
+#include <atomic>
 #include <memory>
 #include <optional>
 
 #include "client-shim/client/connection.h"
 #include "client-shim/client/data.h"
 #include "client-shim/client/events.h"
+#include "client-shim/client/groups.h"
 
 namespace muster::shim {
 
@@ -29,12 +31,15 @@ class Session {
   Connection& connection() { return connection_; }
   Data& data() { return *data_; }
   Events& events() { return events_; }
+  Groups& groups() { return groups_; }
 
   // An empty namespace means this process's own.
   std::string_view NspaceOf(const char* nspace) const;
 
   // Says on stderr why something failed, where the status alone would leave the user guessing.
   void Complain(std::string_view reason) const;
+
+  std::atomic<bool> serves_open_mpi = false;
 
  private:
   Session(std::string address, const local::Hello& hello);
@@ -44,6 +49,7 @@ class Session {
   Connection connection_;
   std::optional<Data> data_;
   Events events_{connection_};
+  Groups groups_;
 };
 
 }  // namespace muster::shim

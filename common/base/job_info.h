@@ -16,9 +16,10 @@ struct AppInfo {
   uint32_t size = 0;
   std::vector<std::string> argv;
   std::string working_directory;
+  std::string process_set;
 
   static auto Fields(auto& m) {
-    return std::tie(m.first_rank, m.size, m.argv, m.working_directory);
+    return std::tie(m.first_rank, m.size, m.argv, m.working_directory, m.process_set);
   }
 };
 
@@ -30,6 +31,8 @@ struct JobInfo {
   std::vector<std::string> nodes;  // Names, indexed by NodeId.
   RankMap map;
   bool oversubscribed = false;  // This node runs more ranks than it has cores.
+  std::string parent_nspace;    // Empty unless a rank spawned the job.
+  Rank parent_rank = 0;
 
   uint32_t size() const { return map.size(); }
 
@@ -50,7 +53,8 @@ struct JobInfo {
   }
 
   static auto Fields(auto& m) {
-    return std::tie(m.id, m.nspace, m.universe_size, m.apps, m.nodes, m.map, m.oversubscribed);
+    return std::tie(m.id, m.nspace, m.universe_size, m.apps, m.nodes, m.map, m.oversubscribed,
+                    m.parent_nspace, m.parent_rank);
   }
 };
 

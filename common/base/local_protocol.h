@@ -44,8 +44,19 @@ enum class Type : uint16_t {
   kGet = 7,
   kOpenJob = 8,
   kCleanUpLater = 9,
+  // These are in dynamic_protocol.h.
+  kSpawn = 10,
+  kConnect = 11,
+  kPublish = 12,
+  kLookup = 13,
+  kUnpublish = 14,
+  kNotify = 15,
+  kSignalRanks = 16,
+  kAllocate = 17,
+  kListJobs = 18,
+  kEvent = 19,
 };
-inline constexpr Type kLastType = Type::kCleanUpLater;
+inline constexpr Type kLastType = Type::kEvent;
 
 enum class Code : uint16_t {
   kOk = 0,

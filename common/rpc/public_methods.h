@@ -3,6 +3,7 @@
 
 #include "common/rpc/typed.h"
 #include "muster/v1/jobs.pb.h"
+#include "muster/v1/names.pb.h"
 #include "muster/v1/nodes.pb.h"
 
 namespace muster::rpc {
@@ -20,6 +21,13 @@ MUSTER_METHOD(Jobs, Watch);
 MUSTER_METHOD(Jobs, Signal);
 MUSTER_METHOD(Jobs, StreamOutput);
 MUSTER_METHOD(Jobs, WriteStdin);
+MUSTER_METHOD(Jobs, Connect);
+MUSTER_METHOD(Jobs, Disconnect);
+MUSTER_METHOD(Jobs, ReadPosted);
+
+MUSTER_METHOD(Names, Publish);
+MUSTER_METHOD(Names, Lookup);
+MUSTER_METHOD(Names, Unpublish);
 
 MUSTER_METHOD(Nodes, ListNodes);
 MUSTER_METHOD(Nodes, Drain);

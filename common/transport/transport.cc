@@ -1,6 +1,8 @@
 #include "common/transport/transport.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/synchronization/mutex.h>
 #include <grpc/health/v1/health.pb.h>
 #include <grpc/support/log.h>
 #include <grpcpp/alarm.h>
@@ -46,6 +48,11 @@ std::string Explain(const std::string& account, const Security& security, rpc::R
                               : "it hung up, as it does on a caller without a certificate";
 }
 
+// gRPC reads it as a URI.
+std::string UnixTarget(const ShortSocketPath& path) {
+  return "unix:" + absl::StrReplaceAll(path.get(), {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}});
+}
+
 class GrpcChannel final : public rpc::Channel {
  public:
   GrpcChannel(const std::string& address, rpc::Role role, const Security& security,
@@ -75,7 +82,7 @@ class GrpcChannel final : public rpc::Channel {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     const std::string target =
-        address_.is_unix() ? "unix:" + short_path_.get() : "dns:///" + address_.ToString();
+        address_.is_unix() ? UnixTarget(short_path_) : "dns:///" + address_.ToString();
     if (address_.is_unix() || !security.credentials) {
       return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
     }
@@ -209,6 +216,8 @@ absl::Status Security::Permits(const rpc::Address& address) const {
 Transport::Transport(EventLoop& loop, Security security)
     : state_(new State{.loop = loop, .security = std::move(security)}) {
   gpr_set_log_function(ForwardLog);
+  // Debian's Abseil would otherwise look for deadlocks at each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 Transport::~Transport() {
@@ -253,7 +262,7 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
   int port = 0;
   const ShortSocketPath short_path(address.path);
   builder.AddListeningPort(
-      address.is_unix() ? "unix:" + short_path.get() : address.ToString(),
+      address.is_unix() ? UnixTarget(short_path) : address.ToString(),
       tls ? ServerCredentials(*state.security.credentials) : grpc::InsecureServerCredentials(),
       &port);
   std::unique_ptr<grpc::CompletionQueue> queue = builder.AddCompletionQueue();

@@ -9,27 +9,10 @@
 #include "common/base/ids.h"
 #include "common/job_model.h"
 #include "common/observers.h"
-#include "controller/store/store.h"
+#include "controller/store/records.h"
 #include "muster/internal/v1/records.pb.h"
 
 namespace muster::controller {
-
-template <class T>
-using Reply = std::function<void(absl::StatusOr<T>)>;
-
-// Reads all records in a range. One that does not parse is DATA_LOSS.
-template <class Record>
-void ScanRecords(Store& store, Store::Range range, Reply<std::vector<Record>> done) {
-  store.Scan(std::move(range), [done = std::move(done)](absl::StatusOr<Store::Entries> entries) {
-    if (!entries.ok()) return done(entries.status());
-    std::vector<Record> records;
-    for (const auto& [key, value] : *entries) {
-      if (records.emplace_back().ParseFromString(value)) continue;
-      return done(absl::DataLossError("the stored record '" + key + "' is unreadable"));
-    }
-    done(std::move(records));
-  });
-}
 
 class Archive {
  public:

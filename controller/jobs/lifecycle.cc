@@ -92,8 +92,10 @@ void Lifecycle::ArmTimeout(LiveJob& job) {
   job.deadline = scheduler_.After(left, [this, &job, timeout] {
     // Its ranks were done in time, and only the reader of their output is slow.
     if (job.AllReached(Report::PHASE_GONE)) return;
-    End(job, MakeResult(v1::JobResult::CAUSE_TIMEOUT, kExitTimeout,
-                        Cat("the job ran into its timeout of ", absl::FormatDuration(timeout))));
+    EndLine(job.id(),
+            MakeResult(v1::JobResult::CAUSE_TIMEOUT, kExitTimeout,
+                       Cat("the job ran into its timeout of ", absl::FormatDuration(timeout))),
+            SIGTERM);
   });
 }
 
@@ -104,6 +106,7 @@ void Lifecycle::End(LiveJob& job, const v1::JobResult& result, int signal) {
     *job.record.mutable_job()->mutable_result() = result;
     job.record.mutable_job()->set_state(v1::JOB_STATE_ENDING);
     job.watchers.Notify(job.job());
+    failed.Notify(job);
   }
   if (!job.launched) {
     for (const auto& [node, share] : job.shares()) Advance(job, node, Report::PHASE_DELIVERED);
@@ -116,9 +119,23 @@ void Lifecycle::End(LiveJob& job, const v1::JobResult& result, int signal) {
   }
 }
 
-void Lifecycle::Signal(const LiveJob& job, int signal) {
-  const wire::SessionResponse order = job.SignalOrder(signal, /*end_job=*/false);
+void Lifecycle::EndLine(JobId root, const v1::JobResult& result, int signal) {
+  std::vector<LiveJob*> line;
+  for (auto job = jobs_.lower_bound(root); job != jobs_.end(); ++job) {
+    if (job->first == root || job->second->root() == root) line.push_back(job->second.get());
+  }
+  for (LiveJob* job : line) job->ordered_to_end = true;
+  for (LiveJob* job : line) End(*job, result, signal);
+}
+
+void Lifecycle::Broadcast(const LiveJob& job, const wire::SessionResponse& order) {
+  if (!job.launched) return;
   for (const auto& [node, share] : job.shares()) nodes_.Send(node, order);
+}
+
+void Lifecycle::Save(const LiveJob& job, Store::Committed done) {
+  if (job.finishing) return done(absl::OkStatus());
+  archive_.SaveLive(job.record, std::move(done));
 }
 
 void Lifecycle::OnReport(const std::string& node, const Report& report) {
@@ -126,22 +143,44 @@ void Lifecycle::OnReport(const std::string& node, const Report& report) {
   if (job == nullptr || !job->shares().contains(node) || job->shares().at(node).abandoned) {
     return Release(node, report.nspace());
   }
-  if (report.has_failure() && !job->ending()) End(*job, report.failure());
+  if (report.has_failure() && !job->ending()) {
+    job->shares_failure = !report.failed_after_finalize();
+    End(*job, report.failure());
+  }
+  job->NotePids(node, report);
+  NoteExits(*job, node, report);
   if (Report::Phase_IsValid(report.phase())) Advance(*job, node, report.phase());
 }
 
+void Lifecycle::NoteExits(LiveJob& job, const std::string& node, const Report& report) {
+  for (int i = 0; i + 1 < report.exited_size(); i += 2) {
+    job.exited.Add({report.exited(i), report.exited(i + 1)});
+  }
+  if (!report.exited().empty()) ranks_exited.Notify(job);
+  // The slot is free before anyone hears of the death, and may want it for a replacement.
+  ReturnSlots(job, node, report.casualties_size());
+  for (int i = job.NoteCasualties(node, report.casualties_size()); i < report.casualties_size();
+       ++i) {
+    if (++job.casualty_count == job.job().size()) return End(job, report.casualties(i));
+    rank_lost.Notify(job, report.casualties(i));
+  }
+}
+
+void Lifecycle::ReturnSlots(LiveJob& job, const std::string& node, uint32_t slots) {
+  const uint32_t returned = job.ReturnSlots(node, slots);
+  if (returned == 0) return;
+  nodes_.Find(node)->used_slots -= returned;
+  room_made.Notify();
+}
+
 void Lifecycle::Advance(LiveJob& job, const std::string& node, Phase phase) {
-  const Share before = job.shares().at(node);
   job.Advance(node, phase);
   if (job.job().state() == v1::JOB_STATE_STARTING && job.AllReached(Report::PHASE_RUNNING)) {
     job.record.mutable_job()->set_state(v1::JOB_STATE_RUNNING);
     job.watchers.Notify(job.job());
   }
   if (job.AllReached(Report::PHASE_DELIVERED)) Finish(job);
-  if (before.phase < Report::PHASE_GONE && phase >= Report::PHASE_GONE) {
-    nodes_.Find(node)->used_slots -= before.ranks;
-    room_made.Notify();
-  }
+  if (phase >= Report::PHASE_GONE) ReturnSlots(job, node, UINT32_MAX);
 }
 
 void Lifecycle::OnRegistered(const wire::Register& agent) {
@@ -203,30 +242,31 @@ wire::JobDescription Lifecycle::Describe(const std::string& node, const std::str
 
 void Lifecycle::Finish(LiveJob& job) {
   if (std::exchange(job.finishing, true)) return;
-  v1::Job finished = job.job();
-  if (!job.ending()) *finished.mutable_result() = MakeResult(v1::JobResult::CAUSE_COMPLETED, 0, "");
-  finished.set_state(job.ending() ? v1::JOB_STATE_FAILED : v1::JOB_STATE_SUCCEEDED);
-  *finished.mutable_finish_time() = ToProto(scheduler_.Now());
+  v1::Job outcome = job.job();
+  if (!job.ending()) *outcome.mutable_result() = MakeResult(v1::JobResult::CAUSE_COMPLETED, 0, "");
+  outcome.set_state(job.ending() ? v1::JOB_STATE_FAILED : v1::JOB_STATE_SUCCEEDED);
+  *outcome.mutable_finish_time() = ToProto(scheduler_.Now());
   job.deadline.reset();
-  StoreFinished(job.id(), finished);
+  StoreFinished(job.id(), outcome);
 }
 
 // Agents keep a job until it is released, so its outcome survives a controller that dies here.
-void Lifecycle::StoreFinished(JobId id, const v1::Job& finished) {
+void Lifecycle::StoreFinished(JobId id, const v1::Job& outcome) {
   archive_.SaveFinished(
-      finished, Find(id)->record.request_key(), [this, id, finished](const absl::Status& status) {
+      outcome, Find(id)->record.request_key(), [this, id, outcome](const absl::Status& status) {
         if (Find(id) == nullptr) return;
         if (!status.ok()) {
           log::Error("cannot record the end of job ", Number(id), ": ", status.message());
           Find(id)->deadline = scheduler_.After(
-              kStoreRetryDelay, [this, id, finished] { StoreFinished(id, finished); });
+              kStoreRetryDelay, [this, id, outcome] { StoreFinished(id, outcome); });
           return;
         }
         const std::unique_ptr<LiveJob> job = std::move(jobs_.extract(id).mapped());
-        log::Info("job ", Number(id), " finished with status ", finished.result().exit_status());
-        job->watchers.Notify(finished);
-        for (const auto& [node, share] : job->shares()) Release(node, finished.nspace());
-        for (const std::string& node : job->onlookers) Release(node, finished.nspace());
+        log::Info("job ", Number(id), " finished with status ", outcome.result().exit_status());
+        finished.Notify(*job, outcome);
+        job->watchers.Notify(outcome);
+        for (const auto& [node, share] : job->shares()) Release(node, outcome.nspace());
+        for (const std::string& node : job->onlookers) Release(node, outcome.nspace());
       });
 }
 

@@ -33,7 +33,12 @@ class Lifecycle {
 
   // The first result stands. A later call only sends its signal.
   void End(LiveJob& job, const v1::JobResult& result, int signal = SIGTERM);
-  void Signal(const LiveJob& job, int signal);
+  // Ends a job that a tool spawned, and all that its ranks have, whichever of them are live.
+  void EndLine(JobId root, const v1::JobResult& result, int signal);
+  // Sends an order to each of a job's nodes.
+  void Broadcast(const LiveJob& job, const wire::SessionResponse& order);
+  // Stores a change to the job's record, unless its end is being stored anyway.
+  void Save(const LiveJob& job, Store::Committed done);
 
   void OnRegistered(const wire::Register& agent);
   void OnReport(const std::string& node, const wire::JobReport& report);
@@ -45,6 +50,12 @@ class Lifecycle {
   const std::map<JobId, std::unique_ptr<LiveJob>>& all() const { return jobs_; }
 
   Observers<LiveJob&> accepted;
+  // A job has its result, and it is a failure.
+  Observers<LiveJob&> failed;
+  Observers<LiveJob&, const v1::JobResult&> rank_lost;  // Of a recoverable job.
+  Observers<const LiveJob&> ranks_exited;
+  // It is no longer among the live jobs.
+  Observers<const LiveJob&, const v1::Job&> finished;
   // Slots have come free, or a job has left the queue.
   Observers<> room_made;
 
@@ -53,10 +64,12 @@ class Lifecycle {
   void SendLaunch(const std::string& node, wire::SessionResponse& order);
   void ArmTimeout(LiveJob& job);
   void Advance(LiveJob& job, const std::string& node, Phase phase);
+  void NoteExits(LiveJob& job, const std::string& node, const wire::JobReport& report);
+  void ReturnSlots(LiveJob& job, const std::string& node, uint32_t slots);
   void Reconcile(LiveJob& job, const std::string& node, bool node_has_it);
   void Lose(LiveJob& job, const std::string& node, const std::string& reason);
   void Finish(LiveJob& job);
-  void StoreFinished(JobId id, const v1::Job& finished);
+  void StoreFinished(JobId id, const v1::Job& outcome);
   void Release(const std::string& node, const std::string& nspace);
 
   Scheduler& scheduler_;

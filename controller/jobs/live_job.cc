@@ -1,5 +1,8 @@
 #include "controller/jobs/live_job.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace muster::controller {
 
 LiveJob::LiveJob(wire::LiveJobRecord stored) : record(std::move(stored)) { AddShares(); }
@@ -39,6 +42,37 @@ void LiveJob::Advance(const std::string& node, Phase phase) {
   }
 }
 
+uint32_t LiveJob::ReturnSlots(const std::string& node, uint32_t slots) {
+  Share& share = shares_.at(node);
+  const uint32_t total = std::clamp(slots, share.slots_returned, share.ranks);
+  return total - std::exchange(share.slots_returned, total);
+}
+
+int LiveJob::NoteCasualties(const std::string& node, int casualties) {
+  int& known = shares_.at(node).casualties;
+  return std::exchange(known, std::max(known, casualties));
+}
+
+std::vector<int32_t> LiveJob::Pids() const {
+  std::vector<int32_t> pids(map_.size());
+  std::vector<size_t> taken(record.layout().nodes_size());
+  for (Rank rank = 0; rank < pids.size(); ++rank) {
+    const Share& share = shares_.at(NodeOf(rank));
+    const size_t index = taken[Number(map_.NodeOf(rank))]++;
+    if (index < share.pids.size() && !exited.Contains(rank)) pids[rank] = share.pids[index];
+  }
+  return pids;
+}
+
+RankRange LiveJob::AppOf(Rank rank) const {
+  RankRange range;
+  for (const v1::App& app : spec().apps()) {
+    range = {range.end, range.end + app.count()};
+    if (rank < range.end) break;
+  }
+  return range;
+}
+
 wire::JobOutline LiveJob::Outline() const {
   wire::JobOutline outline;
   outline.set_id(job().id());
@@ -46,6 +80,8 @@ wire::JobOutline LiveJob::Outline() const {
   outline.set_user(job().user());
   *outline.mutable_layout() = record.layout();
   *outline.mutable_apps() = spec().apps();
+  outline.set_recoverable(spec().recoverable());
+  if (spawned()) *outline.mutable_origin() = record.origin();
   return outline;
 }
 

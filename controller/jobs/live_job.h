@@ -10,6 +10,7 @@
 #include "common/base/ids.h"
 #include "common/job_model.h"
 #include "common/observers.h"
+#include "controller/jobs/open_mpi_ids.h"
 #include "controller/placement/placement.h"
 #include "muster/internal/v1/control.pb.h"
 #include "muster/internal/v1/records.pb.h"
@@ -21,7 +22,10 @@ using Phase = wire::JobReport::Phase;
 // A job's part on one node.
 struct Share {
   uint32_t ranks = 0;
+  uint32_t slots_returned = 0;
+  int casualties = 0;  // Those that have been made known.
   Phase phase = wire::JobReport::PHASE_UNSPECIFIED;
+  std::vector<int32_t> pids;
   bool abandoned = false;  // The node was lost. What it says of the job no longer counts.
 };
 
@@ -34,6 +38,9 @@ class LiveJob {
   const v1::JobSpec& spec() const { return record.spec(); }
   Demand demand() const { return {job().size(), spec().oversubscribe()}; }
   bool ending() const { return job().has_result(); }
+  bool spawned() const { return job().parent_id() != 0; }
+  JobId root() const { return spawned() ? JobId{job().root_id()} : id(); }
+  RankRange AppOf(Rank rank) const;
 
   void Place(wire::Layout layout, absl::Time now);
   const std::map<std::string, Share>& shares() const { return shares_; }
@@ -41,7 +48,16 @@ class LiveJob {
 
   // A share only moves forward.
   void Advance(const std::string& node, Phase phase);
+  void NotePids(const std::string& node, const wire::JobReport& report) {
+    shares_.at(node).pids.assign(report.pids().begin(), report.pids().end());
+  }
+  // By rank. 0 for one that has not started, or has exited.
+  std::vector<int32_t> Pids() const;
   void Abandon(const std::string& node) { shares_.at(node).abandoned = true; }
+  // Gives up to `slots` in all back. Returns how many that is beyond those given before.
+  uint32_t ReturnSlots(const std::string& node, uint32_t slots);
+  // Returns how many of the node's `casualties` were known before.
+  int NoteCasualties(const std::string& node, int casualties);
   bool AllReached(Phase phase) const { return reached_[phase] == shares_.size(); }
 
   wire::JobOutline Outline() const;
@@ -49,11 +65,18 @@ class LiveJob {
   wire::SessionResponse SignalOrder(int signal, bool end_job) const;
 
   wire::LiveJobRecord record;
+  const OpenMpiIds open_mpi_ids{job().nspace(), id()};
   bool accepted = false;   // It has been stored.
   bool launched = false;   // Its placement has been stored, so agents may be told.
   bool finishing = false;  // Its end is being stored.
   int end_signal = SIGTERM;
   Subscription deadline;  // Of waiting for nodes, and then of running.
+
+  RankSet exited;  // Told with a short delay, and not at all by a job that is over by then.
+  uint32_t casualty_count = 0;
+  bool shares_failure = true;
+  bool failure_passed_on = false;
+  bool ordered_to_end = false;  // With its whole line, so no failure need be passed on to it.
 
   // Nodes without a share that have been given the outline.
   std::set<std::string> onlookers;

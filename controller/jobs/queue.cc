@@ -6,6 +6,7 @@
 #include "common/base/hash.h"
 #include "common/base/posix.h"
 #include "common/log.h"
+#include "controller/jobs/layout.h"
 #include "controller/jobs/validation.h"
 #include "controller/store/keys.h"
 
@@ -14,6 +15,12 @@ namespace {
 
 // Enough to recognise a command in a listing.
 constexpr size_t kMaxListedCommandBytes = 4096;
+
+// Long enough for the ranks of a job that is ending to be gone, grace and all. Slots that are not
+// free by then may be held by the very rank that waits for them.
+constexpr absl::Duration kSpawnPatience = absl::Seconds(10);
+
+std::pair<bool, JobId> PlaceOf(const LiveJob& job) { return {!job.spawned(), job.id()}; }
 
 uint64_t DigestOf(const v1::JobSpec& spec) {
   std::string bytes;
@@ -44,21 +51,21 @@ absl::Status CannotFit(const Demand& demand, const Supply& supply) {
 
 }  // namespace
 
-Queue::Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle)
+Queue::Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle,
+             Reservations& reservations)
     : scheduler_(scheduler),
       archive_(archive),
       nodes_(nodes),
       lifecycle_(lifecycle),
+      reservations_(reservations),
       subscriptions_{nodes.changed.Add([this] { NoteNodesChanged(); }),
                      lifecycle.room_made.Add([this] { ServeSoon(/*nodes_changed=*/false); })} {}
 
-void Queue::Spawn(const std::string& user, v1::SpawnRequest request, Reply<JobId> done) {
-  if (const absl::Status status = Validate(request); !status.ok()) return done(status);
-  wire::LiveJobRecord record;
-  record.mutable_job()->set_user(user);
-  *record.mutable_spec() = std::move(*request.mutable_spec());
-  if (request.request_id().empty()) return Submit(std::move(record), done);
-  record.set_request_key(keys::Request(user, request.request_id()));
+void Queue::Spawn(wire::LiveJobRecord record, const std::string& request_id, Reply<JobId> done) {
+  if (const absl::Status status = Validate(record.spec(), request_id); !status.ok())
+    return done(status);
+  if (request_id.empty()) return Submit(std::move(record), done);
+  record.set_request_key(keys::Request(record.job().user(), request_id));
   record.set_spec_digest(DigestOf(record.spec()));
   SpawnOnce(std::make_shared<wire::LiveJobRecord>(std::move(record)), std::move(done));
 }
@@ -86,30 +93,48 @@ void Queue::SpawnOnce(const std::shared_ptr<wire::LiveJobRecord>& record, Reply<
   });
 }
 
-absl::Status Queue::CheckAdmissible(const v1::JobSpec& spec, const Supply& supply) const {
+absl::Status Queue::CheckAdmissible(const v1::JobSpec& spec, bool spawned) const {
   const Demand demand{SizeOf(spec), spec.oversubscribe()};
   if (demand.ranks == 0) {
     return absl::FailedPreconditionError(
         "the job asks for a rank in every slot, and no node is taking jobs");
   }
-  const Admission admission = AdmitNewcomer(demand, supply);
-  if (admission == Admission::kNever && FromProto(spec.wait_for_nodes()) == absl::ZeroDuration()) {
-    return CannotFit(demand, supply);
+  const bool waits_for_nodes = FromProto(spec.wait_for_nodes()) > absl::ZeroDuration();
+  for (const std::string& host : HostsOf(spec)) {
+    if (nodes_.Find(host) != nullptr || waits_for_nodes) continue;
+    return absl::FailedPreconditionError(Cat("there is no node named '", host, "'"));
   }
+  const Supply supply = nodes_.supply(HostsOf(spec));
+  const Admission admission = AdmitNewcomer(demand, supply, spawned);
+  if (admission == Admission::kNever && !waits_for_nodes) return CannotFit(demand, supply);
   if (admission != Admission::kStart && queued_.size() >= kMaxQueuedJobs) {
     return absl::ResourceExhaustedError(Cat("the queue is full, with ", queued_.size(), " jobs"));
   }
   return absl::OkStatus();
 }
 
+// Open MPI cuts a namespace down to 32 bits, and does not notice if two jobs get the same.
+JobId Queue::NewJobId() {
+  constexpr int kMaxTries = 1 << 16;
+  JobId id = archive_.NewJobId();
+  for (int tries = 0; tries < kMaxTries; ++tries, id = archive_.NewJobId()) {
+    const OpenMpiIds own(archive_.NamespaceOf(id), id);
+    const auto collides = [&](const auto& live) {
+      return live.second->open_mpi_ids.CollideWith(own);
+    };
+    if (std::ranges::none_of(lifecycle_.all(), collides)) break;
+  }
+  return id;
+}
+
 void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
-  const Supply supply = nodes_.supply();
+  const bool spawned = record.job().parent_id() != 0;
   v1::App& first_app = *record.mutable_spec()->mutable_apps(0);
-  if (first_app.count() == 0) first_app.set_count(supply.open_slots);
-  if (const absl::Status status = CheckAdmissible(record.spec(), supply); !status.ok()) {
+  if (first_app.count() == 0) first_app.set_count(nodes_.supply(HostsOf(record.spec())).open_slots);
+  if (const absl::Status status = CheckAdmissible(record.spec(), spawned); !status.ok()) {
     return done(status);
   }
-  const JobId id = archive_.NewJobId();
+  const JobId id = NewJobId();
   v1::Job& summary = *record.mutable_job();
   summary.set_id(Number(id));
   summary.set_nspace(archive_.NamespaceOf(id));
@@ -126,13 +151,12 @@ void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
     log::Info("job ", Number(id), " accepted for ", job.job().user(), ", with ",
               Count(job.job().size(), "rank"));
     lifecycle_.Accept(job);
-    if (queued_.contains(id)) NoteNodesChanged();  // They may have, while it was being stored.
+    if (queued_.contains(PlaceOf(job)))
+      NoteNodesChanged();  // They may have, while it was being stored.
     done(id);
   };
   // A job that can start is stored once, with its placement.
-  if (AdmitNewcomer(job.demand(), supply) == Admission::kStart) {
-    return lifecycle_.Start(job, Lay(job.demand(), supply), stored);
-  }
+  if (TryStart(job, spawned || CountAhead(id, /*enough=*/1) == 0 ? 0 : 1, stored)) return;
   Enqueue(job);
   archive_.SaveLive(job.record, stored);
 }
@@ -144,9 +168,10 @@ void Queue::Restore(wire::LiveJobRecord record) {
 }
 
 void Queue::Enqueue(LiveJob& job) {
-  queued_.insert(job.id());
-  const absl::Time limit =
-      FromProto(job.job().create_time()) + FromProto(job.spec().wait_for_nodes());
+  queued_.insert(PlaceOf(job));
+  const absl::Duration patience =
+      job.spawned() ? kSpawnPatience : FromProto(job.spec().wait_for_nodes());
+  const absl::Time limit = FromProto(job.job().create_time()) + patience;
   job.deadline = scheduler_.After(limit - scheduler_.Now(), [this, &job] {
     job.deadline.reset();
     NoteNodesChanged();
@@ -158,17 +183,30 @@ LiveJob* Queue::StillQueued(JobId id) const {
   return job != nullptr && job->job().state() == v1::JOB_STATE_QUEUED ? job : nullptr;
 }
 
-size_t Queue::CountAhead(JobId behind, const Supply& supply, size_t enough) const {
+size_t Queue::CountAhead(JobId behind, size_t enough) const {
+  if (queued_.empty()) return 0;
+  const Supply supply = nodes_.supply();
   size_t ahead = 0;
-  for (auto id = queued_.begin(); id != queued_.end() && *id < behind && ahead < enough; ++id) {
-    const LiveJob* job = StillQueued(*id);
+  for (auto place = queued_.begin();
+       place != queued_.end() && place->second != behind && ahead < enough; ++place) {
+    const LiveJob* job = StillQueued(place->second);
     if (job != nullptr && Admit(job->demand(), supply, 1) == Admission::kWaitInTurn) ++ahead;
   }
   return ahead;
 }
 
-Admission Queue::AdmitNewcomer(const Demand& demand, const Supply& supply) const {
-  return Admit(demand, supply, CountAhead(JobId{UINT64_MAX}, supply, /*enough=*/1));
+Admission Queue::AdmitNewcomer(const Demand& demand, const Supply& supply, bool spawned) const {
+  return Admit(demand, supply, spawned ? 0 : CountAhead(JobId{}, /*enough=*/1));
+}
+
+bool Queue::TryStart(LiveJob& job, size_t ahead, const Store::Committed& stored) {
+  // What the parent has reserved is free for its child, and for nobody else.
+  LiveJob* parent = lifecycle_.Find(JobId{job.job().parent_id()});
+  const Reservations::Loan loan = reservations_.Lend(parent);
+  if (Admit(job.demand(), nodes_.supply(HostsOf(job.spec())), ahead) != Admission::kStart)
+    return false;
+  lifecycle_.Start(job, Lay(job.spec(), nodes_, parent), stored);
+  return true;
 }
 
 void Queue::ServeSoon(bool nodes_changed) {
@@ -180,57 +218,37 @@ void Queue::Serve() {
   serve_posted_ = false;
   // Free slots matter only to the head of the queue; other nodes may matter to any job in it.
   const bool whole_queue = std::exchange(nodes_changed_, false);
-  if (queued_.empty()) return;
-  Supply supply = nodes_.supply();
   size_t ahead = 0;
-  for (auto next = queued_.begin(); next != queued_.end() && (ahead == 0 || whole_queue);) {
-    LiveJob* job = StillQueued(*next);
+  for (auto next = queued_.begin();
+       next != queued_.end() && (ahead == 0 || whole_queue || !next->first);) {
+    LiveJob* job = StillQueued(next->second);
     if (job == nullptr) {
       next = queued_.erase(next);
       continue;
     }
     if (!job->accepted) return;
+    // A rank's spawn may be what the jobs ahead of it are waiting to see finish.
+    if (TryStart(*job, job->spawned() ? 0 : ahead, nullptr)) continue;
+    const Supply supply = nodes_.supply(HostsOf(job->spec()));
     const Admission admission = Admit(job->demand(), supply, ahead);
-    if (admission == Admission::kStart) {
-      lifecycle_.Start(*job, Lay(job->demand(), supply));
-      supply = nodes_.supply();
-    } else if (admission == Admission::kNever && !job->deadline) {
+    // A cluster that reboots keeps its queue.
+    const bool hopeless =
+        admission == Admission::kNever && job->demand().ranks > supply.slots + supply.lost_slots;
+    if (!job->deadline && (hopeless || job->spawned())) {
       lifecycle_.End(*job, MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
                                       Cat(CannotFit(job->demand(), supply).message())));
-    } else {
-      if (admission == Admission::kWaitInTurn) ++ahead;
-      ++next;
+      continue;
     }
+    if (admission == Admission::kWaitInTurn) ++ahead;
+    ++next;
   }
-}
-
-wire::Layout Queue::Lay(const Demand& demand, const Supply& supply) const {
-  std::vector<const Node*> open;
-  std::vector<Offer> offers;
-  for (const auto& [name, node] : nodes_.all()) {
-    if (!node.is_open()) continue;
-    open.push_back(&node);
-    offers.push_back({node.record.slots(), node.free_slots()});
-  }
-  const std::vector<uint32_t> ranks = Place(demand.ranks, offers);
-  wire::Layout layout;
-  RankMap map;
-  for (size_t index = 0; index < open.size(); ++index) {
-    if (ranks[index] == 0) continue;
-    map.Append(NodeId{static_cast<uint32_t>(layout.nodes_size())}, ranks[index]);
-    *layout.add_nodes() = open[index]->record.peer();
-  }
-  StoreMap(map, layout);
-  layout.set_universe_size(std::max(demand.ranks, supply.free_slots));
-  return layout;
 }
 
 v1::Job Queue::Describe(const LiveJob& job) const {
   v1::Job described = job.job();
   if (described.state() != v1::JOB_STATE_QUEUED) return described;
-  const Supply supply = nodes_.supply();
-  described.set_waiting_for(
-      Shortage(job.demand(), supply, CountAhead(job.id(), supply, kMaxQueuedJobs)));
+  described.set_waiting_for(Shortage(job.demand(), nodes_.supply(HostsOf(job.spec())),
+                                     CountAhead(job.id(), kMaxQueuedJobs)));
   return described;
 }
 

@@ -8,8 +8,8 @@
 
 #include "controller/jobs/archive.h"
 #include "controller/jobs/lifecycle.h"
+#include "controller/jobs/reservations.h"
 #include "controller/nodes/node_table.h"
-#include "muster/v1/jobs.pb.h"
 
 namespace muster::controller {
 
@@ -17,10 +17,12 @@ class Queue {
  public:
   static constexpr size_t kMaxQueuedJobs = 10'000;
 
-  Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle);
+  Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle,
+        Reservations& reservations);
 
-  // Replies with the job's id once it is stored. See Jobs.Spawn for the errors.
-  void Spawn(const std::string& user, v1::SpawnRequest request, Reply<JobId> done);
+  // The one way in, for tools and ranks. `record` has the spec, the user and any parent. Replies
+  // with the job's id once it is stored. See Jobs.Spawn for the errors.
+  void Spawn(wire::LiveJobRecord record, const std::string& request_id, Reply<JobId> done);
 
   // Takes back a job that was live when the controller last stopped.
   void Restore(wire::LiveJobRecord record);
@@ -34,24 +36,27 @@ class Queue {
  private:
   void SpawnOnce(const std::shared_ptr<wire::LiveJobRecord>& record, Reply<JobId> done);
   void Submit(wire::LiveJobRecord record, const Reply<JobId>& done);
-  absl::Status CheckAdmissible(const v1::JobSpec& spec, const Supply& supply) const;
+  absl::Status CheckAdmissible(const v1::JobSpec& spec, bool spawned) const;
+  JobId NewJobId();
+  bool TryStart(LiveJob& job, size_t ahead, const Store::Committed& stored);
   void Enqueue(LiveJob& job);
   void ServeSoon(bool nodes_changed);
   void Serve();
   // Null if the job has left the queue.
   LiveJob* StillQueued(JobId id) const;
-  size_t CountAhead(JobId behind, const Supply& supply, size_t enough) const;
-  Admission AdmitNewcomer(const Demand& demand, const Supply& supply) const;
-  wire::Layout Lay(const Demand& demand, const Supply& supply) const;
+  size_t CountAhead(JobId behind, size_t enough) const;
+  Admission AdmitNewcomer(const Demand& demand, const Supply& supply, bool spawned) const;
 
   Scheduler& scheduler_;
   Archive& archive_;
   NodeTable& nodes_;
   Lifecycle& lifecycle_;
+  Reservations& reservations_;
   std::vector<Subscription> subscriptions_;
   ScopedTasks tasks_{scheduler_};
 
-  std::set<JobId> queued_;  // Ids are in the order of arrival.
+  // Those that ranks have spawned come first. Ids are in the order of arrival.
+  std::set<std::pair<bool, JobId>> queued_;
   bool serve_posted_ = false;
   bool nodes_changed_ = false;
 

@@ -88,10 +88,10 @@ uint64_t SizeOf(const v1::JobSpec& spec) {
   return size;
 }
 
-absl::Status Validate(const v1::SpawnRequest& request) {
-  MUSTER_RETURN_IF_ERROR(Require(request.request_id().size() <= kMaxRequestIdBytes,
+absl::Status Validate(const v1::JobSpec& spec, const std::string& request_id) {
+  MUSTER_RETURN_IF_ERROR(Require(request_id.size() <= kMaxRequestIdBytes,
                                  "request_id is longer than ", kMaxRequestIdBytes, " bytes"));
-  return ValidateSpec(request.spec());
+  return ValidateSpec(spec);
 }
 
 }  // namespace muster::controller

@@ -3,12 +3,12 @@
 
 #include <absl/status/status.h>
 
-#include "muster/v1/jobs.pb.h"
+#include "muster/v1/job.pb.h"
 
 namespace muster::controller {
 
 // INVALID_ARGUMENT, naming the field.
-absl::Status Validate(const v1::SpawnRequest& request);
+absl::Status Validate(const v1::JobSpec& spec, const std::string& request_id);
 
 // The ranks of all apps together.
 uint64_t SizeOf(const v1::JobSpec& spec);

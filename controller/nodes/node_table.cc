@@ -111,9 +111,11 @@ void NodeTable::Send(const std::string& name, const wire::SessionResponse& order
   if (node != nullptr && node->session != nullptr) node->session->Send(order);
 }
 
-Supply NodeTable::supply() const {
+Supply NodeTable::supply(const std::set<std::string>& among) const {
   Supply supply;
   for (const auto& [name, node] : nodes_) {
+    if (!among.empty() && !among.contains(name)) continue;
+    if (node.lost) supply.lost_slots += node.record.slots();
     if (node.lost) continue;
     ++supply.nodes;
     supply.slots += node.record.slots();
@@ -146,6 +148,7 @@ void NodeTable::Tick() {
     nodes_.erase(name);
     store_.Commit({{keys::Node(name), std::nullopt}}, LogFailure);
   }
+  if (!forgotten.empty()) changed.Notify();
 }
 
 }  // namespace muster::controller

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "common/job_model.h"
@@ -79,7 +80,8 @@ class NodeTable {
   // Null if there is none.
   Node* Find(const std::string& name);
   const Nodes& all() const { return nodes_; }
-  Supply supply() const;
+  // Of the named nodes, or of all if none is named.
+  Supply supply(const std::set<std::string>& among = {}) const;
   absl::Duration heartbeat_interval() const { return tick_; }
 
   // All that ran on the node is gone, for the reason given.

@@ -7,6 +7,7 @@
 
 #include "common/job_model.h"
 #include "common/observers.h"
+#include "common/text.h"
 #include "controller/output/output_log.h"
 #include "muster/internal/v1/control.pb.h"
 #include "muster/v1/jobs.pb.h"
@@ -19,10 +20,14 @@ class JobOutput {
   JobOutput(std::unique_ptr<OutputLog> log, bool awaits_owner)
       : log_(std::move(log)), owner_offset_(awaits_owner ? 0 : kNoOwner) {}
 
-  // Returns the sequence number to acknowledge.
-  uint64_t Append(const std::string& node, wire::OutputRequest& batch) {
+  static std::string SourceOf(JobId job, const std::string& node) {
+    return Cat(Number(job), " ", node);
+  }
+
+  // `source` names a job and a node. Returns the sequence number to acknowledge.
+  uint64_t Append(const std::string& source, wire::OutputRequest& batch) {
     auto& chunks = *batch.mutable_chunks();
-    uint64_t& next = next_sequence_.try_emplace(node, batch.sequence()).first->second;
+    uint64_t& next = next_sequence_.try_emplace(source, batch.sequence()).first->second;
     const uint64_t end = batch.sequence() + chunks.size();
     if (end <= next) return next;
     if (next > batch.sequence())
@@ -30,10 +35,18 @@ class JobOutput {
     next = end;
     v1::StreamOutputResponse fresh;
     fresh.mutable_chunks()->Swap(&chunks);
-    log_->Append(fresh.SerializeAsString());
-    log_->Release(owner_offset_);
-    grown.Notify();
+    Add(fresh);
     return end;
+  }
+
+  void Forget(const std::string& source) { next_sequence_.erase(source); }
+
+  // Muster's own words, on stderr.
+  void AppendRemark(const std::string& line) {
+    v1::StreamOutputResponse remark;
+    remark.add_chunks()->set_stream(v1::OutputChunk::STREAM_STDERR);
+    remark.mutable_chunks(0)->set_data(line);
+    Add(remark);
   }
 
   // Whether nodes may be told to send more. Each sends a bounded amount without that.
@@ -64,6 +77,12 @@ class JobOutput {
 
  private:
   static constexpr uint64_t kNoOwner = UINT64_MAX;
+
+  void Add(const v1::StreamOutputResponse& chunks) {
+    log_->Append(chunks.SerializeAsString());
+    log_->Release(owner_offset_);
+    grown.Notify();
+  }
 
   std::unique_ptr<OutputLog> log_;
   uint64_t owner_offset_;

@@ -1,4 +1,5 @@
-// The output of every job, and the tie between an attached job and the stream of its owner.
+// The output of every job, and the tie between an attached job and the stream of its owner. A job
+// and all that it spawns have one output, under the id of the first.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -33,12 +34,14 @@ class Outputs {
  private:
   struct Held {
     std::shared_ptr<JobOutput> output;
-    Subscription watch;
+    size_t live_jobs = 0;
     Subscription claim_deadline;  // Set until an attached job is claimed.
     bool owned = false;           // By an owner who is there or is yet to come.
   };
 
-  void Add(LiveJob& job);
+  void Add(const LiveJob& job);
+  void OnFinished(const LiveJob& job, const v1::Job& outcome);
+  void Remark(const LiveJob& job, const std::string& text) const;
   void Disown(JobId id, std::string_view why);
   void DropIfDone(JobId id);
   std::unique_ptr<OutputLog> OpenLog(JobId id) const;

@@ -20,6 +20,7 @@ struct Supply {
   // Of all nodes that are not lost.
   uint64_t nodes = 0;
   uint64_t slots = 0;
+  uint64_t lost_slots = 0;  // Of the others, which may come back.
   // Of those that take new jobs now: connected, and not drained.
   uint64_t open_nodes = 0;
   uint64_t open_slots = 0;

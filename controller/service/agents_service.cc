@@ -52,7 +52,13 @@ class Session final : public AgentSession {
   absl::Status Register(wire::Register& agent) {
     MUSTER_RETURN_IF_ERROR(Check(agent));
     wire::Peer& peer = *agent.mutable_node();
-    peer.set_address(rpc::ReplaceWildcardHost(peer.address(), stream_.caller_host()));
+    const std::string listens_on = peer.address();
+    peer.set_address(rpc::ReplaceWildcardHost(listens_on, stream_.caller_host()));
+    if (peer.address() != listens_on &&
+        (peer.address().starts_with("127.") || peer.address().starts_with("[::1]"))) {
+      log::Warning("node ", peer.name(), " is announced as ", peer.address(),
+                   ", which other hosts cannot reach; give its agent's --listen a host");
+    }
     MUSTER_RETURN_IF_ERROR(core_.nodes.Register(agent, *this));
     node_ = peer.name();
 
@@ -70,6 +76,7 @@ class Session final : public AgentSession {
     core_.nodes.NoteHeard(node_);
     if (message.has_report()) core_.lifecycle.OnReport(node_, message.report());
     if (message.has_stdin_taken()) stdin_service_.OnTaken(node_, message.stdin_taken());
+    if (message.has_posted_data()) core_.posted_data.Notify(message.posted_data());
     if (message.has_describe_job()) {
       wire::SessionResponse answer;
       *answer.mutable_description() =

@@ -10,6 +10,10 @@
 #include "controller/jobs/archive.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/jobs/queue.h"
+#include "controller/jobs/relations.h"
+#include "controller/jobs/reservations.h"
+#include "controller/names/name_expiry.h"
+#include "controller/names/name_table.h"
 #include "controller/nodes/node_table.h"
 #include "controller/output/outputs.h"
 
@@ -20,14 +24,20 @@ struct ControllerOptions {
   absl::Duration node_timeout = absl::Seconds(15);
   Archive::Options archive;
   Outputs::Options outputs;
+  NameTable::Quota names;
 };
 
 struct Core {
   Core(Scheduler& scheduler, Store& store, const ControllerOptions& options)
-      : archive(store, options.archive),
+      : scheduler(scheduler),
+        archive(store, options.archive),
         nodes(scheduler, store, options.node_timeout),
         lifecycle(scheduler, archive, nodes),
-        queue(scheduler, archive, nodes, lifecycle),
+        reservations(nodes, lifecycle),
+        queue(scheduler, archive, nodes, lifecycle, reservations),
+        relations(lifecycle),
+        names(scheduler, store, options.names),
+        expiry(lifecycle, names),
         outputs(scheduler, archive, lifecycle, options.outputs) {}
 
   // A job as it is now, and its live state unless it has finished. NOT_FOUND if it is not the
@@ -35,11 +45,20 @@ struct Core {
   using Found = std::function<void(const absl::StatusOr<v1::Job>& job, LiveJob* live)>;
   void FindJob(const rpc::Identity& caller, JobId id, Found found);
 
+  Scheduler& scheduler;
   Archive archive;
   NodeTable nodes;
   Lifecycle lifecycle;
+  Reservations reservations;
   Queue queue;
+  Relations relations;
+  NameTable names;
+  NameExpiry expiry;
   Outputs outputs;
+
+  // Agents' answers to ReadPostedData.
+  Observers<const wire::PostedData&> posted_data;
+  uint64_t posted_reads = 0;
 };
 
 bool MaySee(const rpc::Identity& caller, const v1::Job& job);

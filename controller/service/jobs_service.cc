@@ -27,7 +27,10 @@ Response WithJob(const v1::Job& job) {
 }
 
 void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnResponse>& responder) {
-  core.queue.Spawn(responder.caller().name, std::move(request), [&core, responder](const auto& id) {
+  wire::LiveJobRecord record;
+  record.mutable_job()->set_user(responder.caller().name);
+  *record.mutable_spec() = std::move(*request.mutable_spec());
+  core.queue.Spawn(std::move(record), request.request_id(), [&core, responder](const auto& id) {
     if (!id.ok()) return responder.Fail(id.status());
     core.FindJob(responder.caller(), *id, [responder](const auto& job, LiveJob* /*live*/) {
       return job.ok() ? responder.Finish(WithJob<v1::SpawnResponse>(*job))
@@ -60,19 +63,19 @@ void Watch(const v1::WatchRequest& /*request*/, const Responder<v1::WatchRespons
   if (live != nullptr) responder.Keep(live->watchers.Add(tell));
 }
 
-void EndJob(Core& core, LiveJob& job, int signal, const Responder<v1::SignalResponse>& responder) {
-  core.lifecycle.End(job,
-                     MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(signal),
-                                Cat("the job was ended by ", DescribeSignal(signal))),
-                     signal);
+void EndJob(Core& core, JobId id, int signal, const Responder<v1::SignalResponse>& responder) {
+  core.lifecycle.EndLine(id,
+                         MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(signal),
+                                    Cat("the job was ended by ", DescribeSignal(signal))),
+                         signal);
+  if (core.lifecycle.Find(id) == nullptr) return responder.Finish({});
+  LiveJob& job = *core.lifecycle.Find(id);
   if (job.finishing) {
     return responder.Keep(job.watchers.Add([responder](const v1::Job& now) {
       if (IsFinished(now)) responder.Finish({});
     }));
   }
-  core.archive.SaveLive(job.record, [responder](const absl::Status& status) {
-    return status.ok() ? responder.Finish({}) : responder.Fail(status);
-  });
+  core.lifecycle.Save(job, Finishing(responder));
 }
 
 void Signal(Core& core, const v1::SignalRequest& request,
@@ -80,14 +83,11 @@ void Signal(Core& core, const v1::SignalRequest& request,
   if (request.signal() < 1 || request.signal() >= NSIG) {
     return responder.Fail(absl::InvalidArgumentError(Cat("there is no signal ", request.signal())));
   }
-  if (request.end_job()) {
-    return live == nullptr ? responder.Finish({})
-                           : EndJob(core, *live, request.signal(), responder);
-  }
+  if (request.end_job()) return EndJob(core, JobId{job.id()}, request.signal(), responder);
   if (live == nullptr || !live->launched) {
     return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not running")));
   }
-  core.lifecycle.Signal(*live, request.signal());
+  core.lifecycle.Broadcast(*live, live->SignalOrder(request.signal(), /*end_job=*/false));
   responder.Finish({});
 }
 

@@ -19,18 +19,21 @@ class Intake {
     if (!output_) {
       if (const absl::Status status = Begin(batch); !status.ok()) return stream_.Close(status);
     }
-    taken_ = output_->Append(node_, batch);
+    for (v1::OutputChunk& chunk : *batch.mutable_chunks()) chunk.set_job_id(spawned_id_);
+    taken_ = output_->Append(source_, batch);
     Acknowledge();
   }
 
  private:
   absl::Status Begin(const wire::OutputRequest& first) {
-    node_ = first.node();
-    if (!stream_.caller().MayBeNode(node_))
+    const std::string& node = first.node();
+    if (!stream_.caller().MayBeNode(node))
       return absl::PermissionDeniedError("it is another node's");
     const LiveJob* job = core_.lifecycle.Find(first.nspace());
-    if (job == nullptr || !job->shares().contains(node_)) return absl::NotFoundError("no such job");
-    output_ = core_.outputs.Open(job->id());
+    if (job == nullptr || !job->shares().contains(node)) return absl::NotFoundError("no such job");
+    source_ = JobOutput::SourceOf(job->id(), node);
+    spawned_id_ = job->spawned() ? Number(job->id()) : 0;
+    output_ = core_.outputs.Open(job->root());
     on_room_ = output_->room_made.Add([this] { Acknowledge(); });
     return absl::OkStatus();
   }
@@ -44,7 +47,8 @@ class Intake {
 
   Core& core_;
   rpc::Stream& stream_;
-  std::string node_;
+  std::string source_;
+  uint64_t spawned_id_ = 0;
   std::shared_ptr<JobOutput> output_;
   Subscription on_room_;
   uint64_t taken_ = 0;
@@ -100,7 +104,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
 void StreamOutput(Core& core, const v1::StreamOutputRequest& request,
                   const rpc::Responder<v1::StreamOutputResponse>& responder, const v1::Job& job,
                   LiveJob* /*live*/) {
-  const JobId id{job.id()};
+  const JobId id{job.root_id() != 0 ? job.root_id() : job.id()};
   std::shared_ptr<JobOutput> output = core.outputs.Open(id);
   if (request.offset() > output->log().end()) {
     return responder.Fail(absl::OutOfRangeError(

@@ -14,7 +14,28 @@ namespace muster::controller {
 void ServeJobs(rpc::Router& router, Core& core);
 void ServeOutput(rpc::Router& router, Core& core);
 void ServeNodes(rpc::Router& router, Core& core);
+void ServeConnections(rpc::Router& router, Core& core);
+void ServeNames(rpc::Router& router, Core& core);
+void ServeRanks(rpc::Router& router, Core& core);
 void ServeAgents(rpc::Router& router, Core& core, StdinService& stdin_service);
+
+// Callbacks that end a call with what they are given.
+template <class Response>
+Store::Committed Finishing(const rpc::Responder<Response>& responder) {
+  return [responder](const absl::Status& status) {
+    return status.ok() ? responder.Finish({}) : responder.Fail(status);
+  };
+}
+
+template <class Response>
+Reply<NameTable::Entries> FinishingWithEntries(const rpc::Responder<Response>& responder) {
+  return [responder](absl::StatusOr<NameTable::Entries> entries) {
+    if (!entries.ok()) return responder.Fail(entries.status());
+    Response response;
+    for (v1::Entry& entry : *entries) *response.add_entries() = std::move(entry);
+    responder.Finish(response);
+  };
+}
 
 // Serves a method whose request has a `job_id`. `handle` gets the request, the responder, the job
 // and its live state, if the caller may see that job.

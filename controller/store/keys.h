@@ -15,6 +15,7 @@ inline constexpr const char* kLiveJobs = "live/";      // LiveJobRecord
 inline constexpr const char* kJobs = "job/";           // muster.v1.Job, once it has finished
 inline constexpr const char* kFinished = "finished/";  // FinishedRecord
 inline constexpr const char* kRequests = "request/";   // RequestRecord
+inline constexpr const char* kNames = "name/";         // NameRecord
 
 // Numbers have a fixed width so that keys sort as they do.
 inline std::string Numbered(const char* prefix, uint64_t number) {

@@ -51,11 +51,12 @@ void Cluster::StartController(const Words& options) {
 
 Command Cluster::AgentCommand(int host, const Words& options) const {
   const std::string name = "n" + std::to_string(host);
-  return Inside(
-      Words{"on-host", name, MusterPath(), "agent", "--listen", "0.0.0.0:0", "--run-dir",
-            "run/" + name, "--slots", "2"} +
-      (std::ranges::count(options, "--certs") == 0 ? Words{"--certs", "agent"} : Words{}) +
-      options);
+  const auto unless_given = [&](const char* option, const char* value) {
+    return std::ranges::count(options, option) == 0 ? Words{option, value} : Words{};
+  };
+  return Inside(Words{"on-host", name, MusterPath(), "agent", "--listen", "0.0.0.0:0", "--run-dir",
+                      "run/" + name} +
+                unless_given("--slots", "2") + unless_given("--certs", "agent") + options);
 }
 
 void Cluster::StartAgent(int host, const Words& options) {
@@ -67,6 +68,13 @@ void Cluster::StartAll(const Words& agent_options, const Words& controller_optio
   StartController(controller_options);
   for (int host = 1; host <= kHosts; ++host) StartAgent(host, agent_options);
   ASSERT_TRUE(AwaitIdleNodes(kHosts));
+}
+
+Outcome Cluster::Grpcurl(const Words& what) const {
+  return Execute(
+      Inside(Words{ToolPath("grpcurl/bin/grpcurl"), "-cacert", "admin/ca.crt", "-cert",
+                   "admin/tls.crt", "-key", "admin/tls.key", "-authority", "controller.muster"} +
+             what));
 }
 
 bool Cluster::AwaitIdleNodes(size_t count) const {

@@ -30,6 +30,9 @@ class Cluster : public Sandbox {
   // Whether `muster nodes` comes to show that many nodes up, with no slot in use.
   [[nodiscard]] bool AwaitIdleNodes(size_t count) const;
 
+  // grpcurl knows nothing of Muster, and finds the methods by reflection.
+  Outcome Grpcurl(const Words& what) const;
+
   std::optional<Process> controller_;
   std::map<int, Process> agents_;
 };

@@ -37,7 +37,7 @@ class ClusterExchangeTest : public Cluster, public ::testing::WithParamInterface
 
 INSTANTIATE_TEST_SUITE_P(Modes, ClusterExchangeTest,
                          ::testing::Values("Collected", "Direct", "AlongAChain"),
-                         [](const auto& each) { return each.param; });
+                         ParameterAsName());
 
 TEST_P(ClusterExchangeTest, OpenMpi4) { ExpectOneWorld("openmpi4"); }
 TEST_P(ClusterExchangeTest, OpenMpi5) { ExpectOneWorld("openmpi5"); }

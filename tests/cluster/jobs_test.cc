@@ -18,14 +18,6 @@ class ClusterJobsTest : public Cluster {
     EXPECT_TRUE(AwaitIdleNodes(kHosts));
     EXPECT_THAT(Execute(Script(8, "true")), Prints(""));
   }
-
-  // grpcurl knows nothing of Muster, and finds the methods by reflection.
-  Outcome Grpcurl(const Words& what) const {
-    return Execute(
-        Inside(Words{ToolPath("grpcurl/bin/grpcurl"), "-cacert", "admin/ca.crt", "-cert",
-                     "admin/tls.crt", "-key", "admin/tls.key", "-authority", "controller.muster"} +
-               what));
-  }
 };
 
 TEST_F(ClusterJobsTest, FillsNodesInOrderWhicheverDaemonStartsFirst) {

@@ -14,7 +14,7 @@ class ExchangeTest : public Sandbox, public ::testing::WithParamInterface<std::s
 };
 
 INSTANTIATE_TEST_SUITE_P(Paths, ExchangeTest, ::testing::Values("Mapped", "OverSocket"),
-                         [](const auto& each) { return each.param; });
+                         ParameterAsName());
 
 TEST_P(ExchangeTest, WiresUpWithAndWithoutCollecting) {
   ExpectProbePasses(8, {"wire-up", "collect", "256", "3"});

@@ -26,7 +26,7 @@ class MpiTest : public Sandbox, public ::testing::WithParamInterface<std::string
 
 INSTANTIATE_TEST_SUITE_P(Stacks, MpiTest,
                          ::testing::Values("openmpi4", "openmpi5", "mpich4", "mpich5"),
-                         [](const auto& each) { return each.param; });
+                         ParameterAsName());
 
 TEST_P(MpiTest, FormsOneWorldThatSharesMemory) {
   const Outcome outcome = Muster({"run", "-n", "4", Program("allreduce")});

@@ -1,11 +1,12 @@
 // `muster up` and the commands that need a service, over a Unix socket.
 
+#include "tests/support/service.h"
+
 #include <sys/stat.h>
 
 #include <csignal>
 
 #include "common/base/posix.h"
-#include "tests/support/sandbox.h"
 
 namespace muster::test {
 namespace {
@@ -14,30 +15,7 @@ using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 
-constexpr const char* kUntilGo = "echo up; until [ -e go ]; do sleep 0.01; done; echo done";
-
-class ServiceTest : public Sandbox {
- protected:
-  void SetUp() override { ASSERT_THAT(Muster({"up", "--slots", "4"}), Prints("")); }
-  void TearDown() override {
-    EXPECT_THAT(Muster({"down"}), Prints(""));
-    Sandbox::TearDown();
-  }
-
-  std::string Submit(int ranks, const std::string& script, const Words& options = {}) const {
-    const Outcome outcome =
-        Muster(Words{"submit", "-n", std::to_string(ranks)} + options + Words{"sh", "-c", script});
-    EXPECT_THAT(outcome, ExitsWith(0));
-    return Lines(outcome.out).at(0);
-  }
-
-  bool AwaitLog(const std::string& job, const std::string& text, size_t times = 1) const {
-    return Eventually([&] { return CountOf(Muster({"logs", job}).out, text) >= times; });
-  }
-
-  void Go() const { WriteNewFile(PathOf("go"), "", 0600); }
-  std::string NodeName() const { return Execute(Inside({"sh", "-c", "printf %s $(ls home)"})).out; }
-};
+class ServiceTest : public Service {};
 
 TEST_F(ServiceTest, RunUsesItWithOutputInputAndStatus) {
   Command command = Script(2, "cat; exit $((PMI_RANK == 0 ? 3 : 0))");

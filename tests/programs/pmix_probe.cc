@@ -128,11 +128,8 @@ void Events(const Arguments& /*arguments*/) {
   EXPECT(PMIx_Register_event_handler(nullptr, 0, nullptr, 0, handler, nullptr, nullptr) == 1);
   EXPECT(PMIx_Register_event_handler(&code, 1, nullptr, 0, handler, nullptr, nullptr) == 2);
   EXPECT(PMIx_Register_event_handler(&code, 1, &prepend, 1, handler, nullptr, nullptr) == 3);
-  std::promise<void> over;
-  const auto finish = [](pmix_status_t /*status*/, void* promise) {
-    static_cast<std::promise<void>*>(promise)->set_value();
-  };
-  EXPECT(PMIx_Notify_event(code, nullptr, PMIX_RANGE_PROC_LOCAL, nullptr, 0, finish, &over) ==
+  std::promise<pmix_status_t> over;
+  EXPECT(PMIx_Notify_event(code, nullptr, PMIX_RANGE_PROC_LOCAL, nullptr, 0, Fulfil, &over) ==
          PMIX_SUCCESS);
   over.get_future().wait();
   EXPECT(order == "32");
@@ -169,22 +166,32 @@ void SkipFinalize(const Arguments& /*arguments*/) {
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(const probe::Arguments&)> scenarios = {
       {"abort", probe::Abort},
+      {"allocate", probe::Allocate},
       {"departed", probe::Departed},
       {"events", probe::Events},
       {"facts", probe::Facts},
       {"fence-timeout", probe::FenceTimeout},
+      {"first-read", probe::FirstRead},
+      {"groups", probe::Groups},
       {"init-again", probe::InitAgain},
       {"litter", probe::Litter},
       {"many-fences", probe::ManyFences},
       {"meet", probe::Meet},
+      {"names", probe::Names},
       {"no-system-call", probe::GetWithoutSystemCall},
+      {"notify", probe::Notify},
+      {"queries", probe::Queries},
       {"read-only", probe::SegmentIsReadOnly},
       {"refusals", probe::Refusals},
       {"scopes", probe::Scopes},
       {"second-connection", probe::SecondConnection},
       {"show", probe::Show},
       {"skip-finalize", probe::SkipFinalize},
+      {"spawn", probe::SpawnAndVisit},
+      {"spawn-command", probe::SpawnCommand},
+      {"spawned", probe::Spawned},
       {"subsets", probe::Subsets},
+      {"survive", probe::Survive},
       {"threads", probe::Threads},
       {"waits", probe::Waits},
       {"wire-up", probe::WireUp},

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -35,17 +36,24 @@ inline pmix_proc_t Job() { return Peer(PMIX_RANK_WILDCARD); }
 
 using Infos = std::vector<pmix_info_t>;
 
-// It owns no memory.
-inline pmix_info_t Info(const char* key, int value) {
-  pmix_info_t info;
-  PMIx_Info_load(&info, key, &value, PMIX_INT);
-  return info;
+// What it owns lasts as long as the process.
+inline pmix_info_t Typed(const char* key, const void* value, pmix_data_type_t type) {
+  static auto* const kept = new std::vector<pmix_info_t>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  PMIx_Info_load(&kept->emplace_back(), key, value, type);
+  return kept->back();
 }
 
-inline pmix_info_t Flag(const char* key) {
-  pmix_info_t info;
-  PMIx_Info_load(&info, key, nullptr, PMIX_BOOL);
-  return info;
+inline pmix_info_t Info(const char* key, int value) { return Typed(key, &value, PMIX_INT); }
+inline pmix_info_t Flag(const char* key) { return Typed(key, nullptr, PMIX_BOOL); }
+inline pmix_info_t Text(const char* key, const std::string& value) {
+  return Typed(key, value.c_str(), PMIX_STRING);
+}
+
+// A callback whose data is a std::promise<pmix_status_t>.
+inline void Fulfil(pmix_status_t status, void* promise) {
+  static_cast<std::promise<pmix_status_t>*>(promise)->set_value(status);
 }
 
 inline void Put(const std::string& key, std::string bytes, pmix_scope_t scope = PMIX_GLOBAL) {
@@ -122,5 +130,17 @@ void FenceTimeout(const Arguments& arguments);
 void Threads(const Arguments& arguments);
 void Departed(const Arguments& arguments);
 void Meet(const Arguments& arguments);
+
+// dynamic_scenarios.cc
+void Names(const Arguments& arguments);
+void FirstRead(const Arguments& arguments);
+void Notify(const Arguments& arguments);
+void Groups(const Arguments& arguments);
+void Queries(const Arguments& arguments);
+void SpawnAndVisit(const Arguments& arguments);
+void Spawned(const Arguments& arguments);
+void SpawnCommand(const Arguments& arguments);
+void Survive(const Arguments& arguments);
+void Allocate(const Arguments& arguments);
 
 }  // namespace probe

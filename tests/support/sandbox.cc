@@ -49,13 +49,9 @@ Words AllreduceLines(int ranks, int ranks_per_node) {
 }
 
 Sandbox::Sandbox()
-    : environment_{{"TMPDIR", PathOf("tmp")},
-                   {"MUSTER_HOME", PathOf("home")},
-                   {"MUSTER_CONTROLLER", ""},
-                   {"MUSTER_CERTS", ""},
-                   {"MUSTER_INSECURE", ""},
-                   {"MUSTER_TEST", directory_.path()},
-                   {"TSAN_OPTIONS", "suppressions=" + SourcePath("tests/support/tsan.supp")}} {
+    : environment_{{"TMPDIR", PathOf("tmp")}, {"MUSTER_HOME", PathOf("home")},
+                   {"MUSTER_CONTROLLER", ""}, {"MUSTER_CERTS", ""},
+                   {"MUSTER_INSECURE", ""},   {"MUSTER_TEST", directory_.path()}} {
   std::filesystem::create_directory(PathOf("tmp"));
   std::signal(SIGPIPE, SIG_IGN);
 }

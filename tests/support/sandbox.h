@@ -41,6 +41,11 @@ MATCHER_P2(FailsWith, status, text, "") {
 }
 MATCHER_P(Prints, text, "") { return arg.status == 0 && arg.out == text; }
 
+// Names the instances of a test after their parameters.
+inline auto ParameterAsName() {
+  return [](const ::testing::TestParamInfo<std::string>& each) { return each.param; };
+}
+
 // Whatever a test does, it fails if a process or a temporary file is left at its end.
 class Sandbox : public ::testing::Test {
  protected:

@@ -9,6 +9,7 @@
 #include "common/rpc/daemon_methods.h"
 #include "common/rpc/local_channel.h"
 #include "common/rpc/public_methods.h"
+#include "controller/store/keys.h"
 #include "controller/store/memory_store.h"
 #include "tests/support/fake_scheduler.h"
 
@@ -221,7 +222,7 @@ TEST_F(ControllerTest, ALaunchThatANodeMissedIsSentAgainUnlessTheNodeWasRestarte
   EXPECT_EQ(UsedSlots(), 0);
 }
 
-TEST_F(ControllerTest, ASilentNodeIsLostAndAQueuedJobThatNeededItFails) {
+TEST_F(ControllerTest, ASilentNodeIsLostAndTheQueueWaitsForItUntilItIsForgotten) {
   Connect("n1", 2);
   const v1::Job running = Spawn(2);
   const v1::Job queued = Spawn(2);
@@ -229,6 +230,8 @@ TEST_F(ControllerTest, ASilentNodeIsLostAndAQueuedJobThatNeededItFails) {
   EXPECT_FALSE(Now(running).has_result());
   clock_.Run(absl::Seconds(3));
   EXPECT_EQ(Now(running).result().cause(), v1::JobResult::CAUSE_NODE_LOST);
+  EXPECT_EQ(Now(queued).state(), v1::JOB_STATE_QUEUED);
+  clock_.Run(absl::Hours(1));
   EXPECT_THAT(Now(queued).result().message(), HasSubstr("cannot fit"));
 }
 
@@ -277,6 +280,18 @@ TEST_F(ControllerTest, AnAttachedJobThatNobodyClaimsIsKilled) {
     clock_.Run(absl::Seconds(1));
   }
   EXPECT_THAT(Now(job).result().message(), HasSubstr("no caller came"));
+}
+
+TEST_F(ControllerTest, NoTwoLiveJobsLookTheSameToOpenMpi) {
+  Connect("n1", 2);
+  const uint64_t first = Call(rpc::kSpawn, Asking(1))->job().id();
+  Stop();
+  // Open MPI 5 keeps 16 bits of the id.
+  wire::ClusterRecord cluster;
+  cluster.set_next_job_id(first + 65536);
+  store_.Commit({{keys::kCluster, cluster.SerializeAsString()}}, [](const absl::Status&) {});
+  Restart();
+  EXPECT_EQ(Call(rpc::kSpawn, Asking(1))->job().id(), first + 65537);
 }
 
 TEST_F(ControllerTest, AMalformedSpawnNamesItsField) {

@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
-
-#include <thread>
+#include <sys/wait.h>
 
 #include "agent/exchange/segment_writer.h"
 
@@ -47,15 +46,21 @@ TEST_F(SegmentTest, ExportsWhatIsNewAndNotLocal) {
 TEST_F(SegmentTest, AReaderFollowsWhileFileAndIndexGrow) {
   constexpr int kKeys = 20'000;
   const auto value_of = [](int key) { return std::string(key % 500, static_cast<char>(key)); };
-  const std::jthread reading([&] {
+  const pid_t reading = fork();
+  if (reading == 0) {
+    alarm(120);
     for (int key = 0; key < kKeys; ++key) {
       const std::string name = std::to_string(key);
-      while (reader_.Find({Scope::kGlobal, 0, name}) == nullptr) std::this_thread::yield();
-      EXPECT_EQ(Read(reader_, {Scope::kGlobal, 0, name}), value_of(key));
+      while (reader_.Find({Scope::kGlobal, 0, name}) == nullptr) sched_yield();
+      if (Read(reader_, {Scope::kGlobal, 0, name}) != value_of(key)) _exit(1);
     }
-  });
+    _exit(0);
+  }
   for (int key = 0; key < kKeys; ++key)
     Append(Scope::kGlobal, 0, std::to_string(key), value_of(key));
+  int status = -1;
+  waitpid(reading, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(SegmentTest, AFullSegmentRefusesAndLosesNothing) {

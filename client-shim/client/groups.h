@@ -1,0 +1,73 @@
+// The groups that this process is a member of.
+#pragma once
+
+#include <pmix_common.h>
+
+#include <algorithm>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client-shim/values/memory.h"
+
+namespace muster::shim {
+
+// Safe for threads.
+class Groups {
+ public:
+  // How many times a group of this key has been begun before, which all its members agree on.
+  uint64_t CountConstruct(uint64_t key) {
+    const std::lock_guard lock(mutex_);
+    const auto at =
+        std::lower_bound(constructs_.begin(), constructs_.end(), std::pair(key, uint64_t{0}));
+    return at != constructs_.end() && at->first == key ? ++at->second
+                                                       : constructs_.insert(at, {key, 0})->second;
+  }
+
+  void Add(std::string name, std::vector<pmix_proc_t> members) {
+    const std::lock_guard lock(mutex_);
+    groups_.push_back({std::move(name), std::move(members)});
+  }
+
+  bool Remove(std::string_view name) {
+    const std::lock_guard lock(mutex_);
+    const auto found = Find(name);
+    if (found == groups_.end()) return false;
+    groups_.erase(found);
+    return true;
+  }
+
+  // A group's name may stand where a namespace does, with a wildcard or an index among its members.
+  std::vector<pmix_proc_t> Expand(std::span<const pmix_proc_t> procs) {
+    const std::lock_guard lock(mutex_);
+    std::vector<pmix_proc_t> expanded;
+    for (const pmix_proc_t& proc : procs) {
+      const auto group = Find(NspaceView(proc.nspace));
+      if (group != groups_.end() && proc.rank == PMIX_RANK_WILDCARD) {
+        expanded.insert(expanded.end(), group->members.begin(), group->members.end());
+      } else {
+        const bool is_index = group != groups_.end() && proc.rank < group->members.size();
+        expanded.push_back(is_index ? group->members[proc.rank] : proc);
+      }
+    }
+    return expanded;
+  }
+
+ private:
+  struct Group {
+    std::string name;
+    std::vector<pmix_proc_t> members;
+  };
+
+  std::vector<Group>::iterator Find(std::string_view name) {
+    return std::find_if(groups_.begin(), groups_.end(),
+                        [&](const Group& group) { return group.name == name; });
+  }
+
+  std::mutex mutex_;
+  std::vector<Group> groups_;
+  std::vector<std::pair<uint64_t, uint64_t>> constructs_;  // By key.
+};
+
+}  // namespace muster::shim

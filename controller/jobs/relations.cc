@@ -1,0 +1,126 @@
+#include "controller/jobs/relations.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+
+namespace muster::controller {
+namespace {
+
+// PMIx's codes.
+constexpr int kProcTerminatedWithoutSync = -200;
+constexpr int kJobEnd = -145;
+
+void Link(LiveJob& job, JobId other, bool connected) {
+  auto& ids = *job.record.mutable_job()->mutable_connected_ids();
+  ids.erase(std::remove(ids.begin(), ids.end(), Number(other)), ids.end());
+  if (connected) ids.Add(Number(other));
+}
+
+wire::Event EndOf(const LiveJob& job, Rank rank, int code, int exit_status) {
+  wire::Event event;
+  event.set_code(code);
+  event.mutable_source()->set_nspace(job.job().nspace());
+  event.mutable_source()->set_begin(rank);
+  event.set_exit_status(exit_status);
+  return event;
+}
+
+}  // namespace
+
+Relations::Relations(Lifecycle& lifecycle)
+    : lifecycle_(lifecycle),
+      subscriptions_{lifecycle.accepted.Add(std::bind_front(&Relations::OnAccepted, this)),
+                     lifecycle.failed.Add(std::bind_front(&Relations::OnFailed, this)),
+                     lifecycle.rank_lost.Add(std::bind_front(&Relations::OnRankLost, this)),
+                     lifecycle.finished.Add(std::bind_front(&Relations::OnFinished, this))} {}
+
+std::vector<LiveJob*> Relations::ConnectedTo(const LiveJob& job) const {
+  std::vector<LiveJob*> others;
+  for (const uint64_t id : job.job().connected_ids()) {
+    if (LiveJob* other = lifecycle_.Find(JobId{id})) others.push_back(other);
+  }
+  return others;
+}
+
+// A child's record names its parent from the start, and the parent's follows from that.
+void Relations::OnAccepted(LiveJob& job) {
+  for (LiveJob* other : ConnectedTo(job)) Link(*other, job.id(), /*connected=*/true);
+}
+
+void Relations::Set(std::span<LiveJob* const> jobs, bool connected, const Store::Committed& done) {
+  const auto outcome =
+      std::make_shared<std::pair<size_t, absl::Status>>(jobs.size() + 1, absl::OkStatus());
+  const Store::Committed one_done = [outcome, done](const absl::Status& status) {
+    outcome->second.Update(status);
+    if (--outcome->first == 0) done(outcome->second);
+  };
+  for (LiveJob* job : jobs) {
+    const int before = job->job().connected_ids_size();
+    for (const LiveJob* other : jobs) {
+      if (other != job) Link(*job, other->id(), connected);
+    }
+    before == job->job().connected_ids_size() ? one_done(absl::OkStatus())
+                                              : lifecycle_.Save(*job, one_done);
+  }
+  one_done(absl::OkStatus());
+}
+
+void Relations::OnFailed(LiveJob& job) {
+  const v1::JobResult& failure = job.job().result();
+  // That one is an error to the caller of the spawn.
+  if (failure.cause() == v1::JobResult::CAUSE_LAUNCH_FAILED || !job.shares_failure) return;
+  v1::JobResult shared = failure;
+  if (failure.cause() != v1::JobResult::CAUSE_CONNECTED_JOB_FAILED) {
+    shared.set_cause(v1::JobResult::CAUSE_CONNECTED_JOB_FAILED);
+    shared.set_message(Cat("in connected job ", Number(job.id()), ", ", failure.message()));
+  }
+  for (LiveJob* other : ConnectedTo(job)) {
+    if (other->ending() || other->ordered_to_end) continue;
+    if (!other->spec().recoverable()) {
+      job.failure_passed_on = true;
+      lifecycle_.End(*other, shared);
+      continue;
+    }
+    for (Rank rank = 0; rank < job.job().size(); ++rank) {
+      Tell(*other, EndOf(job, rank, kProcTerminatedWithoutSync, failure.exit_status()));
+    }
+  }
+}
+
+void Relations::OnRankLost(const LiveJob& job, const v1::JobResult& loss) {
+  const wire::Event event = EndOf(job, loss.rank(), kProcTerminatedWithoutSync, loss.exit_status());
+  Tell(job, event);
+  for (const LiveJob* other : ConnectedTo(job)) Tell(*other, event);
+}
+
+void Relations::OnFinished(const LiveJob& job, const v1::Job& outcome) {
+  for (LiveJob* other : ConnectedTo(job)) Link(*other, job.id(), /*connected=*/false);
+  const LiveJob* parent = lifecycle_.Find(JobId{outcome.parent_id()});
+  if (parent == nullptr || !job.record.notify_parent()) return;
+  wire::Event event = EndOf(job, kWholeJob, kJobEnd, outcome.result().exit_status());
+  wire::Members& spawner = *event.add_targets();
+  spawner.set_nspace(parent->job().nspace());
+  spawner.set_begin(job.record.origin().rank());
+  spawner.set_end(spawner.begin() + 1);
+  Tell(*parent, event);
+}
+
+void Relations::Deliver(const std::string& user, const wire::Event& event) {
+  for (const auto& [id, job] : lifecycle_.all()) {
+    const std::string& nspace = job->job().nspace();
+    const bool named =
+        std::any_of(event.targets().begin(), event.targets().end(),
+                    [&](const wire::Members& some) { return some.nspace() == nspace; });
+    if (job->job().user() == user && (named || event.targets().empty())) Tell(*job, event);
+  }
+}
+
+void Relations::Tell(const LiveJob& job, const wire::Event& event) {
+  wire::SessionResponse order;
+  order.mutable_event()->set_nspace(job.job().nspace());
+  *order.mutable_event()->mutable_event() = event;
+  lifecycle_.Broadcast(job, order);
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,35 @@
+// What jobs are to each other: who is connected to whom, and who hears of what.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "controller/jobs/lifecycle.h"
+
+namespace muster::controller {
+
+// A job that a rank spawns begins connected to that rank's job. When a job fails, those connected
+// to it end with its status, or get an event if they are recoverable.
+class Relations {
+ public:
+  explicit Relations(Lifecycle& lifecycle);
+
+  // Connects or disconnects each two of `jobs`, and stores that.
+  void Set(std::span<LiveJob* const> jobs, bool connected, const Store::Committed& done);
+
+  // Passes an event to those of the user's jobs that it is for.
+  void Deliver(const std::string& user, const wire::Event& event);
+
+ private:
+  void OnAccepted(LiveJob& job);
+  void OnFailed(LiveJob& job);
+  void OnRankLost(const LiveJob& job, const v1::JobResult& loss);
+  void OnFinished(const LiveJob& job, const v1::Job& outcome);
+  std::vector<LiveJob*> ConnectedTo(const LiveJob& job) const;
+  void Tell(const LiveJob& job, const wire::Event& event);
+
+  Lifecycle& lifecycle_;
+  std::vector<Subscription> subscriptions_;
+};
+
+}  // namespace muster::controller

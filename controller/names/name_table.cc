@@ -1,0 +1,361 @@
+#include "controller/names/name_table.h"
+
+#include <algorithm>
+
+#include "common/check.h"
+#include "common/log.h"
+#include "controller/store/keys.h"
+
+namespace muster::controller {
+namespace {
+
+using Record = wire::NameRecord;
+
+constexpr size_t kMaxNameKeyBytes = 511;
+constexpr size_t kMaxNameValueBytes = 1 << 20;
+constexpr size_t kMaxKeysInRequest = 1024;
+// Below the 4 MiB that gRPC clients accept by default.
+constexpr size_t kMaxAnswerBytes = 3 << 20;
+
+bool IsTool(const Party& party) { return party.job == JobId{}; }
+
+Party PublisherOf(const Record& name) {
+  return {name.user(),           JobId{name.entry().job_id()}, name.entry().rank(),
+          JobId{name.root_id()}, name.entry().nspace(),        name.node()};
+}
+
+// Equal for two parties if each is within that range of the other.
+std::string Circle(const Party& party, v1::Range range) {
+  switch (range) {
+    case v1::RANGE_RANK: return Cat("rank ", Number(party.job), ".", party.rank);
+    case v1::RANGE_JOB: return Cat("job ", Number(party.job));
+    case v1::RANGE_NODE: return Cat("node ", party.node);
+    case v1::RANGE_TOOLS: return "tools";
+    case v1::RANGE_GLOBAL: return "global";
+    default: return "session";
+  }
+}
+
+std::string Slot(const Party& party, v1::Range range, const std::string& key) {
+  return Cat(keys::kNames, party.user, "/", Circle(party, range), "/", key);
+}
+
+std::string SlotOf(const Record& name) {
+  return Slot(PublisherOf(name), name.range(), name.entry().key());
+}
+
+size_t BytesOf(const Record& name) {
+  return name.entry().key().size() + name.entry().value().ByteSizeLong();
+}
+
+bool IsMortal(const Record& name) {
+  return name.entry().job_id() != 0 && name.persistence() != v1::PERSISTENCE_INDEFINITE &&
+         name.persistence() != v1::PERSISTENCE_FIRST_READ;
+}
+
+absl::Status CheckParty(const Party& party, v1::Range range, size_t key_count) {
+  if (party.user.empty()) return absl::UnauthenticatedError("the caller is no user");
+  if (!v1::Range_IsValid(range)) return absl::InvalidArgumentError("the range is unknown");
+  if (IsTool(party) && range >= v1::RANGE_NODE)
+    return absl::InvalidArgumentError("that range is for ranks");
+  if (key_count <= kMaxKeysInRequest) return absl::OkStatus();
+  return absl::InvalidArgumentError(Cat("a request may have at most ", kMaxKeysInRequest, " keys"));
+}
+
+absl::Status CheckKey(const std::string& key) {
+  const size_t bytes = FromText(key).size();
+  if (bytes > 0 && bytes <= kMaxNameKeyBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      Cat("a key has from 1 to ", kMaxNameKeyBytes, " bytes, not ", bytes));
+}
+
+absl::Status CheckKeys(const google::protobuf::RepeatedPtrField<std::string>& keys) {
+  if (keys.empty()) return absl::InvalidArgumentError("no keys are given");
+  for (const std::string& key : keys) MUSTER_RETURN_IF_ERROR(CheckKey(key));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Record>> RecordsOf(const Party& party,
+                                              const v1::PublishRequest& request) {
+  MUSTER_RETURN_IF_ERROR(CheckParty(party, request.range(), request.entries_size()));
+  if (request.entries().empty()) return absl::InvalidArgumentError("no keys are given");
+  if (request.request_id().size() > 128)
+    return absl::InvalidArgumentError("request_id is too long");
+  if (!v1::Persistence_IsValid(request.persistence()) ||
+      (IsTool(party) && request.persistence() >= v1::PERSISTENCE_RANK)) {
+    return absl::InvalidArgumentError("that persistence is unknown, or is for ranks");
+  }
+  std::vector<Record> records;
+  for (const v1::Entry& entry : request.entries()) {
+    MUSTER_RETURN_IF_ERROR(CheckKey(entry.key()));
+    if (entry.value().text().size() + entry.value().pmix().size() > kMaxNameValueBytes) {
+      return absl::InvalidArgumentError(
+          Cat("the value of '", entry.key(), "' is larger than 1 MiB"));
+    }
+    Record& name = records.emplace_back();
+    name.set_user(party.user);
+    name.set_node(party.node);
+    name.set_root_id(Number(party.root));
+    name.set_range(request.range());
+    name.set_persistence(request.persistence());
+    name.set_request_id(request.request_id());
+    *name.mutable_entry() = entry;
+    name.mutable_entry()->set_job_id(Number(party.job));
+    name.mutable_entry()->set_rank(party.rank);
+    name.mutable_entry()->set_nspace(party.nspace);
+  }
+  return records;
+}
+
+}  // namespace
+
+struct NameTable::Waiter {
+  Party party;
+  v1::LookupRequest request;
+  Reply<Entries> done;
+  uint64_t number = 0;  // Not 0 while it is among the waiters.
+  Subscription deadline;
+};
+
+void NameTable::Load(Store::Committed done) {
+  ScanRecords<Record>(store_, Store::Range::Under(keys::kNames),
+                      [this, done = std::move(done)](auto records) {
+                        if (!records.ok()) return done(records.status());
+                        for (Record& name : *records) {
+                          const std::string slot = SlotOf(name);
+                          Insert(slot, std::move(name), /*stored=*/true);
+                        }
+                        done(absl::OkStatus());
+                      });
+}
+
+void NameTable::Insert(const std::string& slot, Record record, bool stored) {
+  ++usage_[record.user()].names;
+  usage_[record.user()].bytes += BytesOf(record);
+  if (IsMortal(record)) mortal_[JobId{record.root_id()}].insert(slot);
+  names_.emplace(slot, Name{std::move(record), stored});
+}
+
+void NameTable::Erase(const std::string& slot) {
+  const auto name = names_.extract(slot);
+  if (!name) return;
+  const Record& record = name.mapped().record;
+  --usage_[record.user()].names;
+  usage_[record.user()].bytes -= BytesOf(record);
+  if (!IsMortal(record)) return;
+  const auto line = mortal_.find(JobId{record.root_id()});
+  line->second.erase(slot);
+  if (line->second.empty()) mortal_.erase(line);
+}
+
+void NameTable::Remove(const std::vector<std::string>& slots, Store::Committed done) {
+  if (slots.empty()) return done(absl::OkStatus());
+  std::vector<Store::Write> writes;
+  for (const std::string& slot : slots) {
+    Erase(slot);
+    writes.push_back({slot, std::nullopt});
+  }
+  store_.Commit(std::move(writes), std::move(done));
+}
+
+absl::Status NameTable::CheckRoom(const std::vector<Record>& records) {
+  std::set<std::string> slots;
+  Usage usage = usage_[records.front().user()];
+  for (const Record& name : records) {
+    const std::string slot = SlotOf(name);
+    if (names_.contains(slot) || !slots.insert(slot).second) {
+      return absl::AlreadyExistsError(Cat("'", name.entry().key(), "' is published already"));
+    }
+    usage.bytes += BytesOf(name);
+  }
+  if (usage.names + records.size() <= quota_.names && usage.bytes <= quota_.bytes)
+    return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat("a user may publish ", quota_.names, " names of ", quota_.bytes, " bytes in all"));
+}
+
+void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
+                        Store::Committed done) {
+  absl::StatusOr<std::vector<Record>> records = RecordsOf(party, request);
+  if (!records.ok()) return done(records.status());
+  const auto earlier = names_.find(SlotOf(records->front()));
+  if (earlier != names_.end() && !request.request_id().empty() &&
+      earlier->second.record.request_id() == request.request_id()) {
+    return store_.Commit({}, std::move(done));  // It is answered after the first one's commit.
+  }
+  if (const absl::Status status = CheckRoom(*records); !status.ok()) return done(status);
+
+  std::vector<Store::Write> writes;
+  std::vector<std::string> slots;
+  for (Record& name : *records) {
+    writes.push_back({slots.emplace_back(SlotOf(name)), name.SerializeAsString()});
+    Insert(slots.back(), std::move(name), /*stored=*/false);
+  }
+  store_.Commit(std::move(writes), [this, slots, user = party.user,
+                                    done = std::move(done)](const absl::Status& status) {
+    std::vector<std::string> keys;
+    for (const std::string& slot : slots) {
+      if (!status.ok()) Erase(slot);
+      const auto name = names_.find(slot);
+      if (name == names_.end()) continue;
+      name->second.stored = true;
+      keys.push_back(name->second.record.entry().key());
+    }
+    done(status);
+    for (const std::string& key : keys) Wake(user, key);
+  });
+}
+
+void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& request,
+                          Store::Committed done) {
+  if (const absl::Status status = CheckParty(party, request.range(), request.keys_size());
+      !status.ok())
+    return done(status);
+  std::vector<std::string> slots;
+  for (const std::string& key : request.keys()) slots.push_back(Slot(party, request.range(), key));
+  if (request.keys().empty()) {
+    const std::string prefix = Slot(party, request.range(), "");
+    for (const auto& [slot, name] : names_) {
+      if (slot.starts_with(prefix)) slots.push_back(slot);
+    }
+  }
+  std::erase_if(slots, [&](const std::string& slot) {
+    const auto name = names_.find(slot);
+    return name == names_.end() || Circle(PublisherOf(name->second.record), v1::RANGE_RANK) !=
+                                       Circle(party, v1::RANGE_RANK);
+  });
+  if (slots.empty() && !request.keys().empty()) {
+    return done(absl::NotFoundError(Cat("the caller has not published '", request.keys(0), "'")));
+  }
+  Remove(slots, std::move(done));
+}
+
+std::string NameTable::FindVisible(const Party& party, v1::Range range,
+                                   const std::string& key) const {
+  for (const v1::Range nearest : {v1::RANGE_RANK, v1::RANGE_JOB, v1::RANGE_NODE, v1::RANGE_TOOLS,
+                                  v1::RANGE_SESSION, v1::RANGE_GLOBAL}) {
+    if (IsTool(party) ? nearest >= v1::RANGE_NODE : nearest == v1::RANGE_TOOLS) continue;
+    const auto name = names_.find(Slot(party, nearest, key));
+    if (name == names_.end() || !name->second.stored) continue;
+    const Party publisher = PublisherOf(name->second.record);
+    if (range == v1::RANGE_TOOLS ? IsTool(publisher)
+                                 : Circle(publisher, range) == Circle(party, range))
+      return name->first;
+  }
+  return "";
+}
+
+// First-read names are taken only by a lookup that is answered, so a waiter holds none back.
+bool NameTable::TryAnswer(Waiter& waiter) {
+  const v1::LookupRequest& request = waiter.request;
+  Entries entries;
+  std::vector<std::string> taken;
+  size_t bytes = 0;
+  for (const std::string& key : request.keys()) {
+    const std::string slot = FindVisible(waiter.party, request.range(), key);
+    if (slot.empty()) continue;
+    const Record& name = names_.at(slot).record;
+    entries.push_back(name.entry());
+    bytes += BytesOf(name);
+    if (name.persistence() == v1::PERSISTENCE_FIRST_READ) taken.push_back(slot);
+  }
+  const size_t all = request.keys_size();
+  const size_t enough = request.wait_for() == 0 ? all : std::min<size_t>(all, request.wait_for());
+  if (request.wait() && entries.size() < enough) return false;
+
+  StopWaiting(waiter);
+  if (entries.empty()) {
+    waiter.done(absl::NotFoundError(Cat("'", request.keys(0), "' is not published")));
+  } else if (bytes > kMaxAnswerBytes) {
+    waiter.done(
+        absl::ResourceExhaustedError("those values are above 3 MiB together; ask for fewer"));
+  } else {
+    Remove(taken, [done = waiter.done, entries = std::move(entries)](const absl::Status& status) {
+      return status.ok() ? done(entries) : done(status);
+    });
+  }
+  return true;
+}
+
+Subscription NameTable::Lookup(const Party& party, const v1::LookupRequest& request,
+                               Reply<Entries> done) {
+  absl::Status status = CheckParty(party, request.range(), request.keys_size());
+  status.Update(CheckKeys(request.keys()));
+  if (status.ok() && request.wait() && usage_[party.user].waiters >= quota_.waiters) {
+    status =
+        absl::ResourceExhaustedError(Cat("a user may have ", quota_.waiters, " lookups waiting"));
+  }
+  if (!status.ok()) {
+    done(status);
+    return nullptr;
+  }
+  Waiter first{party, request, std::move(done)};
+  if (TryAnswer(first)) return nullptr;
+
+  first.number = ++waiters_made_;
+  const std::shared_ptr<Waiter> waiter(new Waiter(std::move(first)),
+                                       [this, tasks = tasks_.poster()](Waiter* gone) {
+                                         // The table may have gone first, so it is reached only
+                                         // through a task.
+                                         const std::shared_ptr<Waiter> owned(gone);
+                                         owned->deadline.reset();
+                                         owned->done = nullptr;
+                                         if (owned->number != 0)
+                                           tasks.Post([this, owned] { StopWaiting(*owned); });
+                                       });
+  ++usage_[party.user].waiters;
+  for (const std::string& key : request.keys())
+    waiters_[Cat(party.user, "/", key)][waiter->number] = waiter;
+  if (const absl::Duration timeout = FromProto(request.timeout()); timeout > absl::ZeroDuration()) {
+    waiter->deadline = scheduler_.After(timeout, [this, weak = std::weak_ptr(waiter)] {
+      const std::shared_ptr<Waiter> late = weak.lock();
+      StopWaiting(*late);
+      late->done(absl::DeadlineExceededError(
+          Cat("'", late->request.keys(0), "' was not published in time")));
+    });
+  }
+  return waiter;
+}
+
+void NameTable::StopWaiting(Waiter& waiter) {
+  const uint64_t number = std::exchange(waiter.number, 0);
+  if (number == 0) return;
+  waiter.deadline.reset();
+  --usage_[waiter.party.user].waiters;
+  for (const std::string& key : waiter.request.keys()) {
+    const auto waiting = waiters_.find(Cat(waiter.party.user, "/", key));
+    if (waiting == waiters_.end()) continue;
+    waiting->second.erase(number);
+    if (waiting->second.empty()) waiters_.erase(waiting);
+  }
+}
+
+void NameTable::Wake(const std::string& user, const std::string& key) {
+  const auto waiting = waiters_.find(Cat(user, "/", key));
+  if (waiting == waiters_.end()) return;
+  for (const auto& [number, weak] : Waiters::mapped_type(waiting->second)) {
+    const std::shared_ptr<Waiter> waiter = weak.lock();
+    if (waiter && waiter->number != 0) TryAnswer(*waiter);
+  }
+}
+
+void NameTable::Expire(JobId root, const std::function<bool(const Record&)>& is_over) {
+  const auto line = mortal_.find(root);
+  if (line == mortal_.end()) return;
+  std::vector<std::string> slots;
+  for (const std::string& slot : line->second) {
+    if (is_over(names_.at(slot).record)) slots.push_back(slot);
+  }
+  Remove(slots, [](const absl::Status& status) {
+    if (!status.ok()) log::Error(status.message());
+  });
+}
+
+std::vector<JobId> NameTable::RootsWithMortalNames() const {
+  std::vector<JobId> roots;
+  roots.reserve(mortal_.size());
+  for (const auto& [root, slots] : mortal_) roots.push_back(root);
+  return roots;
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,198 @@
+// What ranks ask of the controller.
+
+#include <csignal>
+
+#include "common/rpc/daemon_methods.h"
+#include "controller/service/services.h"
+#include "muster/internal/v1/ranks.pb.h"
+
+namespace muster::controller {
+namespace {
+
+// One call, by a rank of `job`.
+class RankCall {
+ public:
+  using Responder = rpc::Responder<wire::AskResponse>;
+
+  RankCall(Core& core, LiveJob& job, wire::AskRequest& request, Responder responder)
+      : core_(core), job_(job), request_(request), responder_(std::move(responder)) {}
+
+  void Serve() {
+    using Request = wire::AskRequest;
+    switch (request_.kind_case()) {
+      case Request::kSpawn: return Spawn(*request_.mutable_spawn());
+      case Request::kConnect: return Connect(request_.connect());
+      case Request::kSignal: return Signal(request_.signal());
+      case Request::kAllocate: return Allocate(request_.allocate());
+      case Request::kListJobs: return ListJobs();
+      case Request::kPublish:
+        request_.mutable_publish()->set_request_id(RequestId());
+        return core_.names.Publish(party(), request_.publish(), Finishing(responder_));
+      case Request::kUnpublish:
+        return core_.names.Unpublish(party(), request_.unpublish(), Finishing(responder_));
+      case Request::kLookup:
+        return responder_.Keep(
+            core_.names.Lookup(party(), request_.lookup(), FinishingWithEntries(responder_)));
+      case Request::kNotify:
+        core_.relations.Deliver(job_.job().user(), request_.notify());
+        return responder_.Finish({});
+      default:
+        return responder_.Fail(
+            absl::UnimplementedError("the controller does not know that request"));
+    }
+  }
+
+ private:
+  std::string RequestId() const { return Cat(request_.nspace(), "/", request_.request_id()); }
+
+  Party party() const {
+    return {job_.job().user(), job_.id(),         request_.rank(),
+            job_.root(),       request_.nspace(), job_.NodeOf(request_.rank())};
+  }
+
+  // Null unless it is live and the same user's.
+  LiveJob* FindOwn(const std::string& nspace) const {
+    LiveJob* found = core_.lifecycle.Find(nspace);
+    return found != nullptr && found->job().user() == job_.job().user() ? found : nullptr;
+  }
+
+  static void FinishWithText(const Responder& responder, const std::string& text) {
+    wire::AskResponse response;
+    response.set_text(text);
+    responder.Finish(response);
+  }
+
+  wire::LiveJobRecord ChildOf(wire::AskRequest::Spawn& spawn) const {
+    const v1::JobSpec& inherited = job_.spec();
+    wire::LiveJobRecord child;
+    v1::JobSpec& spec = *child.mutable_spec();
+    *spec.mutable_environment() = inherited.environment();
+    *spec.mutable_environment_directives() = inherited.environment_directives();
+    *spec.mutable_grace() = ToProto(GraceOf(inherited));
+    spec.set_oversubscribe(inherited.oversubscribe());
+    spec.set_attached(inherited.attached());
+    spec.set_recoverable(inherited.recoverable());
+    spec.MergeFrom(spawn.spec());
+
+    child.mutable_job()->set_user(job_.job().user());
+    child.mutable_job()->set_parent_id(Number(job_.id()));
+    child.mutable_job()->set_root_id(Number(job_.root()));
+    child.mutable_job()->add_connected_ids(Number(job_.id()));
+    child.mutable_origin()->set_nspace(request_.nspace());
+    child.mutable_origin()->set_rank(request_.rank());
+    child.mutable_origin()->mutable_data()->Swap(spawn.mutable_data());
+    child.set_notify_parent(spawn.notify_parent());
+    return child;
+  }
+
+  // The answer waits for the launch, so that a missing program is the caller's error. After a
+  // failure it waits for the slots to be back.
+  static void AnswerWhenLaunched(const Responder& responder, const v1::Job& child) {
+    if (child.result().cause() != v1::JobResult::CAUSE_LAUNCH_FAILED) {
+      if (child.state() >= v1::JOB_STATE_RUNNING) FinishWithText(responder, child.nspace());
+    } else if (IsFinished(child)) {
+      const bool missing = child.result().exit_status() == kExitNotFound;
+      responder.Fail({missing ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
+                      child.result().message()});
+    }
+  }
+
+  void Spawn(wire::AskRequest::Spawn& spawn) {
+    if (job_.ending()) return responder_.Fail(absl::FailedPreconditionError("the job is ending"));
+    core_.queue.Spawn(
+        ChildOf(spawn), RequestId(), [&core = core_, responder = responder_](const auto& id) {
+          if (!id.ok()) return responder.Fail(id.status());
+          core.FindJob({rpc::Role::kOwner}, *id, [responder](const auto& child, LiveJob* live) {
+            if (!child.ok()) return responder.Fail(child.status());
+            AnswerWhenLaunched(responder, *child);
+            if (live != nullptr)
+              responder.Keep(live->watchers.Add(std::bind_front(AnswerWhenLaunched, responder)));
+          });
+        });
+  }
+
+  // A job that is not there fails the fence that follows.
+  void Connect(const wire::AskRequest::Connect& connect) {
+    std::vector<LiveJob*> jobs;
+    for (const std::string& nspace : connect.nspaces()) {
+      if (LiveJob* other = FindOwn(nspace)) jobs.push_back(other);
+    }
+    core_.relations.Set(jobs, connect.connected(), Finishing(responder_));
+  }
+
+  void Signal(const wire::AskRequest::Signal& request) {
+    if (request.signal() < 1 || request.signal() >= NSIG)
+      return responder_.Fail(absl::InvalidArgumentError("there is no such signal"));
+    for (const wire::Members& target : request.targets()) {
+      if (FindOwn(target.nspace()) == nullptr)
+        return responder_.Fail(
+            absl::NotFoundError(Cat("no job named '", target.nspace(), "' is running")));
+    }
+    for (const wire::Members& target : request.targets()) {
+      LiveJob& other = *FindOwn(target.nspace());
+      // The caller knows of the ending that it has asked for.
+      if (&other != &job_ && (request.signal() == SIGKILL || request.signal() == SIGTERM)) {
+        core_.relations.Set(std::array{&job_, &other}, /*connected=*/false,
+                            [](const absl::Status& /*stored*/) {});
+      }
+      wire::SessionResponse order = other.SignalOrder(request.signal(), /*end_job=*/false);
+      *order.mutable_signal()->mutable_ranks() = target;
+      core_.lifecycle.Broadcast(other, order);
+    }
+    responder_.Finish({});
+  }
+
+  void Allocate(const wire::AskRequest::Allocate& request) {
+    wire::LiveJobRecord& record = job_.record;
+    if (record.last_allocation_id() != request_.request_id()) {
+      absl::StatusOr<std::string> nodes = "";
+      if (request.release()) {
+        core_.reservations.Release(job_, request.slots(), request.nodes());
+      } else {
+        nodes = core_.reservations.Grant(job_, request.slots(), request.nodes());
+      }
+      if (!nodes.ok()) return responder_.Fail(nodes.status());
+      record.set_last_allocation_id(request_.request_id());
+      record.set_last_allocation(*nodes);
+    }
+    core_.lifecycle.Save(job_, [responder = responder_,
+                                nodes = record.last_allocation()](const absl::Status& status) {
+      return status.ok() ? FinishWithText(responder, nodes) : responder.Fail(status);
+    });
+  }
+
+  void ListJobs() {
+    wire::AskResponse response;
+    for (const auto& [id, job] : core_.lifecycle.all()) {
+      if (!job->launched || job->job().user() != job_.job().user()) continue;
+      wire::AskResponse::Listing& listing = *response.add_jobs();
+      *listing.mutable_outline() = job->Outline();
+      for (const int32_t pid : job->Pids()) listing.add_pids(pid);
+    }
+    responder_.Finish(response);
+  }
+
+  Core& core_;
+  LiveJob& job_;
+  wire::AskRequest& request_;
+  const Responder responder_;
+};
+
+}  // namespace
+
+void ServeRanks(rpc::Router& router, Core& core) {
+  const rpc::Method<wire::AskRequest, wire::AskResponse> method{rpc::kAskPath};
+  rpc::Serve(router, method, rpc::Role::kAgent,
+             [&core](wire::AskRequest& request, const RankCall::Responder& responder) {
+               LiveJob* job = core.lifecycle.Find(request.nspace());
+               if (job == nullptr || !job->launched || job->finishing ||
+                   request.rank() >= job->job().size() ||
+                   !responder.caller().MayBeNode(job->NodeOf(request.rank()))) {
+                 return responder.Fail(
+                     absl::PermissionDeniedError("that rank is not running on the caller's node"));
+               }
+               RankCall(core, *job, request, responder).Serve();
+             });
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,73 @@
+// Jobs that spawn and meet each other across nodes.
+
+#include "tests/cluster/cluster.h"
+#include "tests/support/dynamic_mpi.h"
+
+namespace muster::test {
+namespace {
+
+class ClusterDynamicMpiTest : public DynamicMpi<Cluster> {
+ protected:
+  void SetUp() override {
+    MUSTER_REQUIRE(Exists(Program()), GetParam() + " is not installed; see scripts/install-deps");
+    UseInterface("eth0");
+    Cluster::SetUp();
+    // Every rank has a host of its own.
+    if (!IsSkipped() && !HasFailure()) StartAll({"--slots", "1"});
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Stacks, ClusterDynamicMpiTest, SpawningStacks(), ParameterAsName());
+
+TEST_P(ClusterDynamicMpiTest, SpawnsInEveryWayAndMeetsByName) {
+  ExpectSpawningWorks();
+  ExpectTwoLaunchesMeet();
+  if (GetParam() == "openmpi5") ExpectRecovery(kHosts);
+}
+
+class ClusterDynamicTest : public Cluster {};
+
+TEST_F(ClusterDynamicTest, NamesEventsAndGroupsBehaveAsOnOneNode) {
+  StartAll();
+  for (const std::string scenario : {"names", "first-read", "notify", "groups", "queries"}) {
+    SCOPED_TRACE(scenario);
+    ExpectProbePasses(5, {scenario});
+  }
+  EXPECT_EQ(CountOf(Execute(Probe(1, {"spawn"})).out, "passed"), 4);
+  EXPECT_THAT(Muster({"run", "-n", "6", "--recoverable", ProgramPath("pmix_probe"), "survive"}),
+              Prints("passed\npassed\npassed\npassed\npassed\n"));
+}
+
+TEST_F(ClusterDynamicTest, AChildBeginsWhereItsParentStoppedOrOnTheHostThatIsNamed) {
+  StartAll();
+  const auto spawn = [&](const std::string& host) {
+    return SortedLines(Execute(Probe(3, {"spawn-command", "2", host, "hostname"})).out);
+  };
+  EXPECT_EQ(spawn(""), (Words{"n2", "n3", "passed", "passed", "passed"}));
+  EXPECT_EQ(spawn("n4"), (Words{"n4", "n4", "passed", "passed", "passed"}));
+}
+
+TEST_F(ClusterDynamicTest, EachUserHasNamesOfTheirOwn) {
+  StartAll();
+  ASSERT_THAT(Muster({"publish", "key", "of root"}), Prints(""));
+  EXPECT_THAT(Muster({"lookup", "--certs", "alice", "key"}), FailsWith(125, "is not published"));
+  EXPECT_THAT(Muster({"publish", "--certs", "alice", "key", "of alice"}), Prints(""));
+  EXPECT_THAT(Muster({"lookup", "key"}), Prints("of root\n"));
+}
+
+TEST_F(ClusterDynamicTest, AToolJoinsRunningJobsAndReadsWhatTheyHavePosted) {
+  MUSTER_REQUIRE(Exists(ToolPath("grpcurl/bin/grpcurl")), "conda-forge's grpcurl is not installed");
+  StartAll();
+  Process run(Probe(3, {"wire-up", "direct", "4", "2", "go"}));
+  ASSERT_TRUE(run.AwaitOut("paused"));
+  const auto call = [&](const std::string& method, const std::string& request) {
+    return Grpcurl({"-d", request, kController, "muster.v1.Jobs/" + method}).out;
+  };
+  EXPECT_THAT(call("Connect", R"({"job_ids": [1]})"), HasSubstr(R"("node": "n2")"));
+  EXPECT_THAT(call("ReadPosted", R"({"job_id": 1, "rank": 2})"), HasSubstr(R"("key": "card")"));
+  WriteScript(PathOf("go"), "");
+  EXPECT_THAT(run.Wait(), ExitsWith(0));
+}
+
+}  // namespace
+}  // namespace muster::test

@@ -1,0 +1,115 @@
+// Spawn, connect, sessions and fault tolerance with real MPI libraries, on one host.
+
+#include "tests/support/dynamic_mpi.h"
+
+#include <filesystem>
+
+#include "tests/support/service.h"
+
+namespace muster::test {
+namespace {
+
+class DynamicMpiTest : public DynamicMpi<Service> {
+ protected:
+  void SetUp() override {
+    MUSTER_REQUIRE(Exists(Program()), GetParam() + " is not installed; see scripts/install-deps");
+    UseInterface("lo");
+    Service::SetUp();
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Stacks, DynamicMpiTest, SpawningStacks(), ParameterAsName());
+
+TEST_P(DynamicMpiTest, SpawnsInEveryWay) { ExpectSpawningWorks(); }
+TEST_P(DynamicMpiTest, TwoLaunchesMeetByName) { ExpectTwoLaunchesMeet(); }
+
+TEST_P(DynamicMpiTest, SpawnsWithoutAService) {
+  ASSERT_THAT(Muster({"down"}), Prints(""));
+  ExpectLines(1, "grandchildren", {"merged 3", "top merged 2"});
+}
+
+TEST_P(DynamicMpiTest, AMissingProgramIsAnErrorToTheCaller) {
+  ExpectLines(1, "missing", {"refused"});
+}
+
+TEST_P(DynamicMpiTest, AConnectedChildTakesItsParentDown) {
+  EXPECT_THAT(Execute(Scenario(1, {"crash-while-connected"})),
+              FailsWith(137, "in connected job 2, rank 0"));
+}
+
+TEST_P(DynamicMpiTest, AChildThatHasDisconnectedDoesNot) {
+  Process run(Scenario(1, {"crash-after-disconnect"}));
+  ASSERT_TRUE(run.AwaitErr("spawned job 2 failed")) << run.err();
+  Go();
+  EXPECT_THAT(run.Wait(), Prints("survived\n"));
+}
+
+class OpenMpi5Test : public DynamicMpiTest {};
+INSTANTIATE_TEST_SUITE_P(Stacks, OpenMpi5Test, ::testing::Values("openmpi5"), ParameterAsName());
+
+TEST_P(OpenMpi5Test, ShrinksAndSpawnsAReplacement) { ExpectRecovery(4); }
+
+class MpiSessionsTest : public DynamicMpiTest {};
+INSTANTIATE_TEST_SUITE_P(Stacks, MpiSessionsTest, ::testing::Values("openmpi5", "mpich5"),
+                         ParameterAsName());
+
+TEST_P(MpiSessionsTest, OpenTwiceInOneProcess) {
+  ExpectLines(3, "sessions", Words(6, "session of 3"));
+}
+
+class OpenMpi4Test : public DynamicMpiTest {
+ protected:
+  struct Usage {
+    size_t descriptors = 0;
+    size_t resident_kib = 0;
+  };
+
+  Usage UsageOfDaemons() const {
+    Usage usage;
+    for (const char* name : {"muster", "keeper"}) {
+      for (const pid_t pid : ProcessesNamed(name)) {
+        const std::string process = "/proc/" + std::to_string(pid);
+        const std::string status = ReadFile(process + "/status").value();
+        usage.resident_kib += std::stoul(status.substr(status.find("RssAnon:") + 8));
+        usage.descriptors +=
+            std::distance(std::filesystem::directory_iterator(process + "/fd"), {});
+      }
+    }
+    return usage;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Stacks, OpenMpi4Test, ::testing::Values("openmpi4"), ParameterAsName());
+
+TEST_P(OpenMpi4Test, FiveHundredRoundsLeaveDescriptorsAndMemoryFlat) {
+  Command command = Scenario(1, {"rounds", "500", "pause"});
+  command.input.reset();
+  Process run(command);
+  std::vector<Usage> usage;
+  for (int rounds = 100; rounds <= 500; rounds += 100) {
+    ASSERT_TRUE(run.AwaitOut("after " + std::to_string(rounds))) << run.err();
+    ASSERT_TRUE(Eventually([&] { return ProcessesNamed("shepherd").size() == 1; }));
+    usage.push_back(UsageOfDaemons());
+    run.Write("\n");
+  }
+  EXPECT_THAT(run.Wait(), ExitsWith(0));
+  EXPECT_LE(usage.back().descriptors, usage.front().descriptors + 2);
+  // SQLite's cache of pages fills meanwhile, and holds 2 MiB.
+  EXPECT_LE(usage.back().resident_kib, usage.front().resident_kib + 3072);
+}
+
+TEST_P(OpenMpi4Test, AnMpi4pyPoolOpensThreeTimesInExactlyEnoughSlots) {
+  MUSTER_REQUIRE(Exists("/usr/lib/python3/dist-packages/mpi4py"),
+                 "python3-mpi4py is not installed");
+  WriteScript(PathOf("pool.py"), R"(
+from mpi4py.futures import MPIPoolExecutor
+if __name__ == "__main__":
+    for _ in range(3):
+        with MPIPoolExecutor() as pool:
+            print(sum(pool.map(abs, range(10))), pool._pool.size)
+)");
+  EXPECT_THAT(Muster({"run", "-n", "1", "/usr/bin/python3", "pool.py"}),
+              Prints("45 3\n45 3\n45 3\n"));
+}
+
+}  // namespace
+}  // namespace muster::test
