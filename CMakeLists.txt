@@ -18,8 +18,7 @@ add_subdirectory(agent)
 add_subdirectory(controller)
 add_subdirectory(cli)
 
-install(TARGETS muster RUNTIME DESTINATION bin)
-install(TARGETS muster-keeper pmix DESTINATION libexec/muster)
+add_subdirectory(packaging)
 
 if(MUSTER_BUILD_TESTS)
   enable_testing()

@@ -1,7 +1,8 @@
 muster_library(muster_keeper
-  SOURCES keeper/children.cc keeper/environment.cc keeper/input_pipe.cc keeper/job_files.cc
+  SOURCES keeper/children.cc keeper/environment.cc keeper/exec.cc keeper/input_pipes.cc
+          keeper/job_files.cc
           keeper/keeper.cc keeper/launcher.cc keeper/output_pipes.cc keeper/pmi_socket.cc
-          keeper/poller.cc keeper/shepherd.cc
+          keeper/poller.cc keeper/rank_streams.cc keeper/shepherd.cc
   USES muster_base)
 
 # Static, so that it runs in any user's image.
@@ -13,12 +14,12 @@ if(NOT MUSTER_SANITIZERS)
 endif()
 
 muster_library(muster_agent
-  SOURCES agent.cc controller_link.cc topology.cc
+  SOURCES agent.cc controller_link.cc cpu_quota.cc topology.cc
           exchange/collective.cc exchange/exchange.cc exchange/fences.cc exchange/job_data.cc
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
-          jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc jobs/output_sender.cc
-          jobs/verdicts.cc
+          jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc jobs/output_format.cc
+          jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc
           local/controller_calls.cc local/frame_channel.cc local/local_server.cc
           local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc local/translation.cc
           relay/link.cc relay/relay.cc

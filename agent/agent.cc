@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "agent/jobs/launch_plan.h"
+#include "agent/jobs/seating.h"
 #include "common/base/posix.h"
 #include "common/base/unix_socket.h"
 #include "common/check.h"
@@ -12,7 +13,8 @@
 
 namespace muster::agent {
 
-absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, KeeperOptions keeper) {
+absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, KeeperOptions keeper,
+                                        bool with_devices) {
   const bool embedded = run_directory.empty();
   absl::StatusOr<Fd> lock = embedded ? Fd() : LockDirectory(run_directory, "agent.lock");
   if (!lock.ok()) return lock.status();
@@ -27,7 +29,7 @@ absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, Keeper
   if (!listener) {
     return absl::FailedPreconditionError(Cat("cannot listen on ", socket, ": ", ErrorText(errno)));
   }
-  absl::StatusOr<Topology> topology = DiscoverTopology(/*with_devices=*/!embedded);
+  absl::StatusOr<Topology> topology = DiscoverTopology(with_devices);
   if (!topology.ok()) return topology.status();
   return Foothold{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
                   *std::move(topology)};
@@ -86,9 +88,8 @@ wire::Register Agent::DescribeNode() const {
   node.mutable_node()->set_name(options_.name);
   node.mutable_node()->set_address(address_);
   node.set_keeper(keeper_instance_);
-  node.set_slots(options_.slots == 0 ? topology_.cores : options_.slots);
-  node.set_cores(topology_.cores);
-  node.set_topology_xml(ToText(topology_.xml));
+  node.set_slots(options_.slots == 0 ? UsableCores(topology_.hardware) : options_.slots);
+  *node.mutable_hardware() = topology_.hardware;
   for (const auto& [nspace, job] : jobs_) *node.add_jobs() = job->report();
   for (const auto& [nspace, data] : exchange_.jobs().all()) {
     if (!jobs_.contains(nspace)) node.add_described_jobs(nspace);
@@ -103,7 +104,7 @@ void Agent::OnOrder(wire::SessionResponse& order) {
       if (options_.on_registered) options_.on_registered();
       return;
     case wire::SessionResponse::kLaunch:
-      if (const absl::Status status = Launch(order.launch()); !status.ok()) {
+      if (const absl::Status status = Launch(*order.mutable_launch()); !status.ok()) {
         ReportUnlaunchable(order.launch().outline().nspace(), status);
       }
       return;
@@ -115,6 +116,9 @@ void Agent::OnOrder(wire::SessionResponse& order) {
       return;
     case wire::SessionResponse::kEvent:
       if (LocalJob* job = FindJob(order.event().nspace())) job->events().Add(order.event().event());
+      return;
+    case wire::SessionResponse::kLetGo:
+      if (LocalJob* job = FindJob(order.let_go().nspace())) job->LetGo();
       return;
     case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
     case wire::SessionResponse::kRelease: return Release(order.release().nspace());
@@ -159,7 +163,7 @@ void Agent::ReadPosted(const wire::ReadPostedData& read) {
   controller_.Send(message);
 }
 
-absl::Status Agent::Launch(const wire::LaunchJob& launch) {
+absl::Status Agent::Launch(wire::LaunchJob& launch) {
   if (jobs_.contains(launch.outline().nspace())) return absl::OkStatus();
   const auto data = JobData::Create(launch.outline(), options_.name);
   if (!data.ok()) return data.status();
@@ -169,7 +173,9 @@ absl::Status Agent::Launch(const wire::LaunchJob& launch) {
       job.segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, topology_.xml));
 
   keeper::Launch plan = PlanLaunch(launch, job, options_.name, socket_);
+  MUSTER_RETURN_IF_ERROR(SeatRanks(launch.seating(), topology_, job, plan));
   plan.topology_xml = topology_.xml;
+  launch.mutable_spec()->clear_files();
   plan.memo = launch.SerializeAsString();
   auto shepherd = keeper_.Launch(plan, job.segment().ShareForKeeping());
   if (!shepherd.ok()) return shepherd.status();

@@ -23,7 +23,9 @@ namespace muster::agent {
 // What an agent holds before it has a loop or a thread.
 struct Foothold {
   // With an empty `run_directory` it makes no file, and its ranks end with this process.
-  static absl::StatusOr<Foothold> Take(const std::string& run_directory, KeeperOptions keeper);
+  // See DiscoverTopology for `with_devices`.
+  static absl::StatusOr<Foothold> Take(const std::string& run_directory, KeeperOptions keeper,
+                                       bool with_devices = true);
 
   Fd lock;
   KeeperConnection keeper;
@@ -63,7 +65,7 @@ class Agent {
 
   void ReadPosted(const wire::ReadPostedData& read);
 
-  absl::Status Launch(const wire::LaunchJob& launch);
+  absl::Status Launch(wire::LaunchJob& launch);
   void ReportUnlaunchable(const std::string& nspace, const absl::Status& status);
   void Resume(const std::string& memo, Fd segment, std::unique_ptr<FrameChannel> shepherd);
   void AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>& data,

@@ -4,9 +4,12 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <map>
 #include <memory>
 
+#include "agent/cpu_quota.h"
 #include "common/base/posix.h"
+#include "common/spec/words.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -25,20 +28,91 @@ TopologyHandle InitWithoutPlugins() {
   return {result == 0 ? topology : nullptr, hwloc_topology_destroy};
 }
 
-uint32_t CountUsableCores(hwloc_topology_t topology) {
+std::vector<hwloc_obj_t> UsableThreads(hwloc_topology_t topology) {
   const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> usable(hwloc_bitmap_alloc(),
                                                                          hwloc_bitmap_free);
-  if (hwloc_get_cpubind(topology, usable.get(), HWLOC_CPUBIND_THREAD) != 0) {
+  if (hwloc_get_cpubind(topology, usable.get(), HWLOC_CPUBIND_THREAD) != 0)
     hwloc_bitmap_fill(usable.get());
+  std::vector<hwloc_obj_t> threads;
+  for (hwloc_obj_t thread = nullptr; (thread = hwloc_get_next_obj_inside_cpuset_by_type(
+                                          topology, usable.get(), HWLOC_OBJ_PU, thread));) {
+    threads.push_back(thread);
   }
-  const int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
-  uint32_t cores = 0;
-  hwloc_obj_t core = nullptr;
-  while (
-      (core = hwloc_get_next_obj_covering_cpuset_by_depth(topology, usable.get(), depth, core))) {
-    ++cores;
+  return threads;
+}
+
+// Null if the thread is in none. NUMA nodes hang beside the tree, and not in it.
+hwloc_obj_t Enclosing(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_obj_t thread) {
+  if (type == HWLOC_OBJ_PU) return thread;
+  if (type != HWLOC_OBJ_NUMANODE) return hwloc_get_ancestor_obj_by_type(topology, type, thread);
+  while (thread != nullptr && thread->memory_arity == 0) thread = thread->parent;
+  return thread;
+}
+
+void AddLevels(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& threads,
+               wire::Hardware& hardware) {
+  // In the order of v1::Level.
+  constexpr std::array kTypes = {HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE,
+                                 HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L1CACHE,
+                                 HWLOC_OBJ_CORE,    HWLOC_OBJ_PU};
+  hardware.add_levels();
+  for (const hwloc_obj_type_t type : kTypes) {
+    wire::Hardware::Objects& level = *hardware.add_levels();
+    std::map<hwloc_obj_t, uint32_t> numbers;
+    for (hwloc_obj_t thread : threads) {
+      hwloc_obj_t object = Enclosing(topology, type, thread);
+      if (object == nullptr && type == HWLOC_OBJ_CORE) object = thread;
+      level.add_of_thread(numbers.try_emplace(object, numbers.size()).first->second);
+    }
+    if (numbers.size() == 1 && numbers.contains(nullptr) && type != HWLOC_OBJ_PACKAGE)
+      level.Clear();
   }
-  return std::max(cores, 1U);
+}
+
+// Null for a device that is no GPU to compute on, such as Intel's integrated graphics.
+const char* VisibilityVariable(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& device) {
+  const bool displays = device.class_id >> 8 == 0x03;
+  const bool accelerates = device.class_id >> 8 == 0x12;
+  if (!displays && !accelerates) return nullptr;
+  if (device.vendor_id == 0x10de) return "CUDA_VISIBLE_DEVICES";
+  if (device.vendor_id == 0x1002) return "ROCR_VISIBLE_DEVICES";
+  return device.vendor_id == 0x8086 && displays && device.bus != 0 ? "ZE_AFFINITY_MASK" : nullptr;
+}
+
+// Vendors number their devices in the order of the bus. Where this process has been told which it
+// may see, as under a batch system, it keeps to those.
+void AddGpus(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& threads,
+             wire::Hardware& hardware) {
+  std::map<std::tuple<int, int, int, int>, hwloc_obj_t> devices;
+  for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_pcidev(topology, device));) {
+    const auto& pci = device->attr->pcidev;
+    if (VisibilityVariable(pci) != nullptr)
+      devices[{pci.domain, pci.bus, pci.dev, pci.func}] = device;
+  }
+  std::map<std::string, uint32_t> counts;
+  for (const auto& [address, device] : devices) {
+    const char* variable = VisibilityVariable(device->attr->pcidev);
+    const uint32_t number = counts[variable]++;
+    const absl::StatusOr<RankSet> visible = spec::ReadNumbers(std::string(GetEnv(variable)));
+    if (visible.ok() && !visible->Contains(number)) continue;
+    wire::Hardware::Gpu& gpu = *hardware.add_gpus();
+    gpu.set_variable(variable);
+    gpu.set_number(number);
+    hwloc_const_cpuset_t near = hwloc_get_non_io_ancestor_obj(topology, device)->cpuset;
+    for (uint32_t thread = 0; thread < threads.size(); ++thread) {
+      if (hwloc_bitmap_isset(near, threads[thread]->os_index) != 0) gpu.add_near_threads(thread);
+    }
+  }
+}
+
+wire::Hardware Summarise(hwloc_topology_t topology) {
+  const std::vector<hwloc_obj_t> threads = UsableThreads(topology);
+  wire::Hardware hardware;
+  for (hwloc_obj_t thread : threads) hardware.add_os_cpus(thread->os_index);
+  AddLevels(topology, threads, hardware);
+  AddGpus(topology, threads, hardware);
+  if (hwloc_topology_is_thissystem(topology) != 0) hardware.set_cpu_quota(CpuQuota());
+  return hardware;
 }
 
 absl::Status Failure() {
@@ -61,7 +135,9 @@ absl::StatusOr<Topology> DiscoverTopology(bool with_devices) {
       hwloc_topology_export_xmlbuffer(topology.get(), &xml, &length, 0) != 0) {
     return Failure();
   }
-  Topology result{.xml = xml, .cores = CountUsableCores(topology.get())};
+  Topology result{.xml = xml,
+                  .hardware = Summarise(topology.get()),
+                  .is_real = hwloc_topology_is_thissystem(topology.get()) != 0};
   hwloc_free_xmlbuffer(topology.get(), xml);
   return result;
 }

@@ -5,11 +5,14 @@
 
 #include <string>
 
+#include "common/hardware.h"
+
 namespace muster::agent {
 
 struct Topology {
   std::string xml;
-  uint32_t cores = 0;  // Those that this process may run on.
+  wire::Hardware hardware;  // The part that this process may use.
+  bool is_real = true;      // Not if hwloc has been told to read a file, and then nothing is bound.
 };
 
 // Looking for network cards and GPUs takes several times as long as all the rest. It changes the

@@ -1,8 +1,10 @@
 muster_library(muster_cli
   SOURCES client.cc command_line.cc daemons.cc follow.cc input_sender.cc job_commands.cc
-          listings.cc name_commands.cc output_feed.cc output_writer.cc report.cc run_arguments.cc
+          line_merger.cc listings.cc name_commands.cc output_feed.cc output_writer.cc report.cc
           service.cc settings.cc standalone.cc
-  USES muster_agent muster_controller muster_transport)
+          run/arguments.cc run/hydra.cc run/launch.cc run/open_mpi.cc run/options.cc
+          ssh/addresses.cc ssh/fleet.cc ssh/guest_agent.cc
+  USES muster_agent muster_controller muster_keeper muster_transport)
 target_link_libraries(muster_cli PRIVATE CLI11::CLI11)
 target_compile_definitions(muster_cli PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 

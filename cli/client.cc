@@ -9,8 +9,8 @@ namespace muster::cli {
 Client::Client() = default;
 Client::~Client() = default;
 
-absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const ConnectionFlags& flags,
-                                                        Fallback fallback) {
+absl::StatusOr<std::unique_ptr<Client>> Client::Connect(
+    const ConnectionFlags& flags, const std::function<absl::StatusOr<FleetOptions>()>& embedded) {
   absl::StatusOr<std::vector<rpc::Address>> addresses = NamedControllers(flags);
   if (!addresses.ok()) return addresses.status();
   if (!addresses->empty()) {
@@ -21,13 +21,14 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const ConnectionFlags& f
   if (const auto service = ServiceFiles::Locate(); service && service->RunningProcess()) {
     return ConnectTo({service->address()}, {});
   }
-  if (fallback == Fallback::kNone) {
+  if (!embedded) {
     return absl::FailedPreconditionError(
         "this command needs a service: start one with 'muster up', or name a controller with "
         "--controller or MUSTER_CONTROLLER");
   }
   std::unique_ptr<Client> client(new Client);
-  MUSTER_RETURN_IF_ERROR(client->StartEmbedded());
+  absl::StatusOr<FleetOptions> hosts = embedded();
+  MUSTER_RETURN_IF_ERROR(hosts.ok() ? client->StartEmbedded(*std::move(hosts)) : hosts.status());
   return client;
 }
 
@@ -46,18 +47,19 @@ bool Client::TryNextController() {
   return true;
 }
 
-absl::Status Client::StartEmbedded() {
-  absl::StatusOr<agent::Foothold> foothold =
-      agent::Foothold::Take("", {.program = KeeperProgram()});
-  if (!foothold.ok()) return foothold.status();
+absl::Status Client::StartEmbedded(FleetOptions hosts) {
+  absl::StatusOr<NodeChoice> nodes =
+      NodeChoice::Make(std::move(hosts), /*run_directory=*/"", /*slots=*/0);
+  if (!nodes.ok()) return nodes.status();
   controller::ControllerOptions options;
+  options.planner.nodes.bind_by_default = false;
   // Open MPI tells jobs on a host apart by a short hash of the namespace and the low bits of the
   // id.
   options.archive.first_job_id = 1 + getpid() % 0x7fff;
   standalone_ = std::make_unique<Standalone>(
-      loop_, std::make_unique<controller::MemoryStore>(loop_), options);
+      loop_, std::make_unique<controller::MemoryStore>(loop_), options, *std::move(nodes));
   channel_ = standalone_->Connect();
-  return standalone_->Start(*std::move(foothold), /*slots=*/0);
+  return standalone_->Start();
 }
 
 absl::Status Client::Run() {

@@ -14,14 +14,15 @@
 namespace muster::cli {
 
 class Standalone;
+struct FleetOptions;
 
 class Client {
  public:
-  enum class Fallback { kNone, kEmbedded };
-
-  // Uses the controller that is named, else the service of `muster up`, else `fallback`.
-  static absl::StatusOr<std::unique_ptr<Client>> Connect(const ConnectionFlags& flags,
-                                                         Fallback fallback = Fallback::kNone);
+  // Uses the controller that is named, else the service of `muster up`, else embedded mode on the
+  // hosts that `embedded` returns, if there is such a function.
+  static absl::StatusOr<std::unique_ptr<Client>> Connect(
+      const ConnectionFlags& flags,
+      const std::function<absl::StatusOr<FleetOptions>()>& embedded = nullptr);
   static std::unique_ptr<Client> ConnectTo(std::vector<rpc::Address> addresses,
                                            transport::Security security);
 
@@ -76,7 +77,7 @@ class Client {
   static constexpr absl::Duration kCallTimeout = absl::Seconds(30);
 
   Client();
-  absl::Status StartEmbedded();
+  absl::Status StartEmbedded(FleetOptions hosts);
   bool TryNextController();
 
   EventLoop loop_;

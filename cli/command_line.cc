@@ -97,8 +97,11 @@ class CommandLine {
     AddForJob("logs", "Print a job's output", [this] {
       return Logs(connection_, job_id_, follow_);
     })->add_flag("-f,--follow", follow_, "Go on until the job has finished");
-    AddForJob("attach", "Follow a job's output and exit with its status",
-              [this] { return Attach(connection_, job_id_); });
+    AddForJob("attach", "Follow a job's output and exit with its status", [this] {
+      return Attach(connection_, job_id_, with_stdin_);
+    })->add_flag("--stdin", with_stdin_, "Send stdin to a job that was submitted with --stdin");
+    AddForJob("release", "Let ranks that are held for a debugger go on",
+              [this] { return Release(connection_, job_id_); });
     AddForJob("kill", "End a job", [this] { return Kill(connection_, job_id_, signal_); })
         ->add_option("-s,--signal", signal_, "Only send this signal to every rank")
         ->type_name("SIGNAL");
@@ -145,15 +148,25 @@ class CommandLine {
     }
   }
 
-  void AddSlots(CLI::App* command) {
-    command
-        ->add_option("--slots", agent_.slots, "Ranks to run at once (default: one for each core)")
+  static void AddSlots(CLI::App* command, uint32_t& slots) {
+    command->add_option("--slots", slots, "Ranks to run at once (default: one for each core)")
         ->check(CLI::Range(1, 16384));
   }
 
   void AddServiceCommands() {
-    AddSlots(Add(app_, "up", "Start this user's background service",
-                 [this] { return Up(agent_.slots); }));
+    CLI::App* up =
+        Add(app_, "up", "Start this user's background service", [this] { return Up(up_); });
+    AddSlots(up, up_.slots);
+    up->add_option("--hosts", up_.hosts, "Start its agents on these hosts, over ssh")
+        ->type_name("HOST[:SLOTS],...");
+    up->add_option("--hostfile", up_.host_file, "Or on those of a file")->type_name("FILE");
+    up->add_option("--launch-agent", up_.ssh.command, "Use this in place of ssh")
+        ->type_name("COMMAND");
+    up->add_option_function<double>(
+          "--launch-timeout", [this](double seconds) { up_.ssh.timeout = absl::Seconds(seconds); },
+          "Seconds for every host to answer (default: 30)")
+        ->check(CLI::Range(0.1, 86400.0));
+    Add(app_, "guest-agent", "", RunGuestAgent)->group("");  // What is run on those hosts.
     Add(app_, "down", "End its jobs and stop it", [] { return Down(); });
   }
 
@@ -191,7 +204,7 @@ class CommandLine {
         ->required()
         ->type_name("DIR");
     command->add_option("--name", agent_.name, "The node's name (default: the host's)");
-    AddSlots(command);
+    AddSlots(command, agent_.slots);
     command
         ->add_option("--keeper-grace", agent_.keeper_grace_seconds,
                      "Seconds that ranks outlive their agent (default: 60)")
@@ -245,6 +258,7 @@ class CommandLine {
 
   ConnectionFlags connection_;
   PsFlags ps_;
+  UpFlags up_;
   ControllerFlags controller_;
   AgentFlags agent_;
   uint64_t job_id_ = 0;
@@ -254,6 +268,7 @@ class CommandLine {
   bool wait_ = false;
   double timeout_ = 0;
   bool follow_ = false;
+  bool with_stdin_ = false;
   bool json_ = false;
   std::string signal_;
   std::string node_;

@@ -15,11 +15,14 @@ namespace muster::cli {
 
 // Those that return an int pass on a job's exit status.
 
-// job_commands.cc
-int Run(std::span<const std::string> words);
+// run/launch.cc. `command` is what the user has typed to get here.
+int Run(const std::string& command, std::span<const std::string> words);
 int Submit(std::span<const std::string> words);
+
+// job_commands.cc
+absl::Status Release(const ConnectionFlags& flags, uint64_t job_id);
 int Wait(const ConnectionFlags& flags, uint64_t job_id);
-int Attach(const ConnectionFlags& flags, uint64_t job_id);
+int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin);
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow);
 // Without `signal`, ends the job.
 absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::string& signal);
@@ -64,8 +67,17 @@ struct AgentFlags {
 absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller);
 absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent);
 
+// ssh/guest_agent.cc
+absl::Status RunGuestAgent();
+
 // service.cc
-absl::Status Up(uint32_t slots);
+struct UpFlags {
+  uint32_t slots = 0;
+  std::string hosts;
+  std::string host_file;
+  SshFlags ssh;
+};
+absl::Status Up(const UpFlags& flags);
 absl::Status Down();
 
 // command_line.cc: reads the command line of all but run and submit, and does as it says.

@@ -30,6 +30,7 @@ void WarnIfInsecure(const transport::Security& security, const rpc::Address& add
 
 controller::ControllerOptions OptionsOf(const ControllerFlags& flags) {
   controller::ControllerOptions options;
+  options.planner.nodes.head_node = DefaultNodeName();
   if (flags.node_timeout_seconds > 0)
     options.node_timeout = absl::Seconds(flags.node_timeout_seconds);
   if (flags.keep_jobs > 0) options.archive.finished_jobs_kept = flags.keep_jobs;
@@ -105,14 +106,7 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
   EventLoop loop;
   transport::Transport transport(loop, *security);
   absl::Status outcome;
-  options.dial_controller = [&](const std::string& to) {
-    return transport.Dial(to, rpc::Role::kController);
-  };
-  options.dial_peer = [&](const std::string& to) { return transport.Dial(to, rpc::Role::kAgent); };
-  options.on_fatal = [&](const absl::Status& status) {
-    outcome = status;
-    loop.Stop();
-  };
+  JoinAgentTo(transport, loop, outcome, options);
   agent::Agent agent(loop, *std::move(foothold), std::move(options));
   rpc::Router router;
   agent.AddRoutes(router);

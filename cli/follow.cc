@@ -40,7 +40,8 @@ class AttachedRun {
       if (signal == SIGHUP && IsIgnored(signal)) continue;  // As under nohup.
       signals_.push_back(loop_.OnSignal(signal, [this, signal] { OnEndingSignal(signal); }));
     }
-    for (const int signal : {SIGUSR1, SIGUSR2}) {
+    signals_.push_back(loop_.OnSignal(SIGTSTP, [this] { Suspend(); }));
+    for (const int signal : {SIGUSR1, SIGUSR2, SIGALRM, SIGCONT}) {
       signals_.push_back(
           loop_.OnSignal(signal, [this, signal] { Send(signal, /*end_job=*/false); }));
     }
@@ -54,7 +55,15 @@ class AttachedRun {
     if (job_.state() == v1::JOB_STATE_QUEUED) {
       Remark(Cat("job ", job_.id(), " is waiting: ", job_.waiting_for()));
     }
+    if (request.spec().hold() != v1::HOLD_UNSPECIFIED) {
+      Remark(Cat("job ", job_.id(), " is held; ",
+                 client_.embedded() ? Cat("'kill -CONT ", getpid(), "'")
+                                    : Cat("'muster release ", job_.id(), "'"),
+                 " lets it go on"));
+      held_ = client_.embedded();
+    }
     Attach();
+    if (TakesStdin(request.spec())) input_.emplace(loop_, client_.channel(), job_.id());
     if (first_signal_ != 0) Send(first_signal_, /*end_job=*/true);
     failure_.Update(client_.Run());
     return Conclude();
@@ -75,7 +84,6 @@ class AttachedRun {
           failure_.Update(client_.Explain(status));
           if (!status.ok()) loop_.Stop();
         });
-    input_.emplace(loop_, client_.channel(), job_.id());
   }
 
   void OnJob(const v1::Job& job) {
@@ -125,15 +133,33 @@ class AttachedRun {
     WatchForStall();
   }
 
-  void Send(int signal, bool end_job) {
+  // In embedded mode the order passes through this process, which must not stop before it has.
+  void Suspend() {
+    const auto stop_in = [this](absl::Duration delay) {
+      suspension_ = loop_.After(delay, [] { raise(SIGSTOP); });
+    };
+    stop_in(absl::Seconds(output_ ? 2 : 0));
+    Send(SIGTSTP, /*end_job=*/false, [stop_in] { stop_in(absl::Milliseconds(50)); });
+  }
+
+  void Send(int signal, bool end_job, const std::function<void()>& then = nullptr) {
     if (!output_) return;
+    if (signal == SIGCONT) suspension_.reset();
+    if (signal == SIGCONT && std::exchange(held_, false)) {
+      v1::ReleaseRequest release;
+      release.set_job_id(job_.id());
+      calls_.push_back(
+          rpc::Call(client_.channel(), rpc::kRelease, release, [](const auto& /*answer*/) {}));
+    }
     v1::SignalRequest request;
     request.set_job_id(job_.id());
     request.set_signal(signal);
     request.set_end_job(end_job);
     calls_.remove_if([](const rpc::ScopedStream& call) { return !call; });
     calls_.push_back(
-        rpc::Call(client_.channel(), rpc::kSignal, request, [](const auto& /*answer*/) {}));
+        rpc::Call(client_.channel(), rpc::kSignal, request, [this, then](const auto& /*answer*/) {
+          if (then && suspension_) then();
+        }));
   }
 
   int Conclude() {
@@ -164,6 +190,8 @@ class AttachedRun {
   rpc::ScopedStream watch_;
   std::list<rpc::ScopedStream> calls_;
   Subscription stall_;
+  Subscription suspension_;
+  bool held_ = false;  // And no other command can reach the job to release it.
   bool told_of_write_error_ = false;
 };
 

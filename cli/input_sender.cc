@@ -33,8 +33,12 @@ bool InBackground() {
 
 }  // namespace
 
-InputSender::InputSender(EventLoop& loop, rpc::Channel& channel, uint64_t job_id)
-    : loop_(loop), channel_(channel), job_id_(job_id), pollable_(IsPollable(STDIN_FILENO)) {
+InputSender::InputSender(EventLoop& loop, rpc::Channel& channel, uint64_t job_id, uint64_t offset)
+    : loop_(loop),
+      channel_(channel),
+      job_id_(job_id),
+      pollable_(IsPollable(STDIN_FILENO)),
+      offset_(offset) {
   // Another process may take the bytes between the poll and the read, as a pager does.
   if (pollable_) {
     own_.Reset(open(PathOfFd(STDIN_FILENO).c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));

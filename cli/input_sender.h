@@ -11,7 +11,7 @@ namespace muster::cli {
 
 class InputSender {
  public:
-  InputSender(EventLoop& loop, rpc::Channel& channel, uint64_t job_id);
+  InputSender(EventLoop& loop, rpc::Channel& channel, uint64_t job_id, uint64_t offset = 0);
 
  private:
   void AwaitInput();
@@ -23,7 +23,7 @@ class InputSender {
   const uint64_t job_id_;
   const bool pollable_;
   Fd own_;  // Stdin opened again, where that gives a description that we may make non-blocking.
-  uint64_t offset_ = 0;
+  uint64_t offset_;
   Subscription waiting_;
   rpc::ScopedStream call_;
 };

@@ -1,4 +1,4 @@
-// The commands that start a job or act on one.
+// The commands that act on a job.
 
 #include <absl/strings/ascii.h>
 #include <unistd.h>
@@ -10,57 +10,13 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
+#include "cli/input_sender.h"
 #include "cli/report.h"
-#include "cli/run_arguments.h"
 #include "common/base/posix.h"
 #include "common/rpc/public_methods.h"
 
 namespace muster::cli {
 namespace {
-
-// As the user's shell names it, since a path through a link may be the only one that nodes share.
-absl::StatusOr<std::string> WorkingDirectory() {
-  const std::unique_ptr<char, void (*)(void*)> name(get_current_dir_name(), std::free);
-  if (name) return std::string(name.get());
-  return absl::FailedPreconditionError(
-      Cat("cannot find the working directory: ", ErrorText(errno)));
-}
-
-void AddEnvironment(v1::JobSpec& spec) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const size_t equals = text.find('=');
-    if (equals == 0 || equals == std::string_view::npos) continue;
-    spec.mutable_environment()->insert(
-        {ToText(text.substr(0, equals)), ToText(text.substr(equals + 1))});
-  }
-}
-
-// Reads the command line of run or submit, connects, and leaves the rest to `proceed`.
-int Launch(std::string_view command, std::span<const std::string> words, Client::Fallback fallback,
-           int (*proceed)(Client&, v1::SpawnRequest&)) {
-  const absl::StatusOr<std::string> directory = WorkingDirectory();
-  if (!directory.ok()) return ExitStatusOf(directory.status());
-  absl::StatusOr<RunArguments> arguments = ParseRunArguments(words, *directory);
-  if (!arguments.ok()) {
-    return ExitStatusOf(absl::InvalidArgumentError(
-        Cat(arguments.status().message(), "; see 'muster ", command, " --help'")));
-  }
-  if (arguments->help) return ExitStatusOf(Print(RunUsage(command)));
-  for (const std::string& warning : arguments->warnings) Remark(warning);
-
-  const auto client = Client::Connect(arguments->connection, fallback);
-  if (!client.ok()) return ExitStatusOf(client.status());
-  v1::SpawnRequest request;
-  *request.mutable_spec() = std::move(arguments->spec);
-  AddEnvironment(*request.mutable_spec());
-  if ((*client)->embedded()) {
-    request.mutable_spec()->set_oversubscribe(true);
-  } else {
-    request.set_request_id(RandomHex(16));
-  }
-  return proceed(**client, request);
-}
 
 int WaitFor(Client& client, uint64_t job_id) {
   v1::WaitRequest request;
@@ -91,22 +47,11 @@ absl::StatusOr<int> ParseSignal(const std::string& text) {
 
 }  // namespace
 
-int Run(std::span<const std::string> words) {
-  return Launch("run", words, Client::Fallback::kEmbedded,
-                [](Client& client, v1::SpawnRequest& request) {
-                  request.mutable_spec()->set_attached(true);
-                  request.mutable_spec()->set_stdin_rank(0);
-                  return RunAttached(client, request);
-                });
-}
-
-int Submit(std::span<const std::string> words) {
-  return Launch("submit", words, Client::Fallback::kNone,
-                [](Client& client, v1::SpawnRequest& request) {
-                  const auto response = client.Call(rpc::kSpawn, request);
-                  return ExitStatusOf(response.ok() ? Print(Cat(response->job().id(), "\n"))
-                                                    : response.status());
-                });
+absl::Status Release(const ConnectionFlags& flags, uint64_t job_id) {
+  const auto client = Client::Connect(flags);
+  v1::ReleaseRequest request;
+  request.set_job_id(job_id);
+  return client.ok() ? (*client)->Call(rpc::kRelease, request).status() : client.status();
 }
 
 int Wait(const ConnectionFlags& flags, uint64_t job_id) {
@@ -114,10 +59,19 @@ int Wait(const ConnectionFlags& flags, uint64_t job_id) {
   return client.ok() ? WaitFor(**client, job_id) : ExitStatusOf(client.status());
 }
 
-int Attach(const ConnectionFlags& flags, uint64_t job_id) {
+int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin) {
   const auto client = Client::Connect(flags);
-  const absl::Status shown =
-      client.ok() ? FindThenShowOutput(**client, job_id, /*follow=*/true) : client.status();
+  if (!client.ok()) return ExitStatusOf(client.status());
+  std::optional<InputSender> input;
+  if (with_stdin) {
+    // A write of nothing tells where an earlier sender has stopped.
+    v1::WriteStdinRequest nothing;
+    nothing.set_job_id(job_id);
+    const auto reached = (*client)->Call(rpc::kWriteStdin, nothing, absl::InfiniteDuration());
+    if (!reached.ok()) return ExitStatusOf(reached.status());
+    input.emplace((*client)->loop(), (*client)->channel(), job_id, reached->offset());
+  }
+  const absl::Status shown = FindThenShowOutput(**client, job_id, /*follow=*/true);
   return shown.ok() ? WaitFor(**client, job_id) : ExitStatusOf(shown);
 }
 

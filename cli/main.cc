@@ -28,8 +28,12 @@ void NormaliseProcess() {
 
 int main(int argc, char** argv) {
   NormaliseProcess();
-  const std::string command = argc > 1 ? argv[1] : "";
-  if (command != "run" && command != "submit") return muster::cli::Dispatch(argc, argv);
-  const std::vector<std::string> words(argv + 2, argv + argc);
-  return command == "run" ? muster::cli::Run(words) : muster::cli::Submit(words);
+  const std::vector<std::string> words(argv, argv + argc);
+  const std::string name = words.empty() ? "" : words[0].substr(words[0].rfind('/') + 1);
+  if (name.starts_with("mpirun") || name.starts_with("mpiexec"))
+    return muster::cli::Run(name, std::span(words).subspan(1));
+  const std::string command = argc > 1 ? words[1] : "";
+  if (command == "run") return muster::cli::Run("muster run", std::span(words).subspan(2));
+  if (command == "submit") return muster::cli::Submit(std::span(words).subspan(2));
+  return muster::cli::Dispatch(argc, argv);
 }

@@ -1,11 +1,21 @@
 #include "cli/output_feed.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "common/rpc/public_methods.h"
 
 namespace muster::cli {
 namespace {
 
 constexpr size_t kMaxUnwrittenBytes = 1 << 20;
+
+bool StdoutIsStderr() {
+  struct stat out {};
+  struct stat err {};
+  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
+         out.st_dev == err.st_dev && out.st_ino == err.st_ino;
+}
 
 }  // namespace
 
@@ -17,9 +27,14 @@ OutputFeed::OutputFeed(Client& client, const v1::StreamOutputRequest& request,
                 Pace();
                 on_change_();
               }),
+      merger_(client.loop(), StdoutIsStderr(),
+              [this](v1::StreamOutputResponse lines) {
+                if (!abandoned_) writer_.Write(std::move(lines));
+              }),
       stream_(rpc::CallForStream(client.channel(), rpc::kStreamOutput, request,
                                  std::bind_front(&OutputFeed::OnOutput, this),
                                  [this, &client](const absl::Status& status) {
+                                   merger_.Finish();
                                    ended_ = client.Explain(status);
                                    on_change_();
                                  })) {}
@@ -33,12 +48,14 @@ void OutputFeed::OnOutput(v1::StreamOutputResponse& output) {
         Cat("muster: about ", output.skipped_bytes(), " bytes of output are no longer kept\n"));
     writer_.Write(std::move(note));
   }
-  writer_.Write(std::move(output));
+  merger_.Add(output);
   Pace();
 }
 
 void OutputFeed::Pace() {
-  if (stream_) stream_->SetPaused(!abandoned_ && writer_.unwritten_bytes() > kMaxUnwrittenBytes);
+  const bool paused = !abandoned_ && writer_.unwritten_bytes() > kMaxUnwrittenBytes;
+  if (stream_) stream_->SetPaused(paused);
+  merger_.SetPaused(paused);
 }
 
 void OutputFeed::Abandon() {

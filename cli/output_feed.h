@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "cli/client.h"
+#include "cli/line_merger.h"
 #include "cli/output_writer.h"
 
 namespace muster::cli {
@@ -35,6 +36,7 @@ class OutputFeed {
 
   std::function<void()> on_change_;
   OutputWriter writer_;
+  LineMerger merger_;
   rpc::ScopedStream stream_;
   std::optional<absl::Status> ended_;
   bool abandoned_ = false;

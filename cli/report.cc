@@ -27,14 +27,15 @@ absl::Status Print(std::string_view text) {
   return absl::DataLossError(Cat("cannot write to stdout: ", ErrorText(errno)));
 }
 
-absl::Status PrintJson(const google::protobuf::Message& message) {
+absl::Status PrintJson(const google::protobuf::Message& message, Layout layout) {
   google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
+  options.add_whitespace = layout == Layout::kIndented;
   options.always_print_primitive_fields = true;
   options.preserve_proto_field_names = true;
   std::string json;
   const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-  return status.ok() ? Print(json) : absl::InternalError(status.ToString());
+  return status.ok() ? Print(json.ends_with('\n') ? json : json + "\n")
+                     : absl::InternalError(status.ToString());
 }
 
 absl::Status PrintTable(const std::vector<std::vector<std::string>>& rows) {

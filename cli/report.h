@@ -20,7 +20,8 @@ void Remark(std::string_view text);
 int ExitStatusOf(const absl::Status& status);
 
 absl::Status Print(std::string_view text);
-absl::Status PrintJson(const google::protobuf::Message& message);
+enum class Layout { kIndented, kOneLine };
+absl::Status PrintJson(const google::protobuf::Message& message, Layout layout = Layout::kIndented);
 
 // The first row is the heading.
 absl::Status PrintTable(const std::vector<std::vector<std::string>>& rows);

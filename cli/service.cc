@@ -7,16 +7,19 @@
 
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "cli/run/arguments.h"
 #include "cli/standalone.h"
 #include "common/base/posix.h"
 #include "common/check.h"
 #include "common/file_lock.h"
 #include "common/log.h"
 #include "common/rpc/public_methods.h"
+#include "common/spec/builder.h"
 
 namespace muster::cli {
 namespace {
@@ -50,14 +53,14 @@ void Detach(const ServiceFiles& files, Fd& ready) {
   std::ignore = chdir("/");
 }
 
-absl::Status RunService(const ServiceFiles& files, uint32_t slots, Fd& ready) {
+absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, uint32_t slots,
+                        Fd& ready) {
   // Two `muster up` at once take turns here, so that the second finds the first one serving.
   absl::StatusOr<Fd> starting = LockDirectory(files.directory, "start.lock", LockWait::kWait);
   if (!starting.ok()) return starting.status();
   if (files.RunningProcess()) return absl::OkStatus();
-  absl::StatusOr<agent::Foothold> foothold =
-      agent::Foothold::Take(files.directory, {.program = KeeperProgram()});
-  if (!foothold.ok()) return foothold.status();
+  absl::StatusOr<NodeChoice> nodes = NodeChoice::Make(hosts, files.directory, slots);
+  if (!nodes.ok()) return nodes.status();
 
   absl::StatusOr<Fd> serving;  // Released last: `muster down` waits for it.
   EventLoop loop;
@@ -65,8 +68,8 @@ absl::Status RunService(const ServiceFiles& files, uint32_t slots, Fd& ready) {
   auto store = OpenState(loop, files.directory, options);
   if (!store.ok()) return store.status();
   log::Start(log::Level::kInfo);
-  Standalone service(loop, *std::move(store), options);
-  MUSTER_RETURN_IF_ERROR(service.Start(*std::move(foothold), slots));
+  Standalone service(loop, *std::move(store), options, *std::move(nodes));
+  MUSTER_RETURN_IF_ERROR(service.Start());
   transport::Transport transport(loop, {});
   MUSTER_RETURN_IF_ERROR(
       transport.Listen(files.address(), rpc::Role::kController, service.router()).status());
@@ -82,11 +85,28 @@ absl::Status RunService(const ServiceFiles& files, uint32_t slots, Fd& ready) {
   return service.health();
 }
 
-[[noreturn]] void BecomeService(const ServiceFiles& files, uint32_t slots, Fd ready) {
+[[noreturn]] void BecomeService(const ServiceFiles& files, const FleetOptions& hosts,
+                                uint32_t slots, Fd ready) {
   Detach(files, ready);
-  const absl::Status status = RunService(files, slots, ready);
+  const absl::Status status = RunService(files, hosts, slots, ready);
   if (ready) WriteAll(ready.get(), status.ok() ? std::string(kReady) : Cat(status.message()));
   _exit(ExitStatusOf(status));
+}
+
+absl::StatusOr<FleetOptions> HostsOf(const UpFlags& flags) {
+  spec::Builder builder({"", DefaultNodeName(), ReadUserFile});
+  builder.AddApp();
+  if (!flags.host_file.empty()) MUSTER_RETURN_IF_ERROR(builder.Apply("hostfile", flags.host_file));
+  if (!flags.hosts.empty()) {
+    const absl::StatusOr<spec::HostList> list = spec::ParseHostList(flags.hosts);
+    if (!list.ok()) return list.status();
+    builder.AddHostsOfJob(*list);
+  }
+  FleetOptions fleet{HostsNamedIn(*builder.Finish()), flags.ssh};
+  // The service leaves this directory.
+  if (fleet.ssh.command.starts_with('.'))
+    fleet.ssh.command = Cat("'", std::filesystem::current_path().string(), "'/", fleet.ssh.command);
+  return fleet;
 }
 
 absl::Status EndAllJobs(const ServiceFiles& files) {
@@ -123,12 +143,15 @@ bool SignalAndWait(const ServiceFiles& files, int signal) {
 
 }  // namespace
 
-absl::Status Up(uint32_t slots) {
+absl::Status Up(const UpFlags& flags) {
+  const absl::StatusOr<FleetOptions> hosts = HostsOf(flags);
+  if (!hosts.ok()) return hosts.status();
   const absl::StatusOr<ServiceFiles> files = LocateService();
   if (!files.ok()) return files.status();
   if (files->RunningProcess()) {
-    Remark(slots == 0 ? "the service is up already"
-                      : "the service is up already; --slots takes effect after 'muster down'");
+    Remark(flags.slots == 0 && hosts->hosts.empty()
+               ? "the service is up already"
+               : "the service is up already; these options take effect after 'muster down'");
     return absl::OkStatus();
   }
   MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(files->directory));
@@ -138,13 +161,14 @@ absl::Status Up(uint32_t slots) {
     return absl::ResourceExhaustedError(Cat("cannot start a process: ", ErrorText(errno)));
   if (pid == 0) {
     pipe->first.Reset();
-    BecomeService(*files, slots, std::move(pipe->second));
+    BecomeService(*files, *hosts, flags.slots, std::move(pipe->second));
   }
   pipe->second.Reset();
 
   std::string word(PIPE_BUF, '\0');
   pollfd readable{.fd = pipe->first.get(), .events = POLLIN};
-  const bool answered = poll(&readable, 1, absl::ToInt64Milliseconds(kStartTimeout)) == 1;
+  const bool answered =
+      poll(&readable, 1, absl::ToInt64Milliseconds(kStartTimeout + flags.ssh.timeout)) == 1;
   word.resize(answered ? std::max<ssize_t>(0, read(readable.fd, word.data(), word.size())) : 0);
   if (word == kReady) return absl::OkStatus();
   kill(pid, SIGKILL);
@@ -158,7 +182,7 @@ absl::Status Down() {
   // A service that was killed has left its jobs with the keeper, and only a new one can end them.
   if (!files->RunningProcess() &&
       access((files->directory + "/controller.sock").c_str(), F_OK) == 0) {
-    MUSTER_RETURN_IF_ERROR(Up(/*slots=*/0));
+    MUSTER_RETURN_IF_ERROR(Up({}));
   }
   if (!files->RunningProcess()) {
     Remark("no service is up");

@@ -77,10 +77,14 @@ std::string DefaultNodeName() {
   return rpc::IsValidName(name.data()) ? name.data() : "localhost";
 }
 
+std::string OwnProgram() {
+  std::error_code ignored;  // Starting it gives the error that matters.
+  return std::filesystem::read_symlink("/proc/self/exe", ignored);
+}
+
 std::string KeeperProgram() {
-  std::error_code ignored;  // Starting the keeper gives the error that matters.
-  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  return self.parent_path().parent_path() / "libexec/muster/muster-keeper";
+  return std::filesystem::path(OwnProgram()).parent_path().parent_path() /
+         "libexec/muster/muster-keeper";
 }
 
 }  // namespace muster::cli

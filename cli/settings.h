@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
 #include <optional>
 #include <string>
@@ -16,6 +17,13 @@ struct ConnectionFlags {
   std::string controller;  // Or MUSTER_CONTROLLER. A list with commas.
   std::string certs;       // Or MUSTER_CERTS.
   bool insecure = false;   // Or MUSTER_INSECURE=1.
+};
+
+// How agents are started on the hosts of a list.
+struct SshFlags {
+  std::string command;    // With its options, as a shell would split it. Empty is ssh.
+  std::string arguments;  // Further options.
+  absl::Duration timeout = absl::Seconds(30);
 };
 
 // Empty if no controller is named.
@@ -43,6 +51,7 @@ struct ServiceFiles {
 
 std::string DefaultNodeName();
 
+std::string OwnProgram();
 // The keeper lies with the shim in a private directory, found from this program's own.
 std::string KeeperProgram();
 

@@ -6,6 +6,7 @@
 #include "common/check.h"
 #include "common/log.h"
 #include "common/rpc/local_channel.h"
+#include "common/spec/hosts.h"
 #include "controller/store/sqlite_store.h"
 
 namespace muster::cli {
@@ -35,13 +36,56 @@ absl::Status LoadController(EventLoop& loop, controller::Controller& controller)
   return loaded;
 }
 
-absl::Status Standalone::Start(agent::Foothold foothold, uint32_t slots) {
+void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status& outcome,
+                 agent::AgentOptions& options) {
+  options.dial_controller = [&](const std::string& to) {
+    return transport.Dial(to, rpc::Role::kController);
+  };
+  options.dial_peer = [&](const std::string& to) { return transport.Dial(to, rpc::Role::kAgent); };
+  options.on_fatal = [&](const absl::Status& status) {
+    outcome = status;
+    loop.Stop();
+  };
+}
+
+absl::StatusOr<NodeChoice> NodeChoice::Make(FleetOptions fleet, const std::string& run_directory,
+                                            uint32_t slots) {
+  fleet.hosts = MergeHosts(fleet.hosts);
+  for (v1::Host& host : fleet.hosts) {
+    if (host.slots() == 0) host.set_slots(slots);
+  }
+  if (fleet.hosts.size() > 1 ||
+      (fleet.hosts.size() == 1 && !spec::MayBeSameHost(fleet.hosts[0].name(), DefaultNodeName()))) {
+    return NodeChoice{.fleet = std::move(fleet)};
+  }
+  absl::StatusOr<agent::Foothold> foothold =
+      agent::Foothold::Take(run_directory, {.program = KeeperProgram()}, fleet.with_devices);
+  if (!foothold.ok()) return foothold.status();
+  return NodeChoice{*std::move(foothold), fleet.hosts.empty() ? slots : fleet.hosts[0].slots()};
+}
+
+Standalone::Standalone(EventLoop& loop, std::unique_ptr<controller::Store> store,
+                       controller::ControllerOptions options, NodeChoice nodes)
+    : loop_(loop),
+      store_(std::move(store)),
+      nodes_(std::move(nodes)),
+      controller_(loop, *store_, WithNodes(std::move(options))) {}
+
+controller::ControllerOptions Standalone::WithNodes(controller::ControllerOptions options) {
+  options.planner.nodes.head_node = DefaultNodeName();
+  if (!nodes_.foothold)
+    options.planner.start_agent = [this](const v1::Host& host) { fleet_->Add(host); };
+  return options;
+}
+
+absl::Status Standalone::Start() {
   MUSTER_RETURN_IF_ERROR(LoadController(loop_, controller_));
+  if (!nodes_.foothold) return fleet_.emplace(loop_, controller_, nodes_.fleet).Start();
   agent_.emplace(
-      loop_, std::move(foothold),
+      loop_, *std::move(nodes_.foothold),
       agent::AgentOptions{
           .name = DefaultNodeName(),
-          .slots = slots,
+          .slots = nodes_.slots,
           .controllers = {"this process"},
           .dial_controller = [this](const std::string& /*address*/) { return Connect(); },
           .on_registered =

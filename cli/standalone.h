@@ -1,5 +1,6 @@
-// A controller and its one agent in the same process, joined without gRPC. With a store in memory
-// this is embedded mode, and with one on disk it is the service of `muster up`.
+// A controller and its nodes, started together: one agent in the same process, joined without gRPC,
+// or a fleet over ssh. With a store in memory this is embedded mode, and with one on disk it is the
+// service of `muster up`.
 #pragma once
 
 #include <absl/status/status.h>
@@ -8,19 +9,30 @@
 #include <optional>
 
 #include "agent/agent.h"
+#include "cli/ssh/fleet.h"
 #include "common/event_loop.h"
 #include "controller/controller.h"
 
 namespace muster::cli {
 
+// Which nodes it is to have.
+struct NodeChoice {
+  // This machine alone, unless the hosts name another.
+  static absl::StatusOr<NodeChoice> Make(FleetOptions fleet, const std::string& run_directory,
+                                         uint32_t slots);
+
+  std::optional<agent::Foothold> foothold;
+  uint32_t slots = 0;
+  FleetOptions fleet;
+};
+
 class Standalone {
  public:
   Standalone(EventLoop& loop, std::unique_ptr<controller::Store> store,
-             const controller::ControllerOptions& options)
-      : loop_(loop), store_(std::move(store)), controller_(loop, *store_, options) {}
+             controller::ControllerOptions options, NodeChoice nodes);
 
-  // Runs the loop until the agent has registered.
-  absl::Status Start(agent::Foothold foothold, uint32_t slots);
+  // Runs the loop until every agent has registered.
+  absl::Status Start();
 
   const rpc::Router& router() const { return controller_.router(); }
   std::unique_ptr<rpc::Channel> Connect();
@@ -29,9 +41,13 @@ class Standalone {
   const absl::Status& health() const { return health_; }
 
  private:
+  controller::ControllerOptions WithNodes(controller::ControllerOptions options);
+
   EventLoop& loop_;
   std::unique_ptr<controller::Store> store_;
+  NodeChoice nodes_;
   controller::Controller controller_;
+  std::optional<Fleet> fleet_;
   std::optional<agent::Agent> agent_;
   absl::Status health_;
   bool registered_ = false;
@@ -50,6 +66,10 @@ class StopSignals {
   Subscription interrupt_;
   Subscription terminate_;
 };
+
+// Has an agent dial through `transport`, and stop the loop with an `outcome` if it cannot go on.
+void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status& outcome,
+                 agent::AgentOptions& options);
 
 // Runs the loop until the controller has read its store.
 absl::Status LoadController(EventLoop& loop, controller::Controller& controller);

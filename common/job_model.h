@@ -24,6 +24,13 @@ constexpr int ExitForSignal(int signal) { return 128 + signal; }
 // Of the links between daemons. Either side refuses a peer that is older than it supports.
 inline constexpr uint32_t kDaemonProtocolVersion = 1;
 
+// Of JobSpec.files together. They travel in one message with the rest of the job.
+inline constexpr size_t kMaxFileBytes = 12 << 20;
+
+inline bool TakesStdin(const v1::JobSpec& spec) {
+  return spec.has_stdin_rank() || spec.stdin_to_all();
+}
+
 v1::JobResult MakeResult(v1::JobResult::Cause cause, int exit_status, std::string_view message);
 
 inline bool IsFinished(const v1::Job& job) { return job.state() >= v1::JOB_STATE_SUCCEEDED; }

@@ -1,11 +1,12 @@
 muster_library(muster_controller
   SOURCES controller.cc
-          jobs/archive.cc jobs/layout.cc jobs/lifecycle.cc jobs/live_job.cc jobs/queue.cc
+          jobs/archive.cc jobs/host_names.cc jobs/layout.cc jobs/lifecycle.cc jobs/live_job.cc 
+          jobs/planner.cc jobs/queue.cc
           jobs/relations.cc jobs/reservations.cc jobs/validation.cc
           names/name_expiry.cc names/name_table.cc
           nodes/node_table.cc
           output/output_log.cc output/outputs.cc
-          placement/placement.cc
+          placement/admission.cc placement/drawing.cc placement/placement.cc placement/seater.cc
           service/agents_service.cc service/connections_service.cc service/core.cc
           service/jobs_service.cc service/names_service.cc service/ranks_service.cc
           service/nodes_service.cc service/output_service.cc service/stdin_service.cc

@@ -20,6 +20,7 @@ class Controller {
   void Load(std::function<void(const absl::Status&)> done);
 
   const rpc::Router& router() const { return router_; }
+  Observers<const wire::Peer&>& node_registered() { return core_.nodes.registered; }
 
  private:
   Store& store_;

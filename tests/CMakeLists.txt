@@ -44,16 +44,19 @@ function(muster_test name)
 endfunction()
 
 muster_test(unit_tests
-  SOURCES unit/base_test.cc unit/controller_test.cc unit/exchange_test.cc unit/names_test.cc
+  SOURCES unit/base_test.cc unit/controller_test.cc unit/exchange_test.cc 
+          unit/host_files_test.cc unit/line_merger_test.cc unit/names_test.cc unit/placement_test.cc
           unit/relay_test.cc
           unit/segment_test.cc unit/storage_test.cc unit/values_test.cc unit/words_test.cc
   USES muster_cli muster_shim hwloc rapidcheck GTest::gmock_main)
+target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The shim finds hwloc among the program's symbols.
 target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 
 muster_test(e2e_tests
   SOURCES e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
-          e2e/ending_test.cc e2e/exchange_test.cc e2e/mpi_test.cc e2e/run_test.cc
+          e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
+          e2e/run_test.cc
           e2e/service_test.cc e2e/socket_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
@@ -64,6 +67,6 @@ if(MUSTER_SANITIZERS MATCHES thread)
 endif()
 muster_test(cluster_tests
   SOURCES cluster/cluster.cc cluster/dynamic_test.cc cluster/exchange_test.cc
-          cluster/jobs_test.cc cluster/security_test.cc
+          cluster/jobs_test.cc cluster/mpirun_test.cc cluster/security_test.cc cluster/ssh_test.cc
   USES muster_test_support muster_transport
   ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack")

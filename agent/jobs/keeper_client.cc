@@ -17,7 +17,7 @@ namespace {
 
 // In a session of its own, so that no signal meant for the agent's group or terminal reaches it,
 // and with no descriptor or ignored signal of ours for ranks to inherit. Returns an errno value.
-int SpawnKeeper(std::vector<std::string> arguments, int agent_fd, pid_t& pid) {
+int SpawnKeeper(const std::vector<std::string>& arguments, int agent_fd, pid_t& pid) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, agent_fd, keeper::kInheritedAgentFd);
@@ -32,10 +32,7 @@ int SpawnKeeper(std::vector<std::string> arguments, int agent_fd, pid_t& pid) {
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
 
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = NullTerminated(arguments);
   const int error = posix_spawn(&pid, argv[0], &files, &attributes, argv.data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
@@ -59,7 +56,7 @@ absl::StatusOr<KeeperConnection> KeeperConnection::Open(const KeeperOptions& opt
   std::optional<FdPair> sockets = MakeSocketPair();
   if (!sockets) return NoSocket();
   pid_t pid = 0;
-  if (const int error = SpawnKeeper(std::move(arguments), sockets->second.get(), pid)) {
+  if (const int error = SpawnKeeper(arguments, sockets->second.get(), pid)) {
     return absl::FailedPreconditionError(
         Cat("cannot start ", options.program, ": ", ErrorText(error)));
   }

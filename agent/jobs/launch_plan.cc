@@ -7,7 +7,9 @@
 #include <array>
 #include <span>
 
+#include "agent/jobs/output_format.h"
 #include "common/base/hash.h"
+#include "common/rpc/address.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -107,39 +109,62 @@ std::string FabricKey(const std::string& nspace) {
   return absl::StrFormat("%016x-%016x", StableHash(nspace, 0), StableHash(nspace, 1));
 }
 
-// Both kinds of MPI library are provided for, so the user never has to say which one a program has.
+// A job that leaves it to us is provided for in both ways, so the user never has to say which MPI
+// library a program has.
+bool UsesShim(const v1::JobSpec& spec) {
+  return spec.pmi() != v1::PMI_NONE && spec.pmi() != v1::PMI_WIRE;
+}
+bool UsesWire(const v1::JobSpec& spec) {
+  return spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_WIRE;
+}
+
 void AddWiring(const wire::LaunchJob& launch, const JobData& job, const std::string& own_node,
                const std::string& socket, Edits& edits) {
   const JobInfo& info = job.info();
-  edits.insert(
-      edits.end(),
-      {
-          Set(local::kAgentVariable, socket),
-          Set(local::kSecretVariable, launch.secret()),
-          Set(local::kNamespaceVariable, info.nspace),
-          Set("MUSTER_JOB_ID", Number(info.id)),
+  const auto add = [&](bool condition, std::initializer_list<EnvironmentEdit> more) {
+    if (condition) edits.insert(edits.end(), more);
+  };
+  add(true, {Set("MUSTER_JOB_ID", Number(info.id)),
+             Set("MUSTER_SIZE", info.size()),
+             // Or what a Fortran rank prints just before it aborts stays in its buffer.
+             {Action::kDefault, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"}});
+  add(UsesWire(launch.spec()), {Set("PMI_SIZE", info.size()), Set("PMI_HOSTNAME", own_node),
+                                Set("MPI_LOCALNRANKS", job.here().size()),
+                                // MPICH 5 refuses to choose between the PMI and PMIx variables.
+                                Set("MPIR_CVAR_PMI_VERSION", 1)});
+  add(UsesShim(launch.spec()),
+      {Set(local::kAgentVariable, socket),
+       Set(local::kSecretVariable, launch.secret()),
+       Set(local::kNamespaceVariable, info.nspace),
+       Set("PMIX_HOSTNAME", own_node),
+       // Without this Open MPI 4.1 runs each rank as a world of one.
+       Set("OMPI_MCA_schizo", "ompi"),
+       // And without this it binds ranks itself, after finding the topology in each.
+       Set("OMPI_MCA_orte_bound_at_launch", 1),
+       Set("OMPI_COMM_WORLD_SIZE", info.size()),
+       Set("OMPI_COMM_WORLD_LOCAL_SIZE", job.here().size()),
+       Set("OMPI_WORLD_SIZE", info.size()),
+       Set("OMPI_WORLD_LOCAL_SIZE", job.here().size()),
+       Set("OMPI_UNIVERSE_SIZE", info.universe_size),
+       {Action::kDefault, "OMPI_MCA_orte_precondition_transports", FabricKey(info.nspace)},
+       // A program built with AddressSanitizer stops if any library is preloaded.
+       {Action::kPrepend, "ASAN_OPTIONS", "verify_asan_link_order=0"}});
+  add(UsesShim(launch.spec()) && info.oversubscribed, {Set("OMPI_MCA_mpi_oversubscribe", 1)});
+}
 
-          Set("PMI_SIZE", info.size()),
-          Set("PMI_HOSTNAME", own_node),
-          Set("MPI_LOCALNRANKS", job.here().size()),
-          // MPICH 5 refuses to choose between the PMI and PMIx variables.
-          Set("MPIR_CVAR_PMI_VERSION", 1),
-
-          // Without this Open MPI 4.1 runs each rank as a world of one.
-          Set("OMPI_MCA_schizo", "ompi"),
-          // And without this it binds ranks itself, after finding the topology in each.
-          Set("OMPI_MCA_orte_bound_at_launch", 1),
-          Set("OMPI_COMM_WORLD_SIZE", info.size()),
-          Set("OMPI_COMM_WORLD_LOCAL_SIZE", job.here().size()),
-          Set("OMPI_UNIVERSE_SIZE", info.universe_size),
-          {Action::kDefault, "OMPI_MCA_orte_precondition_transports", FabricKey(info.nspace)},
-
-          // A program built with AddressSanitizer stops if any library is preloaded.
-          {Action::kPrepend, "ASAN_OPTIONS", "verify_asan_link_order=0"},
-          // Or what a Fortran rank prints just before it aborts stays in its buffer.
-          {Action::kDefault, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"},
-      });
-  if (info.oversubscribed) edits.push_back(Set("OMPI_MCA_mpi_oversubscribe", 1));
+// Rank 0 listens at a port below those that the kernel hands out, which differs from job to job.
+void AddTorchVariables(const JobData& job, const std::string& own_node, Edits& edits) {
+  const JobInfo& info = job.info();
+  const absl::StatusOr<rpc::Address> first =
+      rpc::Address::Parse(job.PeerOf(info.map.NodeOf(0)).address());
+  const bool is_far = info.nodes.size() > 1 && first.ok() && !first->is_unix();
+  edits.insert(edits.end(),
+               {Set("WORLD_SIZE", info.size()),
+                Set("LOCAL_WORLD_SIZE", job.here().size()),
+                Set("GROUP_RANK", Number(*job.FindNode(own_node))),
+                Set("GROUP_WORLD_SIZE", info.nodes.size()),
+                {Action::kDefault, "MASTER_ADDR", is_far ? first->host : "127.0.0.1"},
+                {Action::kDefault, "MASTER_PORT", Cat(20'000 + StableHash(info.nspace) % 10'000)}});
 }
 
 // What Open MPI 4.1 shows in MPI_INFO_ENV.
@@ -163,13 +188,36 @@ void AddOpenMpiInfo(const JobInfo& info, const AppInfo& app, Edits& edits) {
   }
 }
 
-Edits RankVariables(Rank rank, size_t local_rank) {
-  return {Set(local::kRankVariable, rank),
-          Set("PMI_RANK", rank),
-          Set("OMPI_COMM_WORLD_RANK", rank),
-          Set("MPI_LOCALRANKID", local_rank),
-          Set("OMPI_COMM_WORLD_LOCAL_RANK", local_rank),
-          Set("OMPI_COMM_WORLD_NODE_RANK", local_rank)};
+Edits RankVariables(const v1::JobSpec& spec, Rank rank, size_t local_rank) {
+  Edits edits = {Set("MUSTER_RANK", rank), Set("MUSTER_LOCAL_RANK", local_rank)};
+  if (UsesWire(spec))
+    edits.insert(edits.end(), {Set("PMI_RANK", rank), Set("MPI_LOCALRANKID", local_rank)});
+  if (UsesShim(spec)) {
+    edits.insert(edits.end(), {Set(local::kRankVariable, rank), Set("OMPI_COMM_WORLD_RANK", rank),
+                               Set("OMPI_COMM_WORLD_LOCAL_RANK", local_rank),
+                               Set("OMPI_COMM_WORLD_NODE_RANK", local_rank)});
+  }
+  if (spec.torch_environment())
+    edits.insert(edits.end(), {Set("RANK", rank), Set("LOCAL_RANK", local_rank)});
+  return edits;
+}
+
+keeper::OutputPlan PlanOutput(const wire::LaunchJob& launch, const JobData& job, bool formatted) {
+  const v1::OutputFormat& format = launch.spec().output();
+  const bool spawned = launch.outline().has_origin();
+  // A file that other ranks may be writing already is added to.
+  const auto is_own = [&](const std::string& pattern) {
+    return !spawned && (job.info().size() == 1 || pattern.find("%r") != std::string::npos);
+  };
+  return {.whole_lines = spawned || formatted || job.info().size() > 1,
+          .formatted = formatted,
+          .merge_stderr = format.merge_stderr(),
+          .copy = format.copy(),
+          .truncate_stdout_file = is_own(format.stdout_file()),
+          .truncate_stderr_file = is_own(format.stderr_file()),
+          .terminal = format.has_terminal(),
+          .rows = static_cast<uint16_t>(format.terminal().rows()),
+          .columns = static_cast<uint16_t>(format.terminal().columns())};
 }
 
 }  // namespace
@@ -178,23 +226,43 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
                           const std::string& own_node, const std::string& socket) {
   const v1::JobSpec& spec = launch.spec();
   const JobInfo& info = job.info();
-  keeper::Launch plan{.restartable = spec.continuous() || spec.max_restarts() > 0};
+  const OutputFormatter formatter(launch, own_node);
+  keeper::Launch plan{.restartable = spec.continuous() || spec.max_restarts() > 0,
+                      .output = PlanOutput(launch, job, formatter.adds_to_lines()),
+                      .with_shim = UsesShim(spec),
+                      .with_pmi_socket = UsesWire(spec),
+                      .debugged = spec.hold() != v1::HOLD_UNSPECIFIED,
+                      .stop_on_exec = spec.hold() == v1::HOLD_ON_EXEC};
+  for (const v1::File& file : spec.files())
+    plan.files.push_back({FromText(file.name()), file.content(), file.executable()});
   AddCallersVariables(spec, plan.environment);
   AddDirectives(spec.environment_directives(), plan.environment);
+  if (spec.torch_environment()) AddTorchVariables(job, own_node, plan.environment);
 
-  for (int index = 0; index < launch.outline().apps_size(); ++index) {
-    const AppInfo& app = info.apps[index];
+  for (const v1::App& asked : launch.outline().apps()) {
+    const AppInfo& app = info.apps[plan.apps.size()];
     Edits edits;
-    AddDirectives(launch.outline().apps(index).environment_directives(), edits);
+    if (const std::string prefix = FromText(asked.prefix()); !prefix.empty()) {
+      edits = {{Action::kPrepend, "PATH", prefix + "/bin"},
+               {Action::kPrepend, "LD_LIBRARY_PATH", prefix + "/lib"}};
+    }
+    AddDirectives(asked.environment_directives(), edits);
     AddWiring(launch, job, own_node, socket, edits);
-    AddOpenMpiInfo(info, app, edits);
-    plan.apps.push_back({app.argv, app.working_directory, std::move(edits)});
+    if (UsesShim(spec)) AddOpenMpiInfo(info, app, edits);
+    plan.apps.push_back({app.argv, app.working_directory, std::move(edits), asked.among_files()});
   }
+
   job.here().ForEach([&](Rank rank) {
-    plan.ranks.push_back({.rank = rank,
-                          .app = info.AppIndexOf(rank),
-                          .takes_stdin = spec.has_stdin_rank() && spec.stdin_rank() == rank,
-                          .environment = RankVariables(rank, plan.ranks.size())});
+    const uint32_t app = info.AppIndexOf(rank);
+    plan.ranks.push_back(
+        {.rank = rank,
+         .app = app,
+         .takes_stdin = spec.stdin_to_all() || (spec.has_stdin_rank() && spec.stdin_rank() == rank),
+         .environment = RankVariables(spec, rank, plan.ranks.size()),
+         .name_suffix =
+             launch.outline().apps(static_cast<int>(app)).index_argv() ? Cat("-", rank) : "",
+         .stdout_file = formatter.Expand(spec.output().stdout_file(), rank, /*is_stderr=*/false),
+         .stderr_file = formatter.Expand(spec.output().stderr_file(), rank, /*is_stderr=*/true)});
   });
   return plan;
 }

@@ -37,7 +37,8 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       max_restarts_(launch.spec().max_restarts()),
       continuous_(launch.spec().continuous()),
       shepherd_(std::move(shepherd)),
-      output_(context.loop, data_->nspace(), context.own_node,
+      held_in_init_(launch.spec().hold() == v1::HOLD_IN_INIT),
+      output_(context.loop, launch, context.own_node,
               {.open_stream = context.open_output_stream,
                .tell_shepherd = [this](std::string frame) { shepherd_->Send(std::move(frame)); }}) {
   report_.set_nspace(data_->nspace());
@@ -148,6 +149,19 @@ void LocalJob::Signal(const wire::SignalJob& order) {
   if (!order.end_job()) return Tell(keeper::Signal{order.signal(), ranks});
   // The controller echoes our own failure back, and one SIGTERM is enough.
   if (!ending_ || order.signal() != SIGTERM) End(order.signal());
+}
+
+void LocalJob::LetGo() {
+  Tell(keeper::LetGo{});
+  held_in_init_ = false;
+  for (const std::shared_ptr<Waiter>& waiter : std::exchange(held_, {}))
+    waiter->Answer(absl::OkStatus());
+}
+
+void LocalJob::AwaitRelease(const std::shared_ptr<Waiter>& waiter) {
+  if (!waiter) return;
+  std::erase_if(held_, [](const std::shared_ptr<Waiter>& held) { return !held->open(); });
+  return held_in_init_ ? held_.push_back(waiter) : waiter->Answer(absl::OkStatus());
 }
 
 void LocalJob::End(int signal) {

@@ -39,6 +39,7 @@ class LocalJob final : public JobHost {
   // Orders from the controller.
   void Signal(const wire::SignalJob& order);
   void WriteStdin(const wire::StdinData& data);
+  void LetGo();
 
   // Without this the ranks outlive the object, as they must outlive the agent.
   void Release() { Tell(keeper::Release{}); }
@@ -52,6 +53,8 @@ class LocalJob final : public JobHost {
   bool Admits(uid_t user, std::string_view secret) const override;
   std::string TopologyPath() const override;
   void NoteInit(Rank rank, Protocol protocol) override;
+  bool held_in_init() const override { return held_in_init_; }
+  void AwaitRelease(const std::shared_ptr<Waiter>& waiter) override;
   void NoteHangUp(Rank rank) override;
   void Abort(Rank rank, int status, std::string_view message) override;
   void Fail(Rank rank, const absl::Status& status) override;
@@ -88,6 +91,8 @@ class LocalJob final : public JobHost {
   const uint32_t max_restarts_;
   const bool continuous_;
   std::unique_ptr<FrameChannel> shepherd_;
+  bool held_in_init_;
+  std::vector<std::shared_ptr<Waiter>> held_;
   OutputSender output_;
   std::map<Rank, PmiSession> pmi_;
   EventBox events_{data_->nspace()};

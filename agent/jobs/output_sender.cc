@@ -13,11 +13,7 @@ void OutputSender::Add(const keeper::Output& output) {
   if (retry_) return;
   if (batch_.sequence() + batch_.chunks_size() != output.sequence) Flush();
   if (batch_.chunks().empty()) batch_.set_sequence(output.sequence);
-  v1::OutputChunk& chunk = *batch_.add_chunks();
-  chunk.set_rank(output.rank);
-  chunk.set_stream(output.is_stderr ? v1::OutputChunk::STREAM_STDERR
-                                    : v1::OutputChunk::STREAM_STDOUT);
-  chunk.set_data(std::string(output.bytes));
+  *batch_.add_chunks() = formatter_.Format(output);
   // All that came in one read from the shepherd goes in one message.
   if (!flush_) flush_ = scheduler_.After(absl::ZeroDuration(), [this] { Flush(); });
 }

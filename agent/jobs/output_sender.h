@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "agent/jobs/output_format.h"
 #include "agent/keeper/protocol.h"
 #include "common/job_model.h"
 #include "common/rpc/stream.h"
@@ -20,10 +21,11 @@ class OutputSender {
     std::function<void(std::string frame)> tell_shepherd;
   };
 
-  OutputSender(Scheduler& scheduler, std::string nspace, std::string node, Ends ends)
+  OutputSender(Scheduler& scheduler, const wire::LaunchJob& launch, std::string node, Ends ends)
       : scheduler_(scheduler),
-        nspace_(std::move(nspace)),
+        nspace_(launch.outline().nspace()),
         node_(std::move(node)),
+        formatter_(launch, node_),
         ends_(std::move(ends)) {}
 
   void Add(const keeper::Output& output);
@@ -39,6 +41,7 @@ class OutputSender {
   Scheduler& scheduler_;
   const std::string nspace_;
   const std::string node_;
+  const OutputFormatter formatter_;
   Ends ends_;
   rpc::ScopedStream stream_;  // Opened by the first output, which many jobs never have.
 

@@ -53,8 +53,9 @@ JobResult Verdicts::OnLaunchFailure(const keeper::LaunchFailed& failure) const {
   int exit_status = kExitInternal;
   if (failure.cause == Cause::kNotFound) exit_status = kExitNotFound;
   if (failure.cause == Cause::kNotExecutable) exit_status = kExitNotExecutable;
-  return Make(JobResult::CAUSE_LAUNCH_FAILED, exit_status,
-              Cat(": ", failure.reason.substr(0, kMaxMessageBytes)));
+  return Make(failure.cause == Cause::kOutputFile ? JobResult::CAUSE_INTERNAL
+                                                  : JobResult::CAUSE_LAUNCH_FAILED,
+              exit_status, Cat(": ", failure.reason.substr(0, kMaxMessageBytes)));
 }
 
 JobResult Verdicts::OnHangUp() const {

@@ -1,14 +1,12 @@
 #include "agent/keeper/launcher.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 
+#include "agent/keeper/exec.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -16,9 +14,6 @@ namespace {
 
 using Action = EnvironmentEdit::Action;
 using Cause = LaunchFailed::Cause;
-
-// Clear of the low numbers that shell scripts redirect, and of the high ones that bash picks.
-constexpr int kPmiFd = 31;
 
 // The shepherd holds stdout, stderr and the PMI socket of each rank, and a few of its own.
 constexpr rlim_t kDescriptorsPerRank = 3;
@@ -76,60 +71,6 @@ LaunchFailed CannotRun(Rank rank, const std::string& program, int error) {
   }
 }
 
-std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// All that the child of vfork needs, since it may not allocate.
-struct Exec {
-  const char* program;
-  bool is_binary;
-  const char* working_directory;
-  char* const* argv;
-  char* const* envp;
-  std::array<int, 3> stdio;
-  int pmi;
-  rlimit descriptor_limit;
-  volatile int error = 0;  // Set by the child, which shares our memory until it has called exec.
-};
-
-[[noreturn]] void BecomeRank(Exec& exec) {
-  setpgid(0, 0);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (int fd = 0; fd < 3; ++fd) dup2(exec.stdio[fd], fd);
-  dup2(exec.pmi, kPmiFd);
-  fcntl(kPmiFd, F_SETFD, 0);  // dup2 leaves the flag alone if the two are the same.
-  setrlimit(RLIMIT_NOFILE, &exec.descriptor_limit);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  if (*exec.working_directory == '\0' || chdir(exec.working_directory) == 0) {
-    // execvpe gives a script without #! to the shell, but also a binary of another architecture.
-    (exec.is_binary ? execve : execvpe)(exec.program, exec.argv, exec.envp);
-  }
-  exec.error = errno;
-  _exit(127);
-}
-
-// posix_spawn cannot set the parent-death signal or a limit. Returns -1 with errno set on failure.
-pid_t Spawn(Exec& exec) {
-  const pid_t pid = vfork();
-  if (pid == 0) BecomeRank(exec);
-  if (pid < 0 || exec.error == 0) return pid;
-  waitpid(pid, nullptr, 0);
-  errno = exec.error;
-  return -1;
-}
-
-Fd NonBlocking(Fd& fd) {
-  SetNonBlocking(fd.get());
-  return std::move(fd);
-}
-
 }  // namespace
 
 std::optional<LaunchFailed> Launcher::Prepare() {
@@ -144,21 +85,46 @@ std::optional<LaunchFailed> Launcher::Prepare() {
   return std::nullopt;
 }
 
-std::optional<std::string> Launcher::PrepareFiles() {
-  const rlim_t needed = plan_.ranks.size() * kDescriptorsPerRank + kSpareDescriptors;
-  if (needed > site_.descriptor_limit.rlim_max) {
-    return std::to_string(plan_.ranks.size()) + " ranks need " + std::to_string(needed) +
-           " file descriptors, but the hard limit (ulimit -Hn) is " +
-           std::to_string(site_.descriptor_limit.rlim_max);
+std::optional<std::string> Launcher::CheckDescriptorLimit() const {
+  rlim_t needed = kSpareDescriptors;
+  for (const RankPlan& rank : plan_.ranks) {
+    needed += kDescriptorsPerRank +
+              std::ranges::count(std::array{rank.takes_stdin, !rank.stdout_file.empty(),
+                                            !rank.stderr_file.empty()},
+                                 true);
   }
-  if (access(site_.shim_path.c_str(), R_OK) != 0) {
-    return "cannot read Muster's PMIx library " + site_.shim_path + ": " + ErrorText(errno);
+  if (needed <= site_.descriptor_limit.rlim_max) return std::nullopt;
+  return std::to_string(plan_.ranks.size()) + " ranks need " + std::to_string(needed) +
+         " file descriptors, but the hard limit (ulimit -Hn) is " +
+         std::to_string(site_.descriptor_limit.rlim_max);
+}
+
+std::string Launcher::DirectoryOf(const AppPlan& app) const {
+  return app.among_files ? files_.directory() + "/files" : app.working_directory;
+}
+
+std::optional<std::string> Launcher::PrepareFiles() {
+  if (std::optional<std::string> reason = CheckDescriptorLimit()) return reason;
+  const std::string brought = DirectoryOf({.among_files = true});
+  if (!plan_.files.empty() || std::ranges::any_of(plan_.apps, &AppPlan::among_files))
+    mkdir(brought.c_str(), 0700);
+  for (const local::File& file : plan_.files) {
+    if (WriteNewFile(brought + "/" + file.name, file.bytes, file.executable ? 0700 : 0600))
+      continue;
+    return "cannot write " + brought + "/" + file.name + ": " + ErrorText(errno);
   }
   const std::string topology = files_.directory() + "/" + std::string(kTopologyFile);
   if (!WriteNewFile(topology, plan_.topology_xml, 0600)) {
     return "cannot write " + topology + ": " + ErrorText(errno);
   }
   null_.Reset(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  return plan_.with_shim ? PrepareShim() : std::nullopt;
+}
+
+std::optional<std::string> Launcher::PrepareShim() {
+  if (access(site_.shim_path.c_str(), R_OK) != 0) {
+    return "cannot read Muster's PMIx library " + site_.shim_path + ": " + ErrorText(errno);
+  }
 
   // LD_PRELOAD has no way to quote its separators.
   const auto can_preload = [](const std::string& path) {
@@ -176,11 +142,11 @@ std::optional<std::string> Launcher::PrepareFiles() {
 
 std::vector<EnvironmentEdit> Launcher::SiteEnvironment(const AppPlan& app) const {
   std::vector<EnvironmentEdit> edits = {
-      {Action::kAppend, "LD_PRELOAD", preload_},
-      {Action::kSet, "PMI_FD", std::to_string(kPmiFd)},
-      {Action::kSet, local::kJobDirectoryVariable, files_.directory()},
-  };
-  if (!app.working_directory.empty()) edits.push_back({Action::kSet, "PWD", app.working_directory});
+      {Action::kSet, local::kJobDirectoryVariable, files_.directory()}};
+  if (!DirectoryOf(app).empty()) edits.push_back({Action::kSet, "PWD", DirectoryOf(app)});
+  if (plan_.with_pmi_socket) edits.push_back({Action::kSet, "PMI_FD", std::to_string(kPmiFd)});
+  if (!plan_.with_shim) return edits;
+  edits.push_back({Action::kAppend, "LD_PRELOAD", preload_});
   // Open MPI registers its shared-memory files only after it has made them. In a directory of the
   // job's, one that is killed in between is removed all the same.
   if (!files_.memory_directory().empty()) {
@@ -193,10 +159,11 @@ std::vector<EnvironmentEdit> Launcher::SiteEnvironment(const AppPlan& app) const
 std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   const AppPlan& plan = plan_.apps[first.app];
   // Relative names, also those in PATH, are meant from the app's directory.
-  if (!plan.working_directory.empty() && chdir(plan.working_directory.c_str()) != 0) {
+  const std::string directory = DirectoryOf(plan);
+  if (!directory.empty() && chdir(directory.c_str()) != 0) {
     return LaunchFailed{
         Cause::kSystem, first.rank,
-        "cannot enter the working directory '" + plan.working_directory + "': " + ErrorText(errno)};
+        "cannot enter the working directory '" + directory + "': " + ErrorText(errno)};
   }
   Environment environment = Environment::OfThisProcess();
   environment.Apply(plan_.environment);
@@ -208,41 +175,39 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   return std::nullopt;
 }
 
-std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank) {
+std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank, bool again) {
   const AppPlan& plan = plan_.apps[rank.app];
-  App& app = *apps_[rank.app];
-  std::optional<FdPair> input = rank.takes_stdin ? MakePipe() : FdPair{};
-  std::optional<FdPair> output = MakePipe();
-  std::optional<FdPair> errors = MakePipe();
-  std::optional<FdPair> pmi = MakeSocketPair();
-  if (!input || !output || !errors || !pmi) return CannotRun(rank.rank, plan.argv.front(), errno);
+  const App& app = *apps_[rank.app];
+  RankStreams streams;
+  if (std::optional<std::string> reason = streams.Open(rank, plan_, again))
+    return LaunchFailed{Cause::kSystem, rank.rank, *reason};
 
   Environment environment = app.environment;
   environment.Apply(rank.environment);
-  const std::vector<std::string> entries = environment.Entries();
-  const std::vector<char*> envp = NullTerminated(entries);
-  const std::vector<char*> argv = NullTerminated(plan.argv);
-  Exec exec{.program = app.program.c_str(),
+  Exec exec{.program = app.program,
             .is_binary = app.is_binary,
-            .working_directory = plan.working_directory.c_str(),
-            .argv = argv.data(),
-            .envp = envp.data(),
-            .stdio = {(rank.takes_stdin ? input->first : null_).get(), output->second.get(),
-                      errors->second.get()},
-            .pmi = pmi->second.get(),
-            .descriptor_limit = site_.descriptor_limit};
-  const pid_t pid = Spawn(exec);
-  if (pid < 0) {
-    LaunchFailed failure = CannotRun(rank.rank, plan.argv.front(), errno);
-    // The file itself was there a moment ago.
-    if (failure.cause == Cause::kNotFound) failure.reason += " (its interpreter is missing)";
-    return failure;
+            .working_directory = DirectoryOf(plan),
+            .argv = plan.argv,
+            .environment = environment.Entries(),
+            .stdio = {(streams.input ? streams.stdio[0] : null_).get(), streams.stdio[1].get(),
+                      streams.stdio[2].get()},
+            .pmi = streams.rank_pmi.get(),
+            .descriptor_limit = site_.descriptor_limit,
+            .cpus = rank.cpus,
+            .debugged = plan_.debugged,
+            .stopped = plan_.stop_on_exec};
+  exec.argv.front() += rank.name_suffix;
+
+  const ExecResult result = Execute(exec);
+  if (result.error == 0) return RankProcess{result.pid, std::move(streams)};
+  if (result.step != nullptr) {
+    return LaunchFailed{Cause::kSystem, rank.rank,
+                        std::string("cannot ") + result.step + ": " + ErrorText(result.error)};
   }
-  return RankProcess{.pid = pid,
-                     .input = rank.takes_stdin ? NonBlocking(input->second) : Fd(),
-                     .output = NonBlocking(output->first),
-                     .errors = NonBlocking(errors->first),
-                     .pmi = NonBlocking(pmi->first)};
+  LaunchFailed failure = CannotRun(rank.rank, plan.argv.front(), result.error);
+  // The file itself was there a moment ago.
+  if (failure.cause == Cause::kNotFound) failure.reason += " (its interpreter is missing)";
+  return failure;
 }
 
 }  // namespace muster::keeper

@@ -12,6 +12,7 @@
 #include "agent/keeper/environment.h"
 #include "agent/keeper/job_files.h"
 #include "agent/keeper/protocol.h"
+#include "agent/keeper/rank_streams.h"
 #include "common/base/fd.h"
 
 namespace muster::keeper {
@@ -22,13 +23,9 @@ struct Site {
   rlimit descriptor_limit{};  // The one that ranks get: the keeper raises its own.
 };
 
-// A started rank, and our non-blocking ends of its descriptors.
 struct RankProcess {
   pid_t pid = 0;
-  Fd input;  // Empty unless it takes stdin.
-  Fd output;
-  Fd errors;
-  Fd pmi;
+  RankStreams streams;
 };
 
 class Launcher {
@@ -40,8 +37,7 @@ class Launcher {
   // Checks what can be checked before any rank starts, and finds the programs.
   std::optional<LaunchFailed> Prepare();
 
-  // Starts a rank in a process group of its own. It dies if this process does.
-  std::variant<RankProcess, LaunchFailed> Start(const RankPlan& rank);
+  std::variant<RankProcess, LaunchFailed> Start(const RankPlan& rank, bool again);
 
  private:
   struct App {
@@ -50,7 +46,10 @@ class Launcher {
     Environment environment;
   };
 
+  std::optional<std::string> CheckDescriptorLimit() const;
   std::optional<std::string> PrepareFiles();
+  std::optional<std::string> PrepareShim();
+  std::string DirectoryOf(const AppPlan& app) const;
   std::optional<LaunchFailed> PrepareApp(const RankPlan& first);
   std::vector<EnvironmentEdit> SiteEnvironment(const AppPlan& app) const;
 

@@ -4,82 +4,157 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
-#include "agent/keeper/protocol.h"
+#include "common/base/posix.h"
 
 namespace muster::keeper {
 namespace {
 
-// What a pipe holds by default.
+// What a pipe holds by default. A longer line is passed on in pieces.
 constexpr size_t kReadBytes = 64 << 10;
 // Enough to keep the way to the reader busy while acknowledgements come back.
 constexpr size_t kWindowBytes = 1 << 20;
 
-}  // namespace
+// Lines grow when they are tagged or quoted, and these keep what they grow to within bounds.
+constexpr size_t kFormattedReadBytes = 16 << 10;
+constexpr size_t kFormattedPieceLines = 256;
+constexpr size_t kFormattedLineCost = 128;
 
-void OutputPipes::Add(Rank rank, Fd output, Fd errors) {
-  if (open_pipes_ < pipes_.size() / 2)
-    std::erase_if(pipes_, [](const Pipe& pipe) { return !pipe.fd; });
-  pipes_.push_back({.fd = std::move(output), .rank = rank, .is_stderr = false});
-  pipes_.push_back({.fd = std::move(errors), .rank = rank, .is_stderr = true});
-  open_pipes_ += 2;
+// Soon enough for a progress bar.
+constexpr std::chrono::milliseconds kFlushedLineWait(30);
+// The rest of a line that a C library's buffer has cut comes only when that fills again.
+constexpr std::chrono::minutes kCutLineWait(1);
+
+bool LooksCutByBuffer(std::string_view read) {
+  constexpr size_t kStdioBufferBytes = 4096;
+  return read.size() % kStdioBufferBytes == 0 && read.find('\n') != std::string_view::npos &&
+         read.find('\0') == std::string_view::npos;
 }
 
-bool OutputPipes::HasRoom() const { return kept_bytes_ < kWindowBytes; }
+// The length of the first piece of formatted output, and its lines.
+std::pair<size_t, size_t> FormattedPiece(std::string_view bytes) {
+  size_t length = 0;
+  size_t lines = 0;
+  for (; length < bytes.size() && lines < kFormattedPieceLines; ++lines) {
+    const size_t next = std::min(bytes.find('\n', length), bytes.size() - 1) + 1;
+    if (next > kFormattedReadBytes) return {lines == 0 ? kFormattedReadBytes : length, lines + 1};
+    length = next;
+  }
+  return {length, lines};
+}
+
+bool HasWriter(const Fd& pipe) {
+  pollfd state{.fd = pipe.get()};
+  return pipe && poll(&state, 1, 0) == 0;  // A pipe without writers reports a hang-up.
+}
+
+}  // namespace
+
+void OutputPipes::Add(Rank rank, bool is_stderr, OutputSource source) {
+  if (!source.fd) return;
+  if (open_pipes_ < pipes_.size() / 2)
+    std::erase_if(pipes_, [](const Pipe& pipe) { return !pipe.fd; });
+  pipes_.push_back({std::move(source), rank, is_stderr});
+  ++open_pipes_;
+}
+
+bool OutputPipes::HasRoom() const { return kept_cost_ < kWindowBytes; }
 
 void OutputPipes::Watch(Poller& poller) {
   if (!HasRoom()) return;
   for (size_t step = 0; step < pipes_.size(); ++step) {
     const size_t index = (next_turn_ + step) % pipes_.size();
     if (pipes_[index].fd) poller.OnReadable(pipes_[index].fd.get(), [this, index] { Read(index); });
+    poller.WakeAt(pipes_[index].show_at);
   }
 }
 
 void OutputPipes::Read(size_t index) {
   Pipe& pipe = pipes_[index];
   if (!pipe.fd || !HasRoom()) return;
-  buffer_.resize(kReadBytes);
-  const ssize_t count = read(pipe.fd.get(), buffer_.data(), std::min(kReadBytes, pipe.bytes_left));
+  buffer_.resize(2 * kReadBytes);
+  const size_t held = pipe.unfinished.copy(buffer_.data(), kReadBytes);
+  const size_t wanted =
+      std::min(plan_.formatted ? kFormattedReadBytes : kReadBytes, pipe.bytes_left);
+  const ssize_t count = read(pipe.fd.get(), buffer_.data() + held, wanted);
   if (count < 0 && errno == EAGAIN) return;
   if (count <= 0) return Close(pipe);
 
-  kept_.push_back(EncodeFrame(Output{.sequence = first_kept_ + kept_.size(),
-                                     .rank = pipe.rank,
-                                     .is_stderr = pipe.is_stderr,
-                                     .bytes = std::string_view(buffer_.data(), count)}));
-  kept_bytes_ += kept_.back().size();
-  link_.Send(kept_.back());
+  const std::string_view bytes(buffer_.data(), held + count);
+  const void* newline = memrchr(bytes.data() + held, '\n', count);
+  size_t ready = newline == nullptr ? 0 : static_cast<const char*>(newline) + 1 - bytes.data();
+  if (!plan_.whole_lines || bytes.size() - ready >= kReadBytes) ready = bytes.size();
+  if (ready > 0) PassOn(pipe, bytes.substr(0, ready));
+  pipe.unfinished = bytes.substr(ready);
+  if (!pipe.unfinished.empty()) {
+    const auto due =
+        Clock::now() + (LooksCutByBuffer(bytes.substr(held)) ? kCutLineWait : kFlushedLineWait);
+    pipe.show_at = std::min(pipe.show_at.value_or(due), due);
+  }
+
   if (!HasRoom()) next_turn_ = index + 1;
   pipe.bytes_left -= count;
   if (pipe.bytes_left == 0) Close(pipe);
 }
 
+void OutputPipes::ShowUnfinishedLines() {
+  for (Pipe& pipe : pipes_) {
+    if (HasRoom() && HasPassed(pipe.show_at)) PassOn(pipe, std::exchange(pipe.unfinished, {}));
+  }
+}
+
+void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
+  pipe.show_at.reset();
+  if (pipe.file && !WriteAll(pipe.file.get(), bytes)) {
+    pipe.file.Reset();
+    on_failure_({LaunchFailed::Cause::kOutputFile, pipe.rank,
+                 "cannot write " + pipe.file_path + ": " + ErrorText(errno)});
+  }
+  if (pipe.file && !plan_.copy) return;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  do {
+    const auto [length, lines] =
+        plan_.formatted ? FormattedPiece(bytes) : std::pair(bytes.size(), size_t{0});
+    const std::string_view piece = bytes.substr(0, length);
+    bytes.remove_prefix(length);
+    std::string frame = EncodeFrame(Output{first_kept_ + kept_.size(), pipe.rank, pipe.is_stderr,
+                                           piece, !pipe.within_line, last && bytes.empty(),
+                                           now / std::chrono::microseconds(1)});
+    pipe.within_line = !piece.ends_with('\n');
+    link_.Send(frame);
+    const size_t cost = frame.size() + lines * kFormattedLineCost;
+    kept_cost_ += kept_.emplace_back(Kept{std::move(frame), cost}).cost;
+  } while (!bytes.empty());
+}
+
 void OutputPipes::Close(Pipe& pipe) {
+  if (pipe.within_line || !pipe.unfinished.empty())
+    PassOn(pipe, std::exchange(pipe.unfinished, {}), /*last=*/true);
   pipe.fd.Reset();
+  pipe.file.Reset();
   --open_pipes_;
 }
 
 void OutputPipes::Acknowledge(uint64_t sequence) {
   for (; first_kept_ < sequence && !kept_.empty(); ++first_kept_) {
-    kept_bytes_ -= kept_.front().size();
+    kept_cost_ -= kept_.front().cost;
     kept_.pop_front();
   }
 }
 
 void OutputPipes::Resend() {
-  for (const std::string& frame : kept_) link_.Send(frame);
+  for (const Kept& kept : kept_) link_.Send(kept.frame);
 }
 
 bool OutputPipes::HasWriters() const {
-  return std::any_of(pipes_.begin(), pipes_.end(), [](const Pipe& pipe) {
-    pollfd state{.fd = pipe.fd.get()};
-    return pipe.fd && poll(&state, 1, 0) == 0;  // A pipe without writers reports a hang-up.
-  });
+  return std::any_of(pipes_.begin(), pipes_.end(),
+                     [](const Pipe& pipe) { return HasWriter(pipe.fd); });
 }
 
 void OutputPipes::StopWaitingForWriters() {
   for (Pipe& pipe : pipes_) {
-    if (!pipe.fd) continue;
+    if (!HasWriter(pipe.fd)) continue;
     int held = 0;
     ioctl(pipe.fd.get(), FIONREAD, &held);
     pipe.bytes_left = held;

@@ -1,58 +1,76 @@
 // Reads the stdout and stderr of a job's ranks, and keeps every byte until it is acknowledged.
 // While too much is unacknowledged it reads nothing, which makes the ranks wait for their reader.
+//
+// It passes on whole lines. The start of a line waits a moment for its end, and then goes as it is.
 #pragma once
 
 #include <deque>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "agent/keeper/agent_link.h"
 #include "agent/keeper/poller.h"
-#include "common/base/ids.h"
+#include "agent/keeper/protocol.h"
 
 namespace muster::keeper {
 
+// Our end of one of a rank's two streams, and the file that it goes to, if any.
+struct OutputSource {
+  Fd fd;
+  Fd file;
+  std::string file_path;
+};
+
 class OutputPipes {
  public:
-  explicit OutputPipes(AgentLink& link) : link_(link) {}
+  OutputPipes(AgentLink& link, std::function<void(const LaunchFailed&)> on_failure)
+      : link_(link), on_failure_(std::move(on_failure)) {}
 
-  void Add(Rank rank, Fd output, Fd errors);
+  void set_plan(const OutputPlan& plan) { plan_ = plan; }
+  void Add(Rank rank, bool is_stderr, OutputSource source);
   void Watch(Poller& poller);
+  // Passes on the starts of lines that have waited long enough.
+  void ShowUnfinishedLines();
 
   void Acknowledge(uint64_t sequence);
   void Resend();
 
   // Whether any process still has a pipe open for writing.
   bool HasWriters() const;
-
   // From now on a pipe ends with what it holds, even if some stranger keeps it open.
   void StopWaitingForWriters();
-
   // Every pipe has ended and all its bytes are acknowledged.
   bool delivered() const { return open_pipes_ == 0 && kept_.empty(); }
 
  private:
-  struct Pipe {
-    Fd fd;
+  struct Pipe : OutputSource {
     Rank rank;
     bool is_stderr;
     size_t bytes_left = SIZE_MAX;
+    std::string unfinished;
+    Deadline show_at;
+    bool within_line = false;  // As far as it has been passed on.
+  };
+  struct Kept {
+    std::string frame;
+    size_t cost;
   };
 
   bool HasRoom() const;
   void Read(size_t index);
+  void PassOn(Pipe& pipe, std::string_view bytes, bool last = false);
   void Close(Pipe& pipe);
 
   AgentLink& link_;
+  std::function<void(const LaunchFailed&)> on_failure_;
+  OutputPlan plan_;
   std::vector<Pipe> pipes_;
   size_t open_pipes_ = 0;
   size_t next_turn_ = 0;  // The pipe that is asked first, so that none starves when room is short.
   std::vector<char> buffer_;
-
-  std::deque<std::string> kept_;  // Frames, the first of which has the number `first_kept_`.
+  std::deque<Kept> kept_;  // The first has the number `first_kept_`.
   uint64_t first_kept_ = 0;
-  size_t kept_bytes_ = 0;
+  size_t kept_cost_ = 0;
 };
 
 }  // namespace muster::keeper

@@ -11,6 +11,7 @@
 #include <tuple>
 #include <vector>
 
+#include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
 #include "common/base/ids.h"
 #include "common/base/local_protocol.h"
@@ -43,6 +44,7 @@ enum class Type : uint16_t {
   kAddLitter = 17,
   kRelease = 18,
   kRestart = 19,
+  kLetGo = 20,
   // From shepherd to agent.
   kResume = 30,
   kPrepared = 31,
@@ -94,7 +96,10 @@ struct AppPlan {
   std::vector<std::string> argv;
   std::string working_directory;  // Empty for the keeper's own.
   std::vector<EnvironmentEdit> environment;
-  static auto Fields(auto& m) { return std::tie(m.argv, m.working_directory, m.environment); }
+  bool among_files = false;  // It runs where the launch's files are instead.
+  static auto Fields(auto& m) {
+    return std::tie(m.argv, m.working_directory, m.environment, m.among_files);
+  }
 };
 
 struct RankPlan {
@@ -102,7 +107,30 @@ struct RankPlan {
   uint32_t app = 0;
   bool takes_stdin = false;
   std::vector<EnvironmentEdit> environment;
-  static auto Fields(auto& m) { return std::tie(m.rank, m.app, m.takes_stdin, m.environment); }
+  std::vector<uint32_t> cpus;  // None leaves it unbound.
+  std::string name_suffix;     // For its argv[0].
+  std::string stdout_file;
+  std::string stderr_file;
+  static auto Fields(auto& m) {
+    return std::tie(m.rank, m.app, m.takes_stdin, m.environment, m.cpus, m.name_suffix,
+                    m.stdout_file, m.stderr_file);
+  }
+};
+
+struct OutputPlan {
+  bool whole_lines = false;  // Others write to the same reader.
+  bool formatted = false;    // The agent adds to each line.
+  bool merge_stderr = false;
+  bool copy = false;  // What goes to a file is forwarded too.
+  bool truncate_stdout_file = false;
+  bool truncate_stderr_file = false;
+  bool terminal = false;
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+  static auto Fields(auto& m) {
+    return std::tie(m.whole_lines, m.formatted, m.merge_stderr, m.copy, m.truncate_stdout_file,
+                    m.truncate_stderr_file, m.terminal, m.rows, m.columns);
+  }
 };
 
 // Carries the job's segment. A rank's environment is the keeper's with the edits of the job, its
@@ -115,10 +143,20 @@ struct Launch {
   std::string topology_xml;
   std::string memo;          // Kept for the next agent.
   bool restartable = false;  // The job lasts until End, even with no rank running.
+  std::vector<local::File> files;
+  OutputPlan output;
+  bool with_shim = true;
+  bool with_pmi_socket = true;
+  bool debugged = false;  // Any of the user's processes may attach.
+  bool stop_on_exec = false;
   static auto Fields(auto& m) {
-    return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable);
+    return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable, m.files,
+                    m.output, m.with_shim, m.with_pmi_socket, m.debugged, m.stop_on_exec);
   }
 };
+
+// Ranks that were stopped on exec go on, and no more are stopped.
+using LetGo = Empty<Type::kLetGo>;
 
 // Starts a rank that has exited once more.
 struct Restart {
@@ -205,7 +243,7 @@ struct Started {
 // The ranks that did start are killed.
 struct LaunchFailed {
   static constexpr Type kType = Type::kLaunchFailed;
-  enum class Cause : uint8_t { kSystem = 0, kNotFound = 1, kNotExecutable = 2 };
+  enum class Cause : uint8_t { kSystem = 0, kNotFound = 1, kNotExecutable = 2, kOutputFile = 3 };
   Cause cause = Cause::kSystem;
   Rank rank = 0;
   std::string reason;
@@ -223,14 +261,20 @@ struct RankExited {
 // No process and no file of the job is left. Output may still follow.
 using AllGone = Empty<Type::kAllGone>;
 
-// One read from a pipe. A job's reads are numbered from 0.
+// A piece of one rank's output. A job's pieces are numbered from 0.
 struct Output {
   static constexpr Type kType = Type::kOutput;
   uint64_t sequence = 0;
   Rank rank = 0;
   bool is_stderr = false;
   std::string_view bytes;
-  static auto Fields(auto& m) { return std::tie(m.sequence, m.rank, m.is_stderr, m.bytes); }
+  bool starts_line = true;
+  bool last = false;  // The stream has ended within a line.
+  int64_t unix_microseconds = 0;
+  static auto Fields(auto& m) {
+    return std::tie(m.sequence, m.rank, m.is_stderr, m.bytes, m.starts_line, m.last,
+                    m.unix_microseconds);
+  }
 };
 
 // All output has been acknowledged and no more can come. It follows AllGone.

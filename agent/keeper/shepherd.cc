@@ -48,6 +48,7 @@ void Shepherd::Wait() {
   if (launcher_ && !to_start_.empty()) poller.WakeAt(Clock::now());
   if (phase_ == Phase::kSweeping) poller.WakeAt(Clock::now() + kSweepInterval);
   poller.Wait();
+  output_.ShowUnfinishedLines();
   // Without a plan there is nothing that a later agent could resume.
   if (!keeper_ || (!link_.socket && !plan_)) released_ = true;
 }
@@ -85,7 +86,7 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
-           Restart>(frame, [&](auto& message) { Handle(message, frame.fd); });
+           Restart, LetGo>(frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
 void Shepherd::OnNewAgent(Fd link) {
@@ -113,6 +114,7 @@ void Shepherd::OnSignals() {
 void Shepherd::Handle(Launch& launch, Fd& segment) {
   if (plan_ || launch.ranks.empty()) return;
   plan_ = std::move(launch);
+  output_.set_plan(plan_->output);
   segment_ = std::move(segment);
   if (const std::optional<std::string> reason = files_.Create()) {
     return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
@@ -127,18 +129,21 @@ void Shepherd::StartSomeRanks() {
   for (size_t done = 0; done < kRanksPerBatch && !to_start_.empty();
        ++done, to_start_.pop_front()) {
     const RankPlan& rank = to_start_.front();
-    std::variant<RankProcess, LaunchFailed> started = launcher_->Start(rank);
+    std::variant<RankProcess, LaunchFailed> started =
+        launcher_->Start(rank, /*again=*/pids_.contains(rank.rank));
     if (const auto* failure = std::get_if<LaunchFailed>(&started)) return FailLaunch(*failure);
-    auto& process = std::get<RankProcess>(started);
-    live_ranks_[process.pid] = rank.rank;
-    pids_[rank.rank] = process.pid;
+    auto& [pid, streams] = std::get<RankProcess>(started);
+    live_ranks_[pid] = rank.rank;
+    pids_[rank.rank] = pid;
     has_children_ = true;
-    pmi_.try_emplace(rank.rank, link_, rank.rank).first->second.Open(std::move(process.pmi));
-    output_.Add(rank.rank, std::move(process.output), std::move(process.errors));
-    if (process.input) input_.Open(std::move(process.input));
+    pmi_.try_emplace(rank.rank, link_, rank.rank).first->second.Open(std::move(streams.pmi));
+    output_.Add(rank.rank, /*is_stderr=*/false, std::move(streams.output));
+    output_.Add(rank.rank, /*is_stderr=*/true, std::move(streams.errors));
+    if (streams.input) input_.Add(std::move(streams.input));
   }
   if (!to_start_.empty()) return;
   if (!plan_->restartable) launcher_.reset();
+  input_.Start();
   Started started;
   for (const auto& [rank, pid] : pids_) started.pids.push_back(pid);
   std::erase_if(history_, [](const Event& event) { return event.subject == kWholeJob; });
@@ -151,9 +156,13 @@ void Shepherd::Handle(const Restart& request, Fd& /*none*/) {
   if (!launcher_ || rank == plan_->ranks.end() || exit == history_.end()) return;
   history_.erase(exit);  // It has been dealt with, and a later agent need not hear of it.
   RankPlan& again = to_start_.emplace_back(*rank);
-  again.takes_stdin = false;
+
   again.environment.push_back(
       {.name = "MUSTER_RESTART_COUNT", .value = std::to_string(request.count)});
+}
+
+void Shepherd::Handle(const LetGo& /*request*/, Fd& /*none*/) {
+  if (plan_ && std::exchange(plan_->stop_on_exec, false)) SignalRanks(SIGCONT);
 }
 
 void Shepherd::FailLaunch(const LaunchFailed& failure) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "agent/keeper/agent_link.h"
-#include "agent/keeper/input_pipe.h"
+#include "agent/keeper/input_pipes.h"
 #include "agent/keeper/job_files.h"
 #include "agent/keeper/launcher.h"
 #include "agent/keeper/output_pipes.h"
@@ -49,6 +49,7 @@ class Shepherd {
   void Handle(Launch& launch, Fd& segment);
   void Handle(const Signal& request, Fd& /*none*/) { SignalRanks(request.signal, request.ranks); }
   void Handle(const Restart& request, Fd& /*none*/);
+  void Handle(const LetGo& request, Fd& /*none*/);
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
@@ -83,8 +84,8 @@ class Shepherd {
   std::map<pid_t, Rank> live_ranks_;
   bool has_children_ = false;
   std::map<Rank, PmiSocket> pmi_;
-  OutputPipes output_{link_};
-  InputPipe input_{link_};
+  OutputPipes output_{link_, std::bind_front(&Shepherd::FailLaunch, this)};
+  InputPipes input_{link_};
   std::vector<Event> history_;
 
   Phase phase_ = Phase::kRunning;

@@ -28,6 +28,9 @@ class JobHost {
 
   virtual void NoteInit(Rank rank, Protocol protocol) = 0;
 
+  // Ranks wait for a debugger before their init returns.
+  virtual bool held_in_init() const = 0;
+  virtual void AwaitRelease(const std::shared_ptr<Waiter>& waiter) = 0;
   // The rank's process closed its connection between init and finalize.
   virtual void NoteHangUp(Rank rank) = 0;
 

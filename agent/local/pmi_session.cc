@@ -92,8 +92,14 @@ PmiSession::Reply PmiSession::Serve(const pmi::Request& request) {
 
 PmiSession::Reply PmiSession::Init(const pmi::Request& request) {
   const bool understood = request["pmi_version"] == "1";
+  const std::string reply =
+      Cat("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=", understood ? 0 : 1);
   if (understood) host_.NoteInit(rank_, Protocol::kPmi);
-  return Cat("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=", understood ? 0 : 1);
+  if (!host_.held_in_init()) return reply;
+  host_.AwaitRelease(exchange_.waits().Open(
+      client_, std::nullopt,
+      [this, reply](const absl::Status& /*released*/) { FinishLater(reply); }));
+  return std::nullopt;
 }
 
 PmiSession::Reply PmiSession::Finalize(const pmi::Request& /*request*/) {
@@ -208,13 +214,13 @@ PmiSession::Reply PmiSession::Unpublish(const pmi::Request& request) {
 PmiSession::Reply PmiSession::Spawn(const pmi::Request& request) {
   constexpr size_t kMaxBlocks = 1024;
   const JobInfo& info = job().info();
-  if (spawn_.apps.size() <= kMaxBlocks) {
-    pmi::AddSpawnBlock(request, info.apps[info.AppIndexOf(rank_)].working_directory, spawn_);
-  }
+  spawn_.directory = info.apps[info.AppIndexOf(rank_)].working_directory;
+  if (spawn_.apps.size() <= kMaxBlocks) pmi::AddSpawnBlock(request, spawn_);
   if (request["spawnssofar"] != request["totspawns"]) return "";
-  wire::AskRequest ask = ToAsk(std::exchange(spawn_, {}), info.NodeNameOf(rank_));
-  for (wire::JobDatum& datum : *ask.mutable_spawn()->mutable_data()) datum.set_shared(true);
-  return Ask("spawn_result", std::move(ask));
+  absl::StatusOr<wire::AskRequest> ask = ToAsk(std::exchange(spawn_, {}), info.NodeNameOf(rank_));
+  if (!ask.ok()) return Failure("spawn_result", Cat(ask.status().message()));
+  for (wire::JobDatum& datum : *ask->mutable_spawn()->mutable_data()) datum.set_shared(true);
+  return Ask("spawn_result", *std::move(ask));
 }
 
 }  // namespace muster::agent

@@ -46,7 +46,7 @@ std::optional<Request> Parse(std::string_view text) {
   return request;
 }
 
-void AddSpawnBlock(const Request& block, const std::string& directory, local::Spawn& spawn) {
+void AddSpawnBlock(const Request& block, local::Spawn& spawn) {
   // No list is longer than the block has fields, whatever it claims.
   const auto number = [&](std::string_view field, size_t most) {
     return std::min<size_t>(std::strtoul(std::string(block[field]).c_str(), nullptr, 10), most);
@@ -56,7 +56,7 @@ void AddSpawnBlock(const Request& block, const std::string& directory, local::Sp
   };
   local::SpawnApp& app = spawn.apps.emplace_back();
   app.count = number("nprocs", UINT32_MAX);
-  app.working_directory = directory;
+
   app.argv.emplace_back(block["execname"]);
   for (size_t i = 1; i <= number("argcnt", block.fields.size()); ++i)
     app.argv.push_back(item("arg", i));
@@ -66,11 +66,10 @@ void AddSpawnBlock(const Request& block, const std::string& directory, local::Sp
   for (size_t i = 0; i < number("info_num", block.fields.size()); ++i) {
     const std::string key = item("info_key_", i);
     const std::string value = item("info_val_", i);
-    if (key == "host" || key == "hosts") app.hosts = value;
+    if (key == "host" || key == "hosts") app.directives.push_back({"host", value});
     if (key == "path")
       app.environment.push_back({local::EnvironmentAction::kPrepend, "PATH", value});
-    if (key == "wdir")
-      app.working_directory = value.starts_with('/') ? value : Cat(directory, "/", value);
+    if (key == "wdir" || key == "hostfile") app.directives.push_back({key, value});
   }
   app.environment.push_back({local::EnvironmentAction::kSet, "PMI_SPAWNED", "1"});
 }

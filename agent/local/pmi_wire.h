@@ -32,8 +32,8 @@ struct Request {
 // NAME=VALUE words, or for spawn a block of NAME=VALUE lines from "mcmd=" to "endcmd".
 std::optional<Request> Parse(std::string_view text);
 
-// Adds the app of one block, and its data. `directory` is the requester's.
-void AddSpawnBlock(const Request& block, const std::string& directory, local::Spawn& spawn);
+// Adds the app of one block, and its data.
+void AddSpawnBlock(const Request& block, local::Spawn& spawn);
 
 // The value of PMI_process_mapping; nothing if it is too long for a client to read.
 std::optional<std::string> ProcessMapping(const RankMap& map);

@@ -38,7 +38,7 @@ PmixSession::PmixSession(Exchange& exchange, JobHost& host, Rank rank,
 void PmixSession::Welcome(uint64_t tag, uint32_t version) {
   host_.NoteInit(rank_, Protocol::kPmix);
   JobData& job = *host_.data();
-  Reply(tag, absl::OkStatus(), Encode(local::Welcome{version, job.info()}),
+  Reply(tag, absl::OkStatus(), Encode(local::Welcome{version, job.info(), host_.held_in_init()}),
         job.segment().ShareForReading());
   events_ =
       host_.events().Listen(rank_, [this](std::string frame) { channel_->Send(std::move(frame)); });
@@ -54,7 +54,8 @@ void PmixSession::OnFrame(Frame& frame) {
   if (Dispatch<local::Get, local::Fence, local::Commit, local::OpenJob, local::CleanUpLater,
                local::Abort, local::Finalize, local::Spawn, local::Connect, local::Publish,
                local::Lookup, local::Unpublish, local::Notify, local::SignalRanks, local::Allocate,
-               local::ListJobs>(frame, [&](auto& request) { Handle(tag, request); })) {
+               local::ListJobs, local::AwaitRelease>(
+          frame, [&](auto& request) { Handle(tag, request); })) {
     return;
   }
   const bool known = frame.type > static_cast<uint16_t>(local::Type::kHello) &&
@@ -137,7 +138,8 @@ void PmixSession::Handle(uint64_t tag, local::Connect& request) {
 }
 
 void PmixSession::Handle(uint64_t tag, const local::Spawn& request) {
-  Ask(tag, ToAsk(request, host_.data()->info().NodeNameOf(rank_)));
+  absl::StatusOr<wire::AskRequest> ask = ToAsk(request, host_.data()->info().NodeNameOf(rank_));
+  return ask.ok() ? Ask(tag, *std::move(ask)) : Reply(tag, ask.status());
 }
 
 void PmixSession::Ask(uint64_t tag, wire::AskRequest request) {

@@ -27,6 +27,9 @@ class PmixSession {
   void OnClosed(const absl::Status& status);
 
   void Handle(uint64_t tag, const local::Finalize& request);
+  void Handle(uint64_t tag, const local::AwaitRelease& /*request*/) {
+    host_.AwaitRelease(Wait(tag, 0));
+  }
   void Handle(uint64_t tag, const local::Abort& request);
   void Handle(uint64_t tag, const local::Commit& request);
   void Handle(uint64_t tag, local::Fence& request);

@@ -1,9 +1,10 @@
 #include "agent/local/translation.h"
 
-#include <absl/strings/str_split.h>
+#include <algorithm>
 
 #include "agent/exchange/job_data.h"
 #include "common/base/codec.h"
+#include "common/spec/builder.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -46,26 +47,31 @@ void SetKeys(const auto& asked, Request& request) {
 
 }  // namespace
 
-wire::AskRequest ToAsk(const local::Spawn& spawn, const std::string& own_node) {
-  wire::AskRequest ask;
-  ask.mutable_spawn()->set_notify_parent(spawn.notify);
-  v1::JobSpec& spec = *ask.mutable_spawn()->mutable_spec();
-  spec.set_recoverable(spawn.recoverable);
-  spec.set_continuous(spawn.continuous);
-  spec.set_max_restarts(spawn.max_restarts);
-  AddChanges(spawn.environment, *spec.mutable_environment_directives());
+absl::StatusOr<wire::AskRequest> ToAsk(const local::Spawn& spawn, const std::string& own_node) {
+  const auto read_file = [&](const std::string& path) -> absl::StatusOr<spec::UserFile> {
+    const auto file = std::ranges::find(spawn.files, path, &local::File::name);
+    if (file == spawn.files.end())
+      return absl::InvalidArgumentError(Cat("the request did not bring ", path));
+    return spec::UserFile{path, file->bytes, file->executable};
+  };
+  spec::Builder builder({spawn.directory, own_node, read_file, /*is_rank=*/true});
+  AddChanges(spawn.environment, *builder.spec().mutable_environment_directives());
   for (const local::SpawnApp& asked : spawn.apps) {
-    v1::App& app = *spec.add_apps();
+    v1::App& app = builder.AddApp();
     for (const std::string& word : asked.argv) app.add_argv(ToText(word));
     app.set_count(asked.count);
-    app.set_working_directory(ToText(asked.working_directory));
-    app.set_process_set(ToText(asked.process_set));
     AddChanges(asked.environment, *app.mutable_environment_directives());
-    for (const absl::string_view entry : absl::StrSplit(asked.hosts, ',', absl::SkipEmpty())) {
-      const std::string host(entry.substr(0, entry.find(':')));  // A count of slots may follow.
-      app.add_hosts(host == "localhost" ? own_node : ToText(host));
+    for (const auto& [name, value] : asked.directives) {
+      const absl::Status status = builder.Apply(name, value);
+      if (!status.ok()) return absl::InvalidArgumentError(Cat(name, ": ", status.message()));
     }
   }
+  absl::StatusOr<v1::JobSpec> spec = builder.Finish();
+  if (!spec.ok()) return spec.status();
+
+  wire::AskRequest ask;
+  ask.mutable_spawn()->set_notify_parent(spawn.notify);
+  *ask.mutable_spawn()->mutable_spec() = *std::move(spec);
   for (const local::Datum& datum : spawn.data) {
     wire::JobDatum& added = *ask.mutable_spawn()->add_data();
     added.set_key(datum.key);

@@ -2,6 +2,8 @@
 // first, so both reach the controller by one path.
 #pragma once
 
+#include <absl/status/statusor.h>
+
 #include <vector>
 
 #include "common/base/dynamic_protocol.h"
@@ -11,7 +13,7 @@
 namespace muster::agent {
 
 // `own_node` is what the host "localhost" means.
-wire::AskRequest ToAsk(const local::Spawn& spawn, const std::string& own_node);
+absl::StatusOr<wire::AskRequest> ToAsk(const local::Spawn& spawn, const std::string& own_node);
 wire::AskRequest ToAsk(const local::Publish& publish);
 wire::AskRequest ToAsk(const local::Lookup& lookup);
 wire::AskRequest ToAsk(const local::Unpublish& unpublish);

@@ -20,7 +20,13 @@ bool IsReserved(std::string_view key) { return key.starts_with("pmix"); }
 // The names under which Open MPI 5 and 4.1 ask for the topology.
 bool IsTopology(std::string_view key) { return key == "pmix.hwlocxml2" || key == "pmix.ltopo"; }
 
+bool IsPlainText(std::string_view key) {
+  return IsTopology(key) || key == PMIX_LOCALITY_STRING || key == PMIX_CPUSET;
+}
+
 segment::Name NameInSegment(const Question& question) {
+  if (question.key == PMIX_LOCALITY_STRING) return {Scope::kGlobal, question.rank, kLocalityKey};
+  if (question.key == PMIX_CPUSET) return {Scope::kGlobal, question.rank, kCpusetKey};
   if (IsTopology(question.key)) return {Scope::kGlobal, kWholeJob, kTopologyKey};
   return {Scope::kGlobal, question.rank, question.key};
 }
@@ -210,7 +216,7 @@ std::optional<Finding> Data::FindInSegment(Job& job, const Question& question) c
     if (owed || PatienceFor(question) != Patience::kNone) return std::nullopt;
   }
   if (const segment::Record* record = segment.Find(name)) {
-    return FindingIn(record->value(), IsTopology(question.key));
+    return FindingIn(record->value(), IsPlainText(question.key));
   }
   if (segment.lost()) {
     job.segment.reset();
@@ -266,7 +272,7 @@ void Data::AskAgent(const Question& question, std::function<void(Finding)> done)
   connection_.Send(request, [this, job, request, kept = KeptQuestion(question),
                              done = std::move(done)](Answer& answer) {
     if (answer.status != PMIX_SUCCESS) return done({answer.status});
-    if (request.send_value) return done(FindingIn(answer.payload, IsTopology(kept.key)));
+    if (request.send_value) return done(FindingIn(answer.payload, IsPlainText(kept.key)));
     std::unique_lock relock(mutex_);
     const segment::Record* record =
         job->segment ? job->segment->Find(NameInSegment(kept.View())) : nullptr;
@@ -275,7 +281,7 @@ void Data::AskAgent(const Question& question, std::function<void(Finding)> done)
       relock.unlock();
       return AskAgent(kept.View(), done);
     }
-    const Finding finding = FindingIn(record->value(), IsTopology(kept.key));
+    const Finding finding = FindingIn(record->value(), IsPlainText(kept.key));
     relock.unlock();
     done(finding);
   });

@@ -42,37 +42,38 @@ struct EnvironmentChange {
   static auto Fields(auto& m) { return std::tie(m.action, m.name, m.value, m.separator); }
 };
 
-struct SpawnApp {
-  std::vector<std::string> argv;
-  uint32_t count = 0;
-  std::string working_directory;  // Absolute.
-  std::string hosts;              // With commas between.
-  std::string process_set;
-  std::vector<EnvironmentChange> environment;
-  static auto Fields(auto& m) {
-    return std::tie(m.argv, m.count, m.working_directory, m.hosts, m.process_set, m.environment);
-  }
-};
-
 struct Datum {
   std::string key;
   std::string value;
   static auto Fields(auto& m) { return std::tie(m.key, m.value); }
 };
 
+struct File {
+  std::string name;
+  std::string bytes;
+  bool executable = false;
+  static auto Fields(auto& m) { return std::tie(m.name, m.bytes, m.executable); }
+};
+
+struct SpawnApp {
+  std::vector<std::string> argv;
+  uint32_t count = 0;
+  std::vector<Datum> directives;  // As common/spec/builder.h takes them. They may be the job's too.
+  std::vector<EnvironmentChange> environment;
+  static auto Fields(auto& m) { return std::tie(m.argv, m.count, m.directives, m.environment); }
+};
+
 // Answered by the new job's namespace.
 struct Spawn {
   static constexpr Type kType = Type::kSpawn;
+  std::string directory;  // The requester's.
   std::vector<SpawnApp> apps;
   std::vector<EnvironmentChange> environment;
   std::vector<Datum> data;  // For the new job as a whole.
-  bool recoverable = false;
-  bool continuous = false;
+  std::vector<File> files;  // Those that the directives name, which the agent cannot read itself.
   bool notify = false;
-  uint32_t max_restarts = 0;
   static auto Fields(auto& m) {
-    return std::tie(m.apps, m.environment, m.data, m.recoverable, m.continuous, m.notify,
-                    m.max_restarts);
+    return std::tie(m.directory, m.apps, m.environment, m.data, m.files, m.notify);
   }
 };
 

@@ -58,8 +58,10 @@ struct JobInfo {
   }
 };
 
-// Keys under kWholeJob in a job's segment.
-// The node's hwloc topology as plain XML.
+// Keys in a job's segment whose values are plain text. The node's hwloc topology is the job's, and
+// a rank has the other two if it is bound.
 inline constexpr std::string_view kTopologyKey = "muster.topology";
+inline constexpr std::string_view kLocalityKey = "muster.locality";
+inline constexpr std::string_view kCpusetKey = "muster.cpuset";
 
 }  // namespace muster

@@ -44,7 +44,7 @@ enum class Type : uint16_t {
   kGet = 7,
   kOpenJob = 8,
   kCleanUpLater = 9,
-  // These are in dynamic_protocol.h.
+  // From here to kEvent they are in dynamic_protocol.h.
   kSpawn = 10,
   kConnect = 11,
   kPublish = 12,
@@ -55,8 +55,9 @@ enum class Type : uint16_t {
   kAllocate = 17,
   kListJobs = 18,
   kEvent = 19,
+  kAwaitRelease = 20,
 };
-inline constexpr Type kLastType = Type::kEvent;
+inline constexpr Type kLastType = Type::kAwaitRelease;
 
 enum class Code : uint16_t {
   kOk = 0,
@@ -97,7 +98,13 @@ struct Hello {
 struct Welcome {
   uint32_t version = 0;
   JobInfo job;
-  static auto Fields(auto& m) { return std::tie(m.version, m.job); }
+  bool held = false;  // For a debugger. Init goes on after AwaitRelease.
+  static auto Fields(auto& m) { return std::tie(m.version, m.job, m.held); }
+};
+
+struct AwaitRelease {
+  static constexpr Type kType = Type::kAwaitRelease;
+  static auto Fields(auto& /*m*/) { return std::tie(); }
 };
 
 // The last request of a connection.

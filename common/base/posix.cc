@@ -43,17 +43,19 @@ bool WriteAll(int fd, std::string_view bytes) {
   return true;
 }
 
-std::optional<std::string> ReadFile(const std::string& path) {
+std::optional<std::string> ReadFile(const std::string& path, size_t max_bytes) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
   std::string text;
   std::array<char, 4096> block{};
-  while (true) {
+  while (text.size() <= max_bytes) {
     const ssize_t count = read(file.get(), block.data(), block.size());
     if (count == 0) return text;
     if (count > 0) text.append(block.data(), count);
     if (count < 0 && errno != EINTR) return std::nullopt;
   }
+  errno = EFBIG;
+  return std::nullopt;
 }
 
 bool WriteNewFile(const std::string& path, std::string_view bytes, mode_t mode) {
@@ -83,6 +85,14 @@ std::string RandomHex(size_t bytes) {
 }
 
 std::string PathOfFd(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
+
+std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 std::string ErrorText(int error) {
   std::array<char, 128> buffer{};

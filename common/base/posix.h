@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/fd.h"
 
@@ -27,7 +28,8 @@ void SetNonBlocking(int fd);
 // Blocks until all of `bytes` is written, also where `fd` is non-blocking.
 bool WriteAll(int fd, std::string_view bytes);
 
-std::optional<std::string> ReadFile(const std::string& path);
+// A longer file than `max_bytes` is EFBIG.
+std::optional<std::string> ReadFile(const std::string& path, size_t max_bytes = SIZE_MAX);
 
 // Creates `path`, which must not exist yet.
 bool WriteNewFile(const std::string& path, std::string_view bytes, mode_t mode);
@@ -40,6 +42,9 @@ std::string RandomHex(size_t bytes);
 
 // The name by which this process can open `fd` again.
 std::string PathOfFd(int fd);
+
+// For exec. The pointers are valid while the strings are.
+std::vector<char*> NullTerminated(const std::vector<std::string>& strings);
 
 // strerror, safe for threads.
 std::string ErrorText(int error);

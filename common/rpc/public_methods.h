@@ -14,6 +14,8 @@ namespace muster::rpc {
   }
 
 MUSTER_METHOD(Jobs, Spawn);
+MUSTER_METHOD(Jobs, Plan);
+MUSTER_METHOD(Jobs, Release);
 MUSTER_METHOD(Jobs, Get);
 MUSTER_METHOD(Jobs, List);
 MUSTER_METHOD(Jobs, Wait);

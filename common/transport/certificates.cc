@@ -26,7 +26,7 @@ using Certificate = Owned<X509, X509_free>;
 using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
 
 // Clocks differ, and a certificate is often used the moment it is made.
-constexpr absl::Duration kBackdating = absl::Hours(1);
+constexpr absl::Duration kBackdating = absl::Hours(24);
 
 constexpr mode_t kPublic = 0644;
 constexpr mode_t kSecret = 0600;
@@ -168,25 +168,16 @@ absl::Status Verify(X509* certificate, const std::string& directory) {
       foreign ? "it was issued by another CA than ca.crt" : X509_verify_cert_error_string(error)));
 }
 
-}  // namespace
-
-absl::Status CreateAuthority(const std::string& directory, absl::Duration lifetime) {
-  const absl::StatusOr<KeyPair> authority =
-      MakeKeyPair({.common_name = "Muster CA " + RandomHex(4),
-                   .expiry = absl::Now() + lifetime,
-                   .extensions = {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                                  {NID_key_usage, "critical,keyCertSign,cRLSign"},
-                                  {NID_subject_key_identifier, "hash"}}},
-                  nullptr);
-  if (!authority.ok()) return authority.status();
-  MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(directory));
-  return WriteKeyPair(directory + "/ca", *authority);
+absl::StatusOr<KeyPair> MakeAuthority(absl::Duration lifetime) {
+  return MakeKeyPair({.common_name = "Muster CA " + RandomHex(4),
+                      .expiry = absl::Now() + lifetime,
+                      .extensions = {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                                     {NID_key_usage, "critical,keyCertSign,cRLSign"},
+                                     {NID_subject_key_identifier, "hash"}}},
+                     nullptr);
 }
 
-absl::Status IssueCertificate(const std::string& authority_directory,
-                              const CertificateRequest& request, const std::string& directory) {
-  const absl::StatusOr<KeyPair> authority = ReadKeyPair(authority_directory + "/ca");
-  if (!authority.ok()) return authority.status();
+absl::StatusOr<KeyPair> Issue(const CertificateRequest& request, const KeyPair& authority) {
   const bool serves =
       request.identity.role == rpc::Role::kAgent || request.identity.role == rpc::Role::kController;
   Subject subject{
@@ -201,12 +192,45 @@ absl::Status IssueCertificate(const std::string& authority_directory,
     if (!names.ok()) return names.status();
     subject.extensions.emplace_back(NID_subject_alt_name, *names);
   }
-  const absl::StatusOr<KeyPair> issued = MakeKeyPair(subject, &*authority);
+  return MakeKeyPair(subject, &authority);
+}
+
+}  // namespace
+
+absl::Status CreateAuthority(const std::string& directory, absl::Duration lifetime) {
+  const absl::StatusOr<KeyPair> authority = MakeAuthority(lifetime);
+  if (!authority.ok()) return authority.status();
+  MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(directory));
+  return WriteKeyPair(directory + "/ca", *authority);
+}
+
+absl::Status IssueCertificate(const std::string& authority_directory,
+                              const CertificateRequest& request, const std::string& directory) {
+  const absl::StatusOr<KeyPair> authority = ReadKeyPair(authority_directory + "/ca");
+  if (!authority.ok()) return authority.status();
+  const absl::StatusOr<KeyPair> issued = Issue(request, *authority);
   if (!issued.ok()) return issued.status();
   MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(directory));
   MUSTER_RETURN_IF_ERROR(WriteKeyPair(directory + "/tls", *issued));
   if (ReadFile(directory + "/ca.crt") == authority->certificate.text) return absl::OkStatus();
   return WriteFile(directory + "/ca.crt", authority->certificate.text, kPublic);
+}
+
+absl::StatusOr<ThrowawayCredentials> MakeThrowawayCredentials() {
+  // They are of no use once their controller has gone, and must last until then.
+  constexpr absl::Duration kLifetime = absl::Hours(24 * 3650);
+  const absl::StatusOr<KeyPair> authority = MakeAuthority(kLifetime);
+  if (!authority.ok()) return authority.status();
+  ThrowawayCredentials made{.controller = {.identity = {rpc::Role::kController}},
+                            .agent = {.identity = {rpc::Role::kAgent}}};
+  for (Credentials* holder : {&made.controller, &made.agent}) {
+    const absl::StatusOr<KeyPair> issued =
+        Issue({holder->identity, absl::Now() + kLifetime}, *authority);
+    if (!issued.ok()) return issued.status();
+    *holder = {authority->certificate.text, issued->certificate.text, issued->key.text, "",
+               holder->identity};
+  }
+  return made;
 }
 
 absl::StatusOr<Credentials> LoadCredentials(const std::string& directory) {

@@ -35,6 +35,13 @@ struct CertificateRequest {
 absl::Status IssueCertificate(const std::string& authority_directory,
                               const CertificateRequest& request, const std::string& directory);
 
+// Of an authority whose key is forgotten at once. Nothing is written.
+struct ThrowawayCredentials {
+  Credentials controller;
+  Credentials agent;
+};
+absl::StatusOr<ThrowawayCredentials> MakeThrowawayCredentials();
+
 // Checks the certificate as a peer will, because a peer that refuses it cannot say why.
 absl::StatusOr<Credentials> LoadCredentials(const std::string& directory);
 

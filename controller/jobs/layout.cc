@@ -1,79 +1,133 @@
 #include "controller/jobs/layout.h"
 
 #include <algorithm>
-#include <optional>
+
+#include "common/spec/hosts.h"
+#include "common/text.h"
+#include "controller/jobs/validation.h"
 
 namespace muster::controller {
 namespace {
 
-struct Candidate {
-  const Node* node;
-  uint32_t free_slots;
-  std::optional<NodeId> id;  // Once it has ranks.
-};
-
-std::vector<Candidate> OpenNodes(const NodeTable& nodes, const LiveJob* parent) {
-  std::vector<Candidate> open;
-  size_t first = 0;
-  for (const auto& [name, node] : nodes.all()) {
-    if (parent != nullptr && name == parent->NodeOf(parent->job().size() - 1)) first = open.size();
-    if (node.is_open()) open.push_back({&node, node.free_slots()});
-  }
-  std::rotate(open.begin(), open.begin() + static_cast<ptrdiff_t>(first), open.end());
-  return open;
-}
-
-// If none of the app's own hosts is open, though another app's is, any will do.
-std::vector<Candidate*> AllowedFor(const v1::App& app, std::vector<Candidate>& open) {
-  std::vector<Candidate*> all;
-  std::vector<Candidate*> named;
-  for (Candidate& candidate : open) {
-    all.push_back(&candidate);
-    const std::string& name = candidate.node->record.peer().name();
-    if (std::count(app.hosts().begin(), app.hosts().end(), name) > 0) named.push_back(&candidate);
-  }
-  return named.empty() ? all : named;
-}
-
-}  // namespace
-
-std::set<std::string> HostsOf(const v1::JobSpec& spec) {
-  std::set<std::string> hosts;
+// The nodes that the job is confined to, each once, with their slots added up. None if it is free.
+std::vector<v1::Host> HostsOf(const v1::JobSpec& spec) {
+  std::vector<v1::Host> hosts;
+  std::map<std::string, size_t> positions;
+  const auto add = [&](const v1::Host& host) {
+    if (positions.try_emplace(host.name(), hosts.size()).second) return hosts.push_back(host);
+    v1::Host& sum = hosts[positions[host.name()]];
+    const auto plus = [](uint64_t a, uint64_t b) {
+      return a == 0 || b == 0 ? 0 : std::min<uint64_t>(a + b, kMaxRanksPerNode);
+    };
+    sum.set_slots(plus(sum.slots(), host.slots()));
+    sum.set_max_slots(plus(sum.max_slots(), host.max_slots()));
+  };
+  for (const v1::Host& host : spec.placement().hosts()) add(host);
+  const bool has_list = !hosts.empty();
   for (const v1::App& app : spec.apps()) {
-    if (app.hosts().empty()) return {};
-    hosts.insert(app.hosts().begin(), app.hosts().end());
+    if (!has_list && app.hosts().empty()) return {};
+    for (const v1::Host& host : has_list ? app.added_hosts() : app.hosts()) add(host);
   }
   return hosts;
 }
 
-wire::Layout Lay(const v1::JobSpec& spec, const NodeTable& nodes, const LiveJob* parent) {
-  std::vector<Candidate> open = OpenNodes(nodes, parent);
-  wire::Layout layout;
-  RankMap map;
-  for (const v1::App& app : spec.apps()) {
-    const std::vector<Candidate*> allowed = AllowedFor(app, open);
-    std::vector<Offer> offers;
-    offers.reserve(allowed.size());
-    for (const Candidate* each : allowed)
-      offers.push_back({each->node->record.slots(), each->free_slots});
-    const std::vector<uint32_t> ranks = Place(app.count(), offers);
-    for (size_t index = 0; index < allowed.size(); ++index) {
-      Candidate& candidate = *allowed[index];
-      if (ranks[index] == 0) continue;
-      if (!candidate.id) {
-        candidate.id = NodeId{static_cast<uint32_t>(layout.nodes_size())};
-        *layout.add_nodes() = candidate.node->record.peer();
-      }
-      map.Append(*candidate.id, ranks[index]);
-      candidate.free_slots -= std::min(candidate.free_slots, ranks[index]);
+Offer WhenIdle(Offer offer) {
+  offer.free_slots = offer.slots;
+  offer.taken = nullptr;
+  return offer;
+}
+
+}  // namespace
+
+Demand DemandOf(const v1::JobSpec& spec) {
+  const v1::Placement& placement = spec.placement();
+  Demand demand{SizeOf(spec), spec.oversubscribe()};
+  if (placement.cpus_per_rank() > 1) demand.each += Cat(" of ", placement.cpus_per_rank(), " CPUs");
+  if (placement.gpus_per_rank() > 0)
+    demand.each += Cat(" with ", Count(placement.gpus_per_rank(), "GPU"));
+  return demand;
+}
+
+void Surveyor::ForEachOffer(const v1::JobSpec& spec,
+                            const std::function<void(const Node&, Offer)>& visit) const {
+  const v1::Placement& placement = spec.placement();
+  const auto offer = [&](const std::string& name, const Node& node, const v1::Host& listed) {
+    if (node.record.slots() == 0 || std::ranges::count(placement.excluded_hosts(), name) > 0 ||
+        (placement.avoid_head() && spec::MayBeSameHost(name, options_.head_node))) {
+      return;
     }
+    visit(node,
+          {.name = name,
+           .hardware = &node.record.hardware(),
+           .slots = node.record.slots(),
+           .free_slots = node.free_slots(),
+           .slots_are_cores = node.slots_are_cores,
+           .binds_by_default = node.slots_are_cores && options_.bind_by_default,
+           .taken = &node.seatings,
+           .listed_slots = listed.slots(),
+           .max_ranks = listed.max_slots() == 0 ? kMaxRanksPerNode
+                                                : std::min(listed.max_slots(), kMaxRanksPerNode)});
+  };
+  const std::vector<v1::Host> hosts = HostsOf(spec);
+  for (const v1::Host& host : hosts) {
+    if (const auto node = nodes_.all().find(host.name()); node != nodes_.all().end())
+      offer(node->first, node->second, host);
   }
-  StoreMap(map, layout);
-  // The job's own ranks, and as many more as could be spawned now.
-  uint32_t universe = map.size();
-  for (const Candidate& candidate : open) universe += candidate.free_slots;
-  layout.set_universe_size(universe);
-  return layout;
+  if (!hosts.empty()) return;
+  for (const auto& [name, node] : nodes_.all()) offer(name, node, v1::Host::default_instance());
+}
+
+std::vector<Offer> Surveyor::OpenOffers(const v1::JobSpec& spec, When when) const {
+  std::vector<Offer> offers;
+  ForEachOffer(spec, [&](const Node& node, Offer offer) {
+    if (node.is_open())
+      offers.push_back(when == When::kNow ? std::move(offer) : WhenIdle(std::move(offer)));
+  });
+  return offers;
+}
+
+Supply Surveyor::SupplyFor(const v1::JobSpec& spec) const {
+  Supply supply;
+  ForEachOffer(spec, [&](const Node& node, const Offer& offer) {
+    const uint32_t slots = RoomOn(spec, WhenIdle(offer));
+    (node.lost ? supply.lost_slots : supply.slots) += slots;
+    if (!node.lost) ++supply.nodes;
+    if (!node.is_open()) return;
+    ++supply.open_nodes;
+    supply.open_slots += slots;
+    supply.free_slots += RoomOn(spec, offer);
+  });
+  return supply;
+}
+
+uint64_t Surveyor::NaturalSizeOf(const v1::JobSpec& spec) const {
+  return NaturalSize(spec, OpenOffers(spec, When::kIdle));
+}
+
+absl::StatusOr<Laid> Surveyor::Lay(const v1::JobSpec& spec, When when,
+                                   const LiveJob* parent) const {
+  std::vector<Offer> offers = OpenOffers(spec, when);
+  if (parent != nullptr) {
+    const auto last =
+        std::ranges::find(offers, parent->NodeOf(parent->job().size() - 1), &Offer::name);
+    std::ranges::rotate(offers, last);
+  }
+  absl::StatusOr<Plan> plan = Place(spec, offers);
+  if (!plan.ok()) return plan.status();
+
+  // The universe is the job's own ranks, and as many more as could be spawned now.
+  uint64_t universe = plan->map.size();
+  for (const auto& [name, node] : nodes_.all()) universe += node.is_open() ? node.free_slots() : 0;
+  Laid laid{.seatings = std::move(plan->seatings)};
+  for (const size_t index : plan->offers) {
+    const Node& node = nodes_.all().at(offers[index].name);
+    universe -= std::min(node.free_slots(), laid.seatings[laid.layout.nodes_size()].slots());
+    *laid.layout.add_nodes() = node.record.peer();
+  }
+  StoreMap(plan->map, laid.layout);
+  laid.layout.set_universe_size(
+      spec.placement().universe_size() == 0 ? universe : spec.placement().universe_size());
+  return laid;
 }
 
 }  // namespace muster::controller

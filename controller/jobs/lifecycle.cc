@@ -37,11 +37,18 @@ LiveJob& Lifecycle::Add(wire::LiveJobRecord record) {
   LiveJob& job = *owned;
   jobs_[job.id()] = std::move(owned);
   job.launched = !job.shares().empty();
-  for (const wire::Peer& peer : job.record.layout().nodes()) {
-    nodes_.Ensure(peer).used_slots += job.shares().at(peer.name()).ranks;
-  }
+  TakeSlots(job);
   if (job.launched) ArmTimeout(job);
   return job;
+}
+
+void Lifecycle::TakeSlots(const LiveJob& job) {
+  for (const wire::Peer& peer : job.record.layout().nodes()) {
+    Node& node = nodes_.Ensure(peer);
+    const wire::Seating& seating = job.SeatingOn(peer.name());
+    node.used_slots += seating.slots();
+    if (!seating.seats().empty()) node.seatings[job.id()] = seating;
+  }
 }
 
 void Lifecycle::Accept(LiveJob& job) {
@@ -55,10 +62,10 @@ void Lifecycle::Discard(LiveJob& job) {
   room_made.Notify();
 }
 
-void Lifecycle::Start(LiveJob& job, wire::Layout layout, Store::Committed stored) {
+void Lifecycle::Start(LiveJob& job, Laid laid, Store::Committed stored) {
   job.deadline.reset();
-  job.Place(std::move(layout), scheduler_.Now());
-  for (const auto& [node, share] : job.shares()) nodes_.Find(node)->used_slots += share.ranks;
+  job.Place(std::move(laid), scheduler_.Now());
+  TakeSlots(job);
   archive_.SaveLive(
       job.record, [this, &job, stored = std::move(stored)](const absl::Status& status) {
         if (!status.ok() && stored) return stored(status);
@@ -74,14 +81,17 @@ void Lifecycle::Start(LiveJob& job, wire::Layout layout, Store::Committed stored
 void Lifecycle::Launch(LiveJob& job) {
   job.launched = true;
   wire::SessionResponse order = job.LaunchOrder();
-  for (const auto& [node, share] : job.shares()) SendLaunch(node, order);
+  for (const auto& [node, share] : job.shares()) SendLaunch(job, node, order);
+  launched.Notify(job);
   ArmTimeout(job);
   job.watchers.Notify(job.job());
 }
 
-void Lifecycle::SendLaunch(const std::string& node, wire::SessionResponse& order) {
+void Lifecycle::SendLaunch(const LiveJob& job, const std::string& node,
+                           wire::SessionResponse& order) {
   const Node& held = *nodes_.Find(node);
-  order.mutable_launch()->set_oversubscribed(held.used_slots > held.record.cores());
+  order.mutable_launch()->set_oversubscribed(held.used_slots > held.cores);
+  *order.mutable_launch()->mutable_seating() = job.SeatingOn(node);
   nodes_.Send(node, order);
 }
 
@@ -161,15 +171,24 @@ void Lifecycle::NoteExits(LiveJob& job, const std::string& node, const Report& r
   ReturnSlots(job, node, report.casualties_size());
   for (int i = job.NoteCasualties(node, report.casualties_size()); i < report.casualties_size();
        ++i) {
+    FreeSeat(job, node, report.casualties(i).rank());
     if (++job.casualty_count == job.job().size()) return End(job, report.casualties(i));
     rank_lost.Notify(job, report.casualties(i));
   }
 }
 
-void Lifecycle::ReturnSlots(LiveJob& job, const std::string& node, uint32_t slots) {
-  const uint32_t returned = job.ReturnSlots(node, slots);
+void Lifecycle::FreeSeat(const LiveJob& job, const std::string& node, Rank rank) {
+  std::map<JobId, wire::Seating>& seatings = nodes_.Find(node)->seatings;
+  const auto held = seatings.find(job.id());
+  if (held == seatings.end() || rank >= job.job().size() || job.NodeOf(rank) != node) return;
+  held->second.mutable_seats(static_cast<int>(job.map().LocalIndexOf(rank)))->Clear();
+}
+
+void Lifecycle::ReturnSlots(LiveJob& job, const std::string& node, uint32_t ranks) {
+  const uint32_t returned = job.ReturnSlots(node, ranks);
   if (returned == 0) return;
   nodes_.Find(node)->used_slots -= returned;
+  if (ranks >= job.shares().at(node).ranks) nodes_.Find(node)->seatings.erase(job.id());
   room_made.Notify();
 }
 
@@ -204,10 +223,11 @@ void Lifecycle::Reconcile(LiveJob& job, const std::string& node, bool node_has_i
   const Phase phase = job.shares().at(node).phase;
   if (phase == Report::PHASE_DELIVERED) return;
   if (node_has_it) {
+    if (job.record.was_held()) nodes_.Send(node, job.LetGoOrder());
     if (job.ending()) nodes_.Send(node, job.SignalOrder(job.end_signal, /*end_job=*/true));
   } else if (phase == Report::PHASE_UNSPECIFIED && !job.ending()) {
     wire::SessionResponse order = job.LaunchOrder();
-    SendLaunch(node, order);
+    SendLaunch(job, node, order);
   } else {
     return Lose(job, node, "it no longer has the job");
   }

@@ -29,7 +29,7 @@ class Lifecycle {
   void Discard(LiveJob& job);
 
   // Takes slots for a queued job, stores that, and launches it. `stored` may be null.
-  void Start(LiveJob& job, wire::Layout layout, Store::Committed stored = nullptr);
+  void Start(LiveJob& job, Laid laid, Store::Committed stored = nullptr);
 
   // The first result stands. A later call only sends its signal.
   void End(LiveJob& job, const v1::JobResult& result, int signal = SIGTERM);
@@ -50,6 +50,7 @@ class Lifecycle {
   const std::map<JobId, std::unique_ptr<LiveJob>>& all() const { return jobs_; }
 
   Observers<LiveJob&> accepted;
+  Observers<const LiveJob&> launched;
   // A job has its result, and it is a failure.
   Observers<LiveJob&> failed;
   Observers<LiveJob&, const v1::JobResult&> rank_lost;  // Of a recoverable job.
@@ -61,11 +62,13 @@ class Lifecycle {
 
  private:
   void Launch(LiveJob& job);
-  void SendLaunch(const std::string& node, wire::SessionResponse& order);
+  void TakeSlots(const LiveJob& job);
+  void SendLaunch(const LiveJob& job, const std::string& node, wire::SessionResponse& order);
   void ArmTimeout(LiveJob& job);
   void Advance(LiveJob& job, const std::string& node, Phase phase);
   void NoteExits(LiveJob& job, const std::string& node, const wire::JobReport& report);
-  void ReturnSlots(LiveJob& job, const std::string& node, uint32_t slots);
+  void ReturnSlots(LiveJob& job, const std::string& node, uint32_t ranks);
+  void FreeSeat(const LiveJob& job, const std::string& node, Rank rank);
   void Reconcile(LiveJob& job, const std::string& node, bool node_has_it);
   void Lose(LiveJob& job, const std::string& node, const std::string& reason);
   void Finish(LiveJob& job);

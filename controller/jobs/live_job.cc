@@ -11,13 +11,27 @@ void LiveJob::AddShares() {
   map_ = MapOf(record.layout());
   for (const RankMap::Block& block : map_.blocks()) {
     for (uint32_t node = block.first_node; node < block.first_node + block.nodes; ++node) {
-      shares_[record.layout().nodes(static_cast<int>(node)).name()].ranks += block.ranks_each;
+      Share& share = shares_[record.layout().nodes(static_cast<int>(node)).name()];
+      share.node = NodeId{node};
+      share.ranks += block.ranks_each;
     }
   }
 }
 
-void LiveJob::Place(wire::Layout layout, absl::Time now) {
-  *record.mutable_layout() = std::move(layout);
+const wire::Seating& LiveJob::SeatingOn(const std::string& node) const {
+  return record.seatings(
+      static_cast<int>(record.seating_of_node(static_cast<int>(Number(shares_.at(node).node)))));
+}
+
+void LiveJob::Place(Laid laid, absl::Time now) {
+  *record.mutable_layout() = std::move(laid.layout);
+  std::map<std::string, int> kinds;
+  for (wire::Seating& seating : laid.seatings) {
+    const auto [kind, is_new] =
+        kinds.try_emplace(seating.SerializeAsString(), record.seatings_size());
+    if (is_new) *record.add_seatings() = std::move(seating);
+    record.add_seating_of_node(kind->second);
+  }
   AddShares();
   v1::Job& job = *record.mutable_job();
   job.set_state(v1::JOB_STATE_STARTING);
@@ -42,9 +56,11 @@ void LiveJob::Advance(const std::string& node, Phase phase) {
   }
 }
 
-uint32_t LiveJob::ReturnSlots(const std::string& node, uint32_t slots) {
+uint32_t LiveJob::ReturnSlots(const std::string& node, uint32_t ranks) {
   Share& share = shares_.at(node);
-  const uint32_t total = std::clamp(slots, share.slots_returned, share.ranks);
+  const uint32_t held = SeatingOn(node).slots();
+  const uint32_t total =
+      std::clamp<uint64_t>(uint64_t{ranks} * held / share.ranks, share.slots_returned, held);
   return total - std::exchange(share.slots_returned, total);
 }
 
@@ -80,6 +96,7 @@ wire::JobOutline LiveJob::Outline() const {
   outline.set_user(job().user());
   *outline.mutable_layout() = record.layout();
   *outline.mutable_apps() = spec().apps();
+  for (v1::App& app : *outline.mutable_apps()) app.clear_hosts();
   outline.set_recoverable(spec().recoverable());
   if (spawned()) *outline.mutable_origin() = record.origin();
   return outline;
@@ -91,7 +108,14 @@ wire::SessionResponse LiveJob::LaunchOrder() const {
   *launch.mutable_outline() = Outline();
   *launch.mutable_spec() = spec();
   launch.mutable_spec()->clear_apps();
+  launch.mutable_spec()->clear_placement();
   launch.set_secret(record.secret());
+  return order;
+}
+
+wire::SessionResponse LiveJob::LetGoOrder() const {
+  wire::SessionResponse order;
+  order.mutable_let_go()->set_nspace(job().nspace());
   return order;
 }
 

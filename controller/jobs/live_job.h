@@ -11,7 +11,7 @@
 #include "common/job_model.h"
 #include "common/observers.h"
 #include "controller/jobs/open_mpi_ids.h"
-#include "controller/placement/placement.h"
+#include "controller/placement/admission.h"
 #include "muster/internal/v1/control.pb.h"
 #include "muster/internal/v1/records.pb.h"
 
@@ -19,8 +19,15 @@ namespace muster::controller {
 
 using Phase = wire::JobReport::Phase;
 
+// Where a job is to run.
+struct Laid {
+  wire::Layout layout;
+  std::vector<wire::Seating> seatings;  // By NodeId.
+};
+
 // A job's part on one node.
 struct Share {
+  NodeId node{};
   uint32_t ranks = 0;
   uint32_t slots_returned = 0;
   int casualties = 0;  // Those that have been made known.
@@ -36,15 +43,17 @@ class LiveJob {
   JobId id() const { return JobId{record.job().id()}; }
   const v1::Job& job() const { return record.job(); }
   const v1::JobSpec& spec() const { return record.spec(); }
-  Demand demand() const { return {job().size(), spec().oversubscribe()}; }
+
   bool ending() const { return job().has_result(); }
   bool spawned() const { return job().parent_id() != 0; }
   JobId root() const { return spawned() ? JobId{job().root_id()} : id(); }
   RankRange AppOf(Rank rank) const;
 
-  void Place(wire::Layout layout, absl::Time now);
+  void Place(Laid laid, absl::Time now);
   const std::map<std::string, Share>& shares() const { return shares_; }
   const std::string& NodeOf(Rank rank) const;
+  const RankMap& map() const { return map_; }
+  const wire::Seating& SeatingOn(const std::string& node) const;
 
   // A share only moves forward.
   void Advance(const std::string& node, Phase phase);
@@ -54,21 +63,23 @@ class LiveJob {
   // By rank. 0 for one that has not started, or has exited.
   std::vector<int32_t> Pids() const;
   void Abandon(const std::string& node) { shares_.at(node).abandoned = true; }
-  // Gives up to `slots` in all back. Returns how many that is beyond those given before.
-  uint32_t ReturnSlots(const std::string& node, uint32_t slots);
+  // Gives back the slots of that many ranks in all. Returns those beyond what was given before.
+  uint32_t ReturnSlots(const std::string& node, uint32_t ranks);
   // Returns how many of the node's `casualties` were known before.
   int NoteCasualties(const std::string& node, int casualties);
   bool AllReached(Phase phase) const { return reached_[phase] == shares_.size(); }
 
   wire::JobOutline Outline() const;
   wire::SessionResponse LaunchOrder() const;
+  wire::SessionResponse LetGoOrder() const;
   wire::SessionResponse SignalOrder(int signal, bool end_job) const;
 
   wire::LiveJobRecord record;
   const OpenMpiIds open_mpi_ids{job().nspace(), id()};
-  bool accepted = false;   // It has been stored.
-  bool launched = false;   // Its placement has been stored, so agents may be told.
-  bool finishing = false;  // Its end is being stored.
+  bool accepted = false;     // It has been stored.
+  bool waits_aside = false;  // It is queued, and holds up no later job.
+  bool launched = false;     // Its placement has been stored, so agents may be told.
+  bool finishing = false;    // Its end is being stored.
   int end_signal = SIGTERM;
   Subscription deadline;  // Of waiting for nodes, and then of running.
 

@@ -6,7 +6,6 @@
 #include "common/base/hash.h"
 #include "common/base/posix.h"
 #include "common/log.h"
-#include "controller/jobs/layout.h"
 #include "controller/jobs/validation.h"
 #include "controller/store/keys.h"
 
@@ -45,19 +44,16 @@ void FillSummary(const v1::JobSpec& spec, v1::Job& job) {
   }
 }
 
-absl::Status CannotFit(const Demand& demand, const Supply& supply) {
-  return absl::FailedPreconditionError(Cat("the job cannot fit: ", Shortage(demand, supply, 0)));
-}
-
 }  // namespace
 
 Queue::Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle,
-             Reservations& reservations)
+             Reservations& reservations, const Planner& planner)
     : scheduler_(scheduler),
       archive_(archive),
       nodes_(nodes),
       lifecycle_(lifecycle),
       reservations_(reservations),
+      planner_(planner),
       subscriptions_{nodes.changed.Add([this] { NoteNodesChanged(); }),
                      lifecycle.room_made.Add([this] { ServeSoon(/*nodes_changed=*/false); })} {}
 
@@ -93,26 +89,6 @@ void Queue::SpawnOnce(const std::shared_ptr<wire::LiveJobRecord>& record, Reply<
   });
 }
 
-absl::Status Queue::CheckAdmissible(const v1::JobSpec& spec, bool spawned) const {
-  const Demand demand{SizeOf(spec), spec.oversubscribe()};
-  if (demand.ranks == 0) {
-    return absl::FailedPreconditionError(
-        "the job asks for a rank in every slot, and no node is taking jobs");
-  }
-  const bool waits_for_nodes = FromProto(spec.wait_for_nodes()) > absl::ZeroDuration();
-  for (const std::string& host : HostsOf(spec)) {
-    if (nodes_.Find(host) != nullptr || waits_for_nodes) continue;
-    return absl::FailedPreconditionError(Cat("there is no node named '", host, "'"));
-  }
-  const Supply supply = nodes_.supply(HostsOf(spec));
-  const Admission admission = AdmitNewcomer(demand, supply, spawned);
-  if (admission == Admission::kNever && !waits_for_nodes) return CannotFit(demand, supply);
-  if (admission != Admission::kStart && queued_.size() >= kMaxQueuedJobs) {
-    return absl::ResourceExhaustedError(Cat("the queue is full, with ", queued_.size(), " jobs"));
-  }
-  return absl::OkStatus();
-}
-
 // Open MPI cuts a namespace down to 32 bits, and does not notice if two jobs get the same.
 JobId Queue::NewJobId() {
   constexpr int kMaxTries = 1 << 16;
@@ -129,11 +105,22 @@ JobId Queue::NewJobId() {
 
 void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
   const bool spawned = record.job().parent_id() != 0;
-  v1::App& first_app = *record.mutable_spec()->mutable_apps(0);
-  if (first_app.count() == 0) first_app.set_count(nodes_.supply(HostsOf(record.spec())).open_slots);
-  if (const absl::Status status = CheckAdmissible(record.spec(), spawned); !status.ok()) {
+  v1::JobSpec& spec = *record.mutable_spec();
+  if (const absl::Status status = planner_.Settle(spec, record.job().user()); !status.ok())
     return done(status);
+  // What the parent has reserved is free for its child, and for nobody else.
+  LiveJob* parent = lifecycle_.Find(JobId{record.job().parent_id()});
+  const Reservations::Loan loan = reservations_.Lend(parent);
+  Outlook outlook =
+      planner_.Consider(spec, parent, spawned ? 0 : CountAhead(JobId{}, /*enough=*/1));
+  const bool waits_for_nodes = FromProto(spec.wait_for_nodes()) > absl::ZeroDuration() &&
+                               !absl::IsInvalidArgument(outlook.obstacle);
+  if (outlook.admission == Admission::kNever && !waits_for_nodes) return done(outlook.obstacle);
+  if (!outlook.laid && queued_.size() >= kMaxQueuedJobs) {
+    return done(
+        absl::ResourceExhaustedError(Cat("the queue is full, with ", queued_.size(), " jobs")));
   }
+
   const JobId id = NewJobId();
   v1::Job& summary = *record.mutable_job();
   summary.set_id(Number(id));
@@ -156,7 +143,8 @@ void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
     done(id);
   };
   // A job that can start is stored once, with its placement.
-  if (TryStart(job, spawned || CountAhead(id, /*enough=*/1) == 0 ? 0 : 1, stored)) return;
+  if (outlook.laid) return lifecycle_.Start(job, *std::move(outlook.laid), stored);
+  job.waits_aside = outlook.admission != Admission::kWaitInTurn;
   Enqueue(job);
   archive_.SaveLive(job.record, stored);
 }
@@ -169,8 +157,8 @@ void Queue::Restore(wire::LiveJobRecord record) {
 
 void Queue::Enqueue(LiveJob& job) {
   queued_.insert(PlaceOf(job));
-  const absl::Duration patience =
-      job.spawned() ? kSpawnPatience : FromProto(job.spec().wait_for_nodes());
+  const absl::Duration patience = std::max(job.spawned() ? kSpawnPatience : absl::ZeroDuration(),
+                                           FromProto(job.spec().wait_for_nodes()));
   const absl::Time limit = FromProto(job.job().create_time()) + patience;
   job.deadline = scheduler_.After(limit - scheduler_.Now(), [this, &job] {
     job.deadline.reset();
@@ -184,29 +172,34 @@ LiveJob* Queue::StillQueued(JobId id) const {
 }
 
 size_t Queue::CountAhead(JobId behind, size_t enough) const {
-  if (queued_.empty()) return 0;
-  const Supply supply = nodes_.supply();
   size_t ahead = 0;
   for (auto place = queued_.begin();
        place != queued_.end() && place->second != behind && ahead < enough; ++place) {
     const LiveJob* job = StillQueued(place->second);
-    if (job != nullptr && Admit(job->demand(), supply, 1) == Admission::kWaitInTurn) ++ahead;
+    if (job != nullptr && !job->waits_aside) ++ahead;
   }
   return ahead;
 }
 
-Admission Queue::AdmitNewcomer(const Demand& demand, const Supply& supply, bool spawned) const {
-  return Admit(demand, supply, spawned ? 0 : CountAhead(JobId{}, /*enough=*/1));
-}
-
-bool Queue::TryStart(LiveJob& job, size_t ahead, const Store::Committed& stored) {
-  // What the parent has reserved is free for its child, and for nobody else.
+bool Queue::ServeOne(LiveJob& job, size_t ahead) {
   LiveJob* parent = lifecycle_.Find(JobId{job.job().parent_id()});
   const Reservations::Loan loan = reservations_.Lend(parent);
-  if (Admit(job.demand(), nodes_.supply(HostsOf(job.spec())), ahead) != Admission::kStart)
+  // A rank's spawn may be what the jobs ahead of it are waiting to see finish.
+  Outlook outlook =
+      planner_.Consider(*job.record.mutable_spec(), parent, job.spawned() ? 0 : ahead);
+  if (outlook.laid) {
+    lifecycle_.Start(job, *std::move(outlook.laid));
     return false;
-  lifecycle_.Start(job, Lay(job.spec(), nodes_, parent), stored);
-  return true;
+  }
+  // A cluster that reboots keeps its queue.
+  const bool hopeless = outlook.admission == Admission::kNever && !outlook.fits_with_lost_nodes;
+  if (!job.deadline && (hopeless || job.spawned())) {
+    lifecycle_.End(job, MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
+                                   Cat(outlook.obstacle.message())));
+    return false;
+  }
+  job.waits_aside = outlook.admission != Admission::kWaitInTurn;
+  return !job.waits_aside;
 }
 
 void Queue::ServeSoon(bool nodes_changed) {
@@ -227,28 +220,15 @@ void Queue::Serve() {
       continue;
     }
     if (!job->accepted) return;
-    // A rank's spawn may be what the jobs ahead of it are waiting to see finish.
-    if (TryStart(*job, job->spawned() ? 0 : ahead, nullptr)) continue;
-    const Supply supply = nodes_.supply(HostsOf(job->spec()));
-    const Admission admission = Admit(job->demand(), supply, ahead);
-    // A cluster that reboots keeps its queue.
-    const bool hopeless =
-        admission == Admission::kNever && job->demand().ranks > supply.slots + supply.lost_slots;
-    if (!job->deadline && (hopeless || job->spawned())) {
-      lifecycle_.End(*job, MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
-                                      Cat(CannotFit(job->demand(), supply).message())));
-      continue;
-    }
-    if (admission == Admission::kWaitInTurn) ++ahead;
-    ++next;
+    if (ServeOne(*job, ahead)) ++ahead;
+    next = job->job().state() == v1::JOB_STATE_QUEUED ? std::next(next) : queued_.erase(next);
   }
 }
 
 v1::Job Queue::Describe(const LiveJob& job) const {
   v1::Job described = job.job();
   if (described.state() != v1::JOB_STATE_QUEUED) return described;
-  described.set_waiting_for(Shortage(job.demand(), nodes_.supply(HostsOf(job.spec())),
-                                     CountAhead(job.id(), kMaxQueuedJobs)));
+  described.set_waiting_for(planner_.Lack(job.spec(), CountAhead(job.id(), kMaxQueuedJobs)));
   return described;
 }
 

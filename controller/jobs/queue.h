@@ -8,6 +8,7 @@
 
 #include "controller/jobs/archive.h"
 #include "controller/jobs/lifecycle.h"
+#include "controller/jobs/planner.h"
 #include "controller/jobs/reservations.h"
 #include "controller/nodes/node_table.h"
 
@@ -18,7 +19,7 @@ class Queue {
   static constexpr size_t kMaxQueuedJobs = 10'000;
 
   Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle,
-        Reservations& reservations);
+        Reservations& reservations, const Planner& planner);
 
   // The one way in, for tools and ranks. `record` has the spec, the user and any parent. Replies
   // with the job's id once it is stored. See Jobs.Spawn for the errors.
@@ -36,22 +37,23 @@ class Queue {
  private:
   void SpawnOnce(const std::shared_ptr<wire::LiveJobRecord>& record, Reply<JobId> done);
   void Submit(wire::LiveJobRecord record, const Reply<JobId>& done);
-  absl::Status CheckAdmissible(const v1::JobSpec& spec, bool spawned) const;
+
   JobId NewJobId();
-  bool TryStart(LiveJob& job, size_t ahead, const Store::Committed& stored);
+  // Returns whether later jobs must wait behind it.
+  bool ServeOne(LiveJob& job, size_t ahead);
   void Enqueue(LiveJob& job);
   void ServeSoon(bool nodes_changed);
   void Serve();
   // Null if the job has left the queue.
   LiveJob* StillQueued(JobId id) const;
   size_t CountAhead(JobId behind, size_t enough) const;
-  Admission AdmitNewcomer(const Demand& demand, const Supply& supply, bool spawned) const;
 
   Scheduler& scheduler_;
   Archive& archive_;
   NodeTable& nodes_;
   Lifecycle& lifecycle_;
   Reservations& reservations_;
+  const Planner& planner_;
   std::vector<Subscription> subscriptions_;
   ScopedTasks tasks_{scheduler_};
 

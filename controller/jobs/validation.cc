@@ -4,6 +4,7 @@
 
 #include "common/check.h"
 #include "common/job_model.h"
+#include "common/spec/words.h"
 #include "common/text.h"
 
 namespace muster::controller {
@@ -54,9 +55,45 @@ absl::Status ValidateApp(const v1::App& app, int index, bool alone) {
   return ValidateDirectives(app.environment_directives());
 }
 
+absl::Status ValidatePlacement(const v1::Placement& placement) {
+  MUSTER_RETURN_IF_ERROR(Require(v1::Placement::MapBy_IsValid(placement.map_by()) &&
+                                     v1::Placement::RankBy_IsValid(placement.rank_by()) &&
+                                     v1::Level_IsValid(placement.map_level()) &&
+                                     v1::Level_IsValid(placement.bind_to()),
+                                 "the placement has an unknown policy or level"));
+  MUSTER_RETURN_IF_ERROR(Require(
+      placement.seats().empty() || (placement.cpus_per_rank() == 0 && placement.cpu_list().empty()),
+      "a rank file names each rank's CPUs, so it cannot go with a count or a list of them"));
+  return placement.cpu_list().empty() ? absl::OkStatus()
+                                      : spec::ReadNumbers(placement.cpu_list()).status();
+}
+
+absl::Status ValidateFiles(const v1::JobSpec& spec) {
+  size_t bytes = 0;
+  for (const v1::File& file : spec.files()) {
+    const std::string& name = file.name();
+    MUSTER_RETURN_IF_ERROR(
+        Require(!name.empty() && name.find('/') == std::string::npos && !HasNul(name), "'",
+                Printable(name), "' is not the name of a file"));
+    bytes += file.content().size();
+  }
+  MUSTER_RETURN_IF_ERROR(Require(bytes <= kMaxFileBytes, "the files to preload have ", bytes,
+                                 " bytes, and the limit is ", kMaxFileBytes));
+  for (const std::string& path : {spec.output().stdout_file(), spec.output().stderr_file()}) {
+    MUSTER_RETURN_IF_ERROR(Require(path.empty() || (path[0] == '/' && !HasNul(path)),
+                                   "an output file needs an absolute path"));
+  }
+  bytes = spec.ByteSizeLong() - bytes;
+  return Require(bytes <= kMaxSpecBytes, "the job's description has ", bytes,
+                 " bytes, and the limit is ", kMaxSpecBytes);
+}
+
 absl::Status ValidateSpec(const v1::JobSpec& spec) {
-  MUSTER_RETURN_IF_ERROR(Require(spec.ByteSizeLong() <= kMaxSpecBytes, "the job's description has ",
-                                 spec.ByteSizeLong(), " bytes, and the limit is ", kMaxSpecBytes));
+  MUSTER_RETURN_IF_ERROR(ValidateFiles(spec));
+  MUSTER_RETURN_IF_ERROR(ValidatePlacement(spec.placement()));
+  MUSTER_RETURN_IF_ERROR(Require(spec.output().tag().size() <= kMaxNameBytes,
+                                 "the tag is longer than ", kMaxNameBytes, " bytes"));
+
   MUSTER_RETURN_IF_ERROR(Require(!spec.apps().empty() && spec.apps_size() <= kMaxApps,
                                  "a job needs from 1 to ", kMaxApps, " apps, not ",
                                  spec.apps_size()));
@@ -66,7 +103,7 @@ absl::Status ValidateSpec(const v1::JobSpec& spec) {
   const uint64_t size = SizeOf(spec);
   MUSTER_RETURN_IF_ERROR(
       Require(size <= kMaxRanks, "the job has ", size, " ranks, and the limit is ", kMaxRanks));
-  MUSTER_RETURN_IF_ERROR(Require(spec.stdin_rank() < std::max<uint64_t>(size, 1), "stdin_rank ",
+  MUSTER_RETURN_IF_ERROR(Require(size == 0 || spec.stdin_rank() < size, "stdin_rank ",
                                  spec.stdin_rank(), " is not a rank of the job"));
   MUSTER_RETURN_IF_ERROR(Require(spec.name().size() <= kMaxNameBytes, "the name is longer than ",
                                  kMaxNameBytes, " bytes"));

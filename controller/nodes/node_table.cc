@@ -39,8 +39,15 @@ v1::Node Node::Describe() const {
   node.set_address(record.peer().address());
   node.set_slots(record.slots());
   node.set_used_slots(used_slots);
-  node.set_cores(record.cores());
+  node.set_cores(cores);
   return node;
+}
+
+void Node::SetRecord(wire::NodeRecord latest) {
+  record = std::move(latest);
+  cores = UsableCores(record.hardware());
+  slots_are_cores =
+      record.slots() == cores && cores == CountObjects(record.hardware(), v1::LEVEL_CORE);
 }
 
 NodeTable::NodeTable(Scheduler& scheduler, Store& store, absl::Duration timeout)
@@ -74,12 +81,13 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   if (!same_keeper) lost.Notify(name, "it was restarted");
 
   const std::string before = node.record.SerializeAsString();
-  *node.record.mutable_peer() = request.node();
-  node.record.set_keeper(request.keeper());
-  node.record.set_slots(request.slots());
-  node.record.set_cores(request.cores());
+  wire::NodeRecord record = node.record;
+  *record.mutable_peer() = request.node();
+  record.set_keeper(request.keeper());
+  record.set_slots(request.slots());
+  *record.mutable_hardware() = request.hardware();
+  node.SetRecord(std::move(record));
   if (node.record.SerializeAsString() != before) Save(node, LogFailure);
-  node.topology_xml = request.topology_xml();
   node.session = &session;
   node.silent_ticks = 0;
   node.lost = false;
@@ -109,22 +117,6 @@ void NodeTable::SetDrained(const std::string& name, bool drained, Store::Committ
 void NodeTable::Send(const std::string& name, const wire::SessionResponse& order) {
   const Node* node = Find(name);
   if (node != nullptr && node->session != nullptr) node->session->Send(order);
-}
-
-Supply NodeTable::supply(const std::set<std::string>& among) const {
-  Supply supply;
-  for (const auto& [name, node] : nodes_) {
-    if (!among.empty() && !among.contains(name)) continue;
-    if (node.lost) supply.lost_slots += node.record.slots();
-    if (node.lost) continue;
-    ++supply.nodes;
-    supply.slots += node.record.slots();
-    if (!node.is_open()) continue;
-    ++supply.open_nodes;
-    supply.open_slots += node.record.slots();
-    supply.free_slots += node.free_slots();
-  }
-  return supply;
 }
 
 void NodeTable::Tick() {

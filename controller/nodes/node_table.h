@@ -9,10 +9,11 @@
 #include <set>
 #include <string>
 
+#include "common/hardware.h"
 #include "common/job_model.h"
 #include "common/observers.h"
 #include "common/scheduler.h"
-#include "controller/placement/placement.h"
+#include "controller/placement/admission.h"
 #include "controller/store/store.h"
 #include "muster/internal/v1/control.pb.h"
 #include "muster/internal/v1/records.pb.h"
@@ -35,10 +36,13 @@ struct Node {
   bool is_open() const { return session != nullptr && !record.drained(); }
   uint32_t free_slots() const { return record.slots() - std::min(record.slots(), used_slots); }
   v1::Node Describe() const;
+  void SetRecord(wire::NodeRecord latest);
 
   wire::NodeRecord record;
-  std::string topology_xml;
-  uint32_t used_slots = 0;  // Above the slots if jobs oversubscribe.
+  uint32_t cores = 0;
+  bool slots_are_cores = false;             // And no quota is lower.
+  std::map<JobId, wire::Seating> seatings;  // Of the jobs that hold CPUs or GPUs.
+  uint32_t used_slots = 0;                  // Above the slots if jobs oversubscribe.
   AgentSession* session = nullptr;
   int silent_ticks = 0;
   bool lost = false;
@@ -57,7 +61,7 @@ class NodeTable {
   NodeTable(Scheduler& scheduler, Store& store, absl::Duration timeout);
 
   // The node is away until its agent returns.
-  void Restore(const wire::NodeRecord& record) { nodes_[record.peer().name()].record = record; }
+  void Restore(const wire::NodeRecord& record) { nodes_[record.peer().name()].SetRecord(record); }
 
   // For a node that a stored job is on, whether or not its own record was stored.
   Node& Ensure(const wire::Peer& peer) {
@@ -80,12 +84,12 @@ class NodeTable {
   // Null if there is none.
   Node* Find(const std::string& name);
   const Nodes& all() const { return nodes_; }
-  // Of the named nodes, or of all if none is named.
-  Supply supply(const std::set<std::string>& among = {}) const;
+
   absl::Duration heartbeat_interval() const { return tick_; }
 
   // All that ran on the node is gone, for the reason given.
   Observers<const std::string& /*name*/, const std::string& /*reason*/> lost;
+  Observers<const wire::Peer&> registered;
   // Nodes were drained, resumed or lost.
   Observers<> changed;
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "common/base/ids.h"
 #include "common/job_model.h"
 #include "common/observers.h"
 #include "common/text.h"
@@ -42,11 +43,16 @@ class JobOutput {
   void Forget(const std::string& source) { next_sequence_.erase(source); }
 
   // Muster's own words, on stderr.
-  void AppendRemark(const std::string& line) {
-    v1::StreamOutputResponse remark;
-    remark.add_chunks()->set_stream(v1::OutputChunk::STREAM_STDERR);
-    remark.mutable_chunks(0)->set_data(line);
-    Add(remark);
+  void AppendRemark(const std::string& lines) {
+    constexpr size_t kChunkBytes = 64 << 10;
+    for (size_t at = 0; at < lines.size(); at += kChunkBytes) {
+      v1::StreamOutputResponse remark;
+      v1::OutputChunk& chunk = *remark.add_chunks();
+      chunk.set_rank(kWholeJob);
+      chunk.set_stream(v1::OutputChunk::STREAM_STDERR);
+      chunk.set_data(lines.substr(at, kChunkBytes));
+      Add(remark);
+    }
   }
 
   // Whether nodes may be told to send more. Each sends a bounded amount without that.

@@ -1,52 +1,28 @@
-// Whether a job may start, and where its ranks go. Pure functions of what the nodes have free.
+// Where a job's ranks go. It is a pure function of the job and of what the nodes offer, in three
+// steps: ranks are dealt to nodes, seated on each node's hardware, and then numbered.
 #pragma once
 
-#include <cstdint>
 #include <span>
-#include <string>
-#include <vector>
+
+#include "controller/placement/seater.h"
 
 namespace muster::controller {
 
-// MPI libraries keep a rank's index on its node in 16 bits, and each rank takes four descriptors.
-inline constexpr uint32_t kMaxRanksPerNode = 16384;
-
-struct Demand {
-  uint64_t ranks = 0;
-  bool oversubscribe = false;
+struct Plan {
+  // By NodeId: the node's position among the offers, and what the job has of it.
+  std::vector<size_t> offers;
+  std::vector<wire::Seating> seatings;
+  RankMap map;
 };
 
-struct Supply {
-  // Of all nodes that are not lost.
-  uint64_t nodes = 0;
-  uint64_t slots = 0;
-  uint64_t lost_slots = 0;  // Of the others, which may come back.
-  // Of those that take new jobs now: connected, and not drained.
-  uint64_t open_nodes = 0;
-  uint64_t open_slots = 0;
-  uint64_t free_slots = 0;
-};
+// The job's host names must be those of the offers, which are in the order they are to be used.
+// FAILED_PRECONDITION says why it does not fit.
+absl::StatusOr<Plan> Place(const v1::JobSpec& spec, std::span<const Offer> offers);
 
-enum class Admission {
-  kStart,
-  kWaitInTurn,  // For slots that running jobs hold. Later jobs wait behind it.
-  kWaitAside,   // For nodes that are drained or away. It would hold up later jobs to no purpose.
-  kNever,       // Not with the nodes there are.
-};
+// How many of the job's ranks the node takes without oversubscribing.
+uint32_t RoomOn(const v1::JobSpec& spec, const Offer& offer);
 
-// `jobs_ahead` counts the earlier jobs that wait in turn.
-Admission Admit(const Demand& demand, const Supply& supply, size_t jobs_ahead);
-
-// What a job lacks, with the numbers; empty if it may start.
-std::string Shortage(const Demand& demand, const Supply& supply, size_t jobs_ahead);
-
-struct Offer {
-  uint32_t slots = 0;
-  uint32_t free_slots = 0;
-};
-
-// The number of ranks for each node, which must not be none. Free slots fill in order. Ranks beyond
-// those are spread in proportion to the nodes' slots.
-std::vector<uint32_t> Place(uint64_t ranks, std::span<const Offer> offers);
+// The size of a job that does not say.
+uint64_t NaturalSize(const v1::JobSpec& spec, std::span<const Offer> offers);
 
 }  // namespace muster::controller

@@ -44,6 +44,7 @@ class Session final : public AgentSession {
     if (agent.slots() == 0 || agent.slots() > kMaxRanksPerNode) {
       return absl::InvalidArgumentError(Cat("a node has from 1 to ", kMaxRanksPerNode, " slots"));
     }
+    if (!IsSound(agent.hardware())) return absl::InvalidArgumentError("its topology is malformed");
     if (stream_.caller().MayBeNode(name)) return absl::OkStatus();
     return absl::PermissionDeniedError(Cat("the certificate of '", stream_.caller().CommonName(),
                                            "' is not for node '", name, "'"));
@@ -69,6 +70,7 @@ class Session final : public AgentSession {
     Send(welcome);
     core_.lifecycle.OnRegistered(agent);
     core_.queue.NoteNodesChanged();
+    core_.nodes.registered.Notify(peer);
     return absl::OkStatus();
   }
 

@@ -15,6 +15,7 @@
 #include "controller/names/name_expiry.h"
 #include "controller/names/name_table.h"
 #include "controller/nodes/node_table.h"
+#include "controller/output/map_display.h"
 #include "controller/output/outputs.h"
 
 namespace muster::controller {
@@ -25,6 +26,7 @@ struct ControllerOptions {
   Archive::Options archive;
   Outputs::Options outputs;
   NameTable::Quota names;
+  Planner::Options planner;
 };
 
 struct Core {
@@ -34,11 +36,13 @@ struct Core {
         nodes(scheduler, store, options.node_timeout),
         lifecycle(scheduler, archive, nodes),
         reservations(nodes, lifecycle),
-        queue(scheduler, archive, nodes, lifecycle, reservations),
+        planner(nodes, lifecycle, options.planner),
+        queue(scheduler, archive, nodes, lifecycle, reservations, planner),
         relations(lifecycle),
         names(scheduler, store, options.names),
         expiry(lifecycle, names),
-        outputs(scheduler, archive, lifecycle, options.outputs) {}
+        outputs(scheduler, archive, lifecycle, options.outputs),
+        map_display(nodes, lifecycle, outputs) {}
 
   // A job as it is now, and its live state unless it has finished. NOT_FOUND if it is not the
   // caller's to see. `live` is valid during the call only.
@@ -50,11 +54,13 @@ struct Core {
   NodeTable nodes;
   Lifecycle lifecycle;
   Reservations reservations;
+  Planner planner;
   Queue queue;
   Relations relations;
   NameTable names;
   NameExpiry expiry;
   Outputs outputs;
+  MapDisplay map_display;
 
   // Agents' answers to ReadPostedData.
   Observers<const wire::PostedData&> posted_data;

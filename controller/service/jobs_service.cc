@@ -7,6 +7,7 @@
 #include <map>
 
 #include "common/rpc/public_methods.h"
+#include "controller/jobs/validation.h"
 #include "controller/service/services.h"
 
 namespace muster::controller {
@@ -37,6 +38,33 @@ void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnRespo
                       : responder.Fail(job.status());
     });
   });
+}
+
+void Rehearse(Core& core, v1::PlanRequest& request, const Responder<v1::PlanResponse>& responder) {
+  v1::JobSpec& spec = *request.mutable_spec();
+  const absl::Status valid = Validate(spec, /*request_id=*/"");
+  const absl::StatusOr<Laid> laid =
+      valid.ok() ? core.planner.Rehearse(spec, responder.caller().name) : valid;
+  if (!laid.ok()) return responder.Fail(laid.status());
+  const RankMap map = MapOf(laid->layout);
+  uint32_t index = 0;
+  for (const wire::Peer& node : laid->layout.nodes()) {
+    responder.Send(Draw({spec, node.name(), core.nodes.Find(node.name())->record.hardware(),
+                         laid->seatings[index], map.RanksOn(NodeId{index})}));
+    ++index;
+  }
+  responder.stream().Close();
+}
+
+void LetGo(Core& core, const v1::ReleaseRequest& /*request*/,
+           const Responder<v1::ReleaseResponse>& responder, const v1::Job& job, LiveJob* live) {
+  if (live == nullptr || live->spec().hold() == v1::HOLD_UNSPECIFIED) {
+    return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not held")));
+  }
+  live->record.mutable_spec()->clear_hold();
+  live->record.set_was_held(true);
+  core.lifecycle.Broadcast(*live, live->LetGoOrder());
+  core.lifecycle.Save(*live, Finishing(responder));
 }
 
 void Get(const v1::GetRequest& /*request*/, const Responder<v1::GetResponse>& responder,
@@ -140,6 +168,8 @@ void List(Core& core, const v1::ListRequest& request,
 void ServeJobs(rpc::Router& router, Core& core) {
   rpc::Serve(router, rpc::kSpawn, rpc::Role::kUser, std::bind_front(Spawn, std::ref(core)));
   rpc::Serve(router, rpc::kList, rpc::Role::kUser, std::bind_front(List, std::ref(core)));
+  rpc::Serve(router, rpc::kPlan, rpc::Role::kUser, std::bind_front(Rehearse, std::ref(core)));
+  ServeForJob(router, core, rpc::kRelease, std::bind_front(LetGo, std::ref(core)));
   ServeForJob(router, core, rpc::kGet, Get);
   ServeForJob(router, core, rpc::kWait, Wait);
   ServeForJob(router, core, rpc::kWatch, Watch);

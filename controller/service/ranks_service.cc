@@ -69,7 +69,9 @@ class RankCall {
     *spec.mutable_environment() = inherited.environment();
     *spec.mutable_environment_directives() = inherited.environment_directives();
     *spec.mutable_grace() = ToProto(GraceOf(inherited));
-    spec.set_oversubscribe(inherited.oversubscribe());
+    spec.set_oversubscribe(inherited.oversubscribe() &&
+                           !spawn.spec().placement().no_oversubscribe());
+    *spec.mutable_output() = inherited.output();
     spec.set_attached(inherited.attached());
     spec.set_recoverable(inherited.recoverable());
     spec.MergeFrom(spawn.spec());
@@ -80,6 +82,7 @@ class RankCall {
     child.mutable_job()->add_connected_ids(Number(job_.id()));
     child.mutable_origin()->set_nspace(request_.nspace());
     child.mutable_origin()->set_rank(request_.rank());
+    child.mutable_origin()->set_root_id(Number(job_.root()));
     child.mutable_origin()->mutable_data()->Swap(spawn.mutable_data());
     child.set_notify_parent(spawn.notify_parent());
     return child;

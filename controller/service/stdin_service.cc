@@ -29,9 +29,8 @@ void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& 
     return responder.Fail(absl::InvalidArgumentError("data is longer than 1 MiB"));
   }
   if (job == nullptr) return responder.Finish(ResponseOf(request.offset(), /*closed=*/true));
-  if (!job->spec().has_stdin_rank()) {
-    return responder.Fail(
-        absl::FailedPreconditionError("the job was spawned without a stdin_rank"));
+  if (!TakesStdin(job->spec())) {
+    return responder.Fail(absl::FailedPreconditionError("no rank of the job takes stdin"));
   }
   if (const auto earlier = pending_.extract(job->id())) {
     earlier.mapped().responder.Fail(absl::AbortedError("another write has taken this one's place"));
@@ -46,23 +45,33 @@ void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& 
 
 void StdinService::Forward(const LiveJob& job) {
   if (!job.launched) return;
-  const v1::WriteStdinRequest& request = pending_.at(job.id()).request;
+  Pending& pending = pending_.at(job.id());
+  if (pending.awaited.empty() && job.spec().stdin_to_all()) {
+    for (const auto& [node, share] : job.shares()) pending.awaited.insert(node);
+  }
+  if (pending.awaited.empty()) pending.awaited.insert(job.NodeOf(job.spec().stdin_rank()));
+  const v1::WriteStdinRequest& request = pending.request;
   wire::SessionResponse order;
   wire::StdinData& data = *order.mutable_stdin_data();
   data.set_nspace(job.job().nspace());
   data.set_offset(request.offset());
   data.set_data(request.data());
   data.set_close(request.close());
-  core_.nodes.Send(job.NodeOf(job.spec().stdin_rank()), order);
+  for (const std::string& node : pending.awaited) core_.nodes.Send(node, order);
 }
 
 void StdinService::OnTaken(const std::string& node, const wire::StdinTaken& taken) {
   const LiveJob* job = core_.lifecycle.Find(taken.nspace());
   if (job == nullptr || !job->shares().contains(node) || !pending_.contains(job->id())) return;
-  const v1::WriteStdinRequest& request = pending_.at(job->id()).request;
+  Pending& pending = pending_.at(job->id());
+  const v1::WriteStdinRequest& request = pending.request;
   const bool whole = taken.offset() >= request.offset() + request.data().size() && !request.close();
-  if (taken.closed() || whole) return Answer(job->id(), taken.offset(), taken.closed());
-  if (taken.offset() < request.offset()) {
+  if (taken.closed() || whole) {
+    pending.all_closed = pending.all_closed && taken.closed();
+    pending.offset = std::max(pending.offset, taken.offset());
+    if (pending.awaited.erase(node) > 0 && pending.awaited.empty())
+      Answer(job->id(), pending.offset, pending.all_closed);
+  } else if (taken.offset() < request.offset()) {
     pending_.extract(job->id()).mapped().responder.Fail(
         absl::OutOfRangeError(Cat("the input so far ends at offset ", taken.offset())));
   }

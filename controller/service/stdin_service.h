@@ -1,4 +1,4 @@
-// Jobs.WriteStdin. A write is held here until the rank's node says that it is in the pipe, and is
+// Jobs.WriteStdin. A write is held here until the ranks' nodes say that it is in the pipes, and is
 // sent again whenever it may have been lost. The node skips what it has had before.
 #pragma once
 
@@ -24,6 +24,9 @@ class StdinService {
     v1::WriteStdinRequest request;
     Responder responder;
     Subscription watch;
+    std::set<std::string> awaited;  // Nodes. It is filled in once the job has any.
+    bool all_closed = true;
+    uint64_t offset = 0;  // The furthest that a node has got.
   };
 
   void Write(const v1::WriteStdinRequest& request, const Responder& responder, LiveJob* job);

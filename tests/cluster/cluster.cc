@@ -5,11 +5,8 @@
 #include "common/base/posix.h"
 
 namespace muster::test {
-namespace {
 
 bool InTestbed() { return !GetEnv("MUSTER_TESTBED").empty(); }
-
-}  // namespace
 
 void Cluster::SetUp() {
   MUSTER_REQUIRE(InTestbed(), "a cluster of network namespaces needs root");

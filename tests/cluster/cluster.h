@@ -9,6 +9,8 @@
 
 namespace muster::test {
 
+bool InTestbed();
+
 class Cluster : public Sandbox {
  protected:
   static constexpr int kHosts = 4;

@@ -68,11 +68,9 @@ class OpenMpi4Test : public DynamicMpiTest {
     Usage usage;
     for (const char* name : {"muster", "keeper"}) {
       for (const pid_t pid : ProcessesNamed(name)) {
-        const std::string process = "/proc/" + std::to_string(pid);
-        const std::string status = ReadFile(process + "/status").value();
-        usage.resident_kib += std::stoul(status.substr(status.find("RssAnon:") + 8));
-        usage.descriptors +=
-            std::distance(std::filesystem::directory_iterator(process + "/fd"), {});
+        usage.resident_kib += std::stoul(StatusField(pid, "RssAnon"));
+        usage.descriptors += std::distance(
+            std::filesystem::directory_iterator("/proc/" + std::to_string(pid) + "/fd"), {});
       }
     }
     return usage;

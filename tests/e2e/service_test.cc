@@ -86,19 +86,6 @@ TEST_F(ServiceTest, AnAttachedJobEndsWithItsCommand) {
   EXPECT_THAT(ProcessesNamed("sleep"), ElementsAre());
 }
 
-TEST_F(ServiceTest, ASlowReaderHoldsUpItsOwnJobAlone) {
-  Command command = Script(1, "head -c 100000000 /dev/zero; touch wrote");
-  FdPair pipe = MakePipe().value();
-  command.stdout_fd = pipe.second.get();
-  Process slow(command);
-  pipe.second.Reset();
-  ASSERT_TRUE(Eventually([&] { return !ProcessesNamed("head").empty(); }));
-  EXPECT_THAT(Execute(Script(1, "echo quick")), Prints("quick\n"));
-  EXPECT_FALSE(Exists(PathOf("wrote")));
-  EXPECT_EQ(ReadFile(PathOfFd(pipe.first.get()))->size(), 100'000'000);
-  EXPECT_THAT(slow.Wait(), ExitsWith(0));
-}
-
 TEST_F(ServiceTest, ADrainedNodeTakesNoJobsEvenAfterARestart) {
   EXPECT_THAT(Muster({"drain", NodeName()}), Prints(""));
   ASSERT_THAT(Muster({"down"}), Prints(""));

@@ -301,6 +301,17 @@ void SpawnCommand(const Arguments& arguments) {
   Fence();
 }
 
+// SCRIPT KEY[=VALUE]...: spawns two ranks of the script, with those directives.
+void SpawnWith(const Arguments& arguments) {
+  Infos infos;
+  for (const std::string& word : std::span(arguments).subspan(1)) {
+    const size_t equals = word.find('=');
+    const std::string key = word.substr(0, equals);
+    infos.push_back(key == word ? Flag(key.c_str()) : Text(key.c_str(), word.substr(equals + 1)));
+  }
+  Spawn({{{"sh", "-c", arguments[0]}, 2}}, infos);
+}
+
 // In a recoverable job, rank 0 has the last rank killed.
 void Survive(const Arguments& /*arguments*/) {
   Inbox deaths(PMIX_ERR_PROC_TERM_WO_SYNC);

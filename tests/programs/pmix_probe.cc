@@ -189,6 +189,7 @@ int main(int argc, char** argv) {
       {"skip-finalize", probe::SkipFinalize},
       {"spawn", probe::SpawnAndVisit},
       {"spawn-command", probe::SpawnCommand},
+      {"spawn-with", probe::SpawnWith},
       {"spawned", probe::Spawned},
       {"subsets", probe::Subsets},
       {"survive", probe::Survive},

@@ -140,6 +140,7 @@ void Queries(const Arguments& arguments);
 void SpawnAndVisit(const Arguments& arguments);
 void Spawned(const Arguments& arguments);
 void SpawnCommand(const Arguments& arguments);
+void SpawnWith(const Arguments& arguments);
 void Survive(const Arguments& arguments);
 void Allocate(const Arguments& arguments);
 

@@ -37,13 +37,6 @@ Words EnvironmentWith(Variables variables) {
   return entries;
 }
 
-std::vector<char*> Pointers(const Words& words) {
-  std::vector<char*> pointers;
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 }  // namespace
 
 bool Eventually(const std::function<bool()>& condition) {
@@ -78,8 +71,9 @@ Process::Process(const Command& command) : out_(MemoryFile()), err_(MemoryFile()
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
   const Words environment = EnvironmentWith(command.environment);
-  const int error = posix_spawnp(&pid_, command.argv[0].c_str(), &files, &attributes,
-                                 Pointers(command.argv).data(), Pointers(environment).data());
+  const int error =
+      posix_spawnp(&pid_, command.argv[0].c_str(), &files, &attributes,
+                   NullTerminated(command.argv).data(), NullTerminated(environment).data());
   posix_spawn_file_actions_destroy(&files);
   posix_spawnattr_destroy(&attributes);
   if (error != 0)
@@ -121,6 +115,15 @@ Outcome Process::Wait() {
     if (!in_time) status_ = -1;
   }
   return {*status_, out(), err()};
+}
+
+std::string StatusField(pid_t pid, const std::string& name) {
+  for (const std::string& line :
+       Lines(ReadFile("/proc/" + std::to_string(pid) + "/status").value_or(""))) {
+    if (line.starts_with(name + ":"))
+      return line.substr(line.find_first_not_of(" \t", name.size() + 1));
+  }
+  return "";
 }
 
 size_t CountOf(std::string_view text, std::string_view part) {

@@ -70,6 +70,9 @@ class Process {
 
 inline Outcome Execute(const Command& command) { return Process(command).Wait(); }
 
+// A line of /proc/PID/status, without its name; empty if the process has gone.
+std::string StatusField(pid_t pid, const std::string& name);
+
 size_t CountOf(std::string_view text, std::string_view part);
 Words Lines(const std::string& text);
 Words SortedLines(const std::string& text);

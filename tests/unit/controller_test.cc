@@ -118,6 +118,9 @@ class ControllerTest : public ::testing::Test {
     hello.set_protocol_version(kDaemonProtocolVersion);
     hello.mutable_node()->set_name(name);
     hello.set_slots(slots);
+    hello.mutable_hardware()->add_os_cpus(0);
+    for (int level = 0; level < v1::Level_ARRAYSIZE; ++level)
+      hello.mutable_hardware()->add_levels()->add_of_thread(0);
     hello.set_keeper(keeper);
     agent.Send(message);
     clock_.Run();
@@ -314,12 +317,6 @@ TEST_F(ControllerTest, AMalformedSpawnNamesItsField) {
               HasSubstr("'A=B'"));
   EXPECT_THAT(complaint([](auto& spec) { spec.mutable_grace()->set_seconds(-1); }),
               HasSubstr("negative"));
-}
-
-TEST(PlacementTest, FillsFreeSlotsInOrderAndSpreadsTheExcessBySize) {
-  const std::vector<Offer> offers = {{2, 0}, {4, 3}, {2, 2}};
-  EXPECT_THAT(Place(4, offers), ElementsAre(0, 3, 1));
-  EXPECT_THAT(Place(13, offers), ElementsAre(2, 7, 4));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <rapidcheck.h>
 
 #include "agent/local/pmi_wire.h"
-#include "cli/run_arguments.h"
+#include "cli/run/arguments.h"
 #include "common/rpc/address.h"
 #include "common/rpc/identity.h"
 #include "common/text.h"
@@ -84,9 +84,39 @@ TEST(RunArgumentsTest, AMistakeIsNamed) {
       {{"-x", "=v", "a"}, "-x needs NAME"},
       {{"-", "a"}, "unknown option '-'"},
       {{"-n", "1", "a", ":", "b"}, "b has none"},
+      {{"--hostfle", "h", "a"}, "did you mean --hostfile?"},
+      {{"-oversub", "a"}, "did you mean --oversubscribe?"},
+      {{"--xterm", "0", "a"}, "--xterm cannot be honoured"},
+      {{"--map-by", "n", "a"}, "'n' could be any of node, numa"},
+      {{"--map-by", "node:span", "a"}, "span needs an object"},
+      {{"--map-by", "node", "--ppr", "1:node", "a"}, "mapping is given twice"},
+      {{"--bind-to", "core", "--bind-to", "core", "a"}, "binding is given twice"},
+      {{"--output", "xml", "a"}, "xml cannot be honoured"},
+      {{"--hostfile", "/no/such/file", "a"}, "cannot read /no/such/file"},
   };
   for (const auto& [words, complaint] : mistakes)
     EXPECT_THAT(Parse(words).status().ToString(), HasSubstr(complaint));
+}
+
+TEST(RunArgumentsTest, SpellingsOfMpirunAndHydraMeanTheSame) {
+  const std::vector<std::pair<std::string, std::string>> twins = {
+      {"--npersocket 2 --cpus-per-proc 3", "--map-by ppr:2:package:pe=3"},
+      {"-bynode -nolocal", "--map-by node:nolocal"},
+      {"-map-by socket:PE=2,OVERSUBSCRIBE", "--mapby pack:pe=2 --oversubscribe"},
+      {"-bind-to core:2", "--bind-to=core --cpus-per-rank 2"},
+      {"-genv A b -genv C=d --mca btl self", "-x A=b -x C=d -x OMPI_MCA_btl=self"},
+      {"--timestamp-output --tag-output", "--output tag,timestamp"},
+      {"-disable-auto-cleanup --allow-run-as-root", "--runtime-options recoverable"},
+      {"--display map,bindings", "--display-map --report-bindings"},
+      {"--prtemca rmaps_default_mapping_policy :oversubscribe", "--oversubscribe"},
+  };
+  const auto spec_of = [](const std::string& options) {
+    const auto parsed =
+        Parse(*spec::SplitCommand(options + " --stdin none --use-hwthread-cpus app"));
+    EXPECT_TRUE(parsed.ok()) << parsed.status();
+    return parsed.ok() ? parsed->spec.DebugString() : "";
+  };
+  for (const auto& [one, other] : twins) EXPECT_EQ(spec_of(one), spec_of(other));
 }
 
 TEST(PmiWireTest, AValueMayHoldEqualsSignsAndSpaces) {

@@ -5,26 +5,35 @@
 
 #include <absl/status/statusor.h>
 
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "cli/settings.h"
+#include "common/spec/text_file.h"
 #include "muster/v1/job.pb.h"
 
 namespace muster::cli {
 
 struct RunArguments {
+  enum class Action { kLaunch, kDryRun, kHelp, kVersion };
+
+  Action action = Action::kLaunch;
   v1::JobSpec spec;  // Without the caller's environment.
+  // The only variables of the caller's to pass on, if not all are.
+  std::optional<std::set<std::string>> inherited;
   ConnectionFlags connection;
-  bool help = false;
+  SshFlags ssh;
   std::vector<std::string> warnings;
 };
 
 // INVALID_ARGUMENT names the word that is wrong. `directory` is what relative paths are meant from.
+// An `attached` job gives its stdin to rank 0 unless it is told otherwise.
 absl::StatusOr<RunArguments> ParseRunArguments(std::span<const std::string> words,
-                                               const std::string& directory);
+                                               const std::string& directory, bool attached = false);
 
-std::string RunUsage(std::string_view command);
+absl::StatusOr<spec::UserFile> ReadUserFile(const std::string& path);
 
 }  // namespace muster::cli

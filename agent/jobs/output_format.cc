@@ -1,0 +1,92 @@
+#include "agent/jobs/output_format.h"
+
+#include <absl/strings/str_replace.h>
+#include <google/protobuf/util/json_util.h>
+
+#include "common/check.h"
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+constexpr size_t kMaxTagBytes = 512;
+
+const char* StreamName(bool is_stderr) { return is_stderr ? "stderr" : "stdout"; }
+
+ptrdiff_t IndexOfNode(const wire::Layout& layout, const std::string& node) {
+  return std::ranges::find(layout.nodes(), node, &wire::Peer::name) - layout.nodes().begin();
+}
+
+}  // namespace
+
+OutputFormatter::OutputFormatter(const wire::LaunchJob& launch, std::string node)
+    : format_(launch.spec().output()),
+      job_id_(launch.outline().id()),
+      jobs_since_root_(launch.outline().has_origin() ? job_id_ - launch.outline().origin().root_id()
+                                                     : 0),
+      nspace_(launch.outline().nspace()),
+      node_(std::move(node)),
+      node_index_(IndexOfNode(launch.outline().layout(), node_)) {}
+
+std::string OutputFormatter::Expand(const std::string& pattern, Rank rank, bool is_stderr,
+                                    absl::Time time) const {
+  if (pattern.empty()) return "";
+  const bool timed = pattern.find("%t") != std::string::npos;
+  return absl::StrReplaceAll(
+      FromText(pattern),
+      {{"%%", "%"},
+       {"%r", Cat(rank)},
+       {"%h", node_},
+       {"%p", Cat(node_index_)},
+       {"%s", StreamName(is_stderr)},
+       {"%n", nspace_},
+       {"%j", Cat(jobs_since_root_ + 1)},
+       {"%g", Cat(jobs_since_root_)},
+       {"%t", timed ? absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone()) : ""}});
+}
+
+std::string OutputFormatter::AsJson(const keeper::Output& output, std::string_view text) const {
+  v1::OutputLine line;
+  line.set_job_id(job_id_);
+  line.set_rank(output.rank);
+  line.set_node(node_);
+  line.set_stream(StreamName(output.is_stderr));
+  *line.mutable_time() = ToProto(absl::FromUnixMicros(output.unix_microseconds));
+  line.set_text(ToText(text));
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  MUSTER_CHECK(google::protobuf::util::MessageToJsonString(line, &json, options).ok());
+  return json + "\n";
+}
+
+v1::OutputChunk OutputFormatter::Format(const keeper::Output& output) const {
+  v1::OutputChunk chunk;
+  chunk.set_rank(output.rank);
+  chunk.set_stream(output.is_stderr && !format_.json() ? v1::OutputChunk::STREAM_STDERR
+                                                       : v1::OutputChunk::STREAM_STDOUT);
+  chunk.set_last(output.last && !adds_to_lines());
+  std::string& data = *chunk.mutable_data();
+  if (!adds_to_lines()) {
+    data = output.bytes;
+    return chunk;
+  }
+
+  const std::string tag = Expand(format_.tag(), output.rank, output.is_stderr,
+                                 absl::FromUnixMicros(output.unix_microseconds))
+                              .substr(0, kMaxTagBytes);
+  bool starts_line = output.starts_line;
+  for (std::string_view rest = output.bytes; !rest.empty(); starts_line = true) {
+    const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
+    rest.remove_prefix(line.size());
+    format_.json() ? data.append(AsJson(output, line))
+                   : data.append(starts_line ? tag : "").append(line);
+  }
+  if (format_.json() || data.ends_with('\n')) return chunk;
+  chunk.set_tag(tag);
+  if (output.last) data += '\n';
+  return chunk;
+}
+
+}  // namespace muster::agent

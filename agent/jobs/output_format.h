@@ -1,0 +1,32 @@
+// Tags, time stamps and JSON. v1::OutputFormat says what they look like.
+#pragma once
+
+#include "agent/keeper/protocol.h"
+#include "common/job_model.h"
+#include "muster/internal/v1/control.pb.h"
+
+namespace muster::agent {
+
+class OutputFormatter {
+ public:
+  OutputFormatter(const wire::LaunchJob& launch, std::string node);
+
+  bool adds_to_lines() const { return format_.json() || !format_.tag().empty(); }
+  v1::OutputChunk Format(const keeper::Output& output) const;
+
+  // A '%' that is followed by no known letter stands for itself.
+  std::string Expand(const std::string& pattern, Rank rank, bool is_stderr,
+                     absl::Time time = {}) const;
+
+ private:
+  std::string AsJson(const keeper::Output& output, std::string_view text) const;
+
+  const v1::OutputFormat format_;
+  const uint64_t job_id_;
+  const uint64_t jobs_since_root_;
+  const std::string nspace_;
+  const std::string node_;
+  const ptrdiff_t node_index_;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,61 @@
+#include "agent/jobs/seating.h"
+
+#include "common/check.h"
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+// PMIx's form, from which Open MPI works out what two ranks share.
+std::string LocalityOf(const wire::Hardware& hardware, Threads threads) {
+  constexpr std::array<std::pair<v1::Level, const char*>, 7> kLabels = {{{v1::LEVEL_PACKAGE, "SK"},
+                                                                         {v1::LEVEL_L3CACHE, "L3"},
+                                                                         {v1::LEVEL_L2CACHE, "L2"},
+                                                                         {v1::LEVEL_L1CACHE, "L1"},
+                                                                         {v1::LEVEL_CORE, "CR"},
+                                                                         {v1::LEVEL_HWTHREAD, "HT"},
+                                                                         {v1::LEVEL_NUMA, "NM"}}};
+  std::string locality;
+  for (const auto& [level, label] : kLabels) {
+    if (hardware.levels(level).of_thread().empty()) continue;
+    locality += Cat(locality.empty() ? "" : ":", label, ListObjects(hardware, level, threads));
+  }
+  return locality;
+}
+
+bool IsOn(const wire::Hardware& hardware, const wire::Seating::Seat& seat) {
+  return std::ranges::all_of(seat.threads(),
+                             [&](int64_t thread) { return thread < hardware.os_cpus_size(); }) &&
+         std::ranges::all_of(seat.gpus(), [&](int64_t gpu) { return gpu < hardware.gpus_size(); });
+}
+
+}  // namespace
+
+absl::Status SeatRanks(const wire::Seating& seating, const Topology& topology, JobData& job,
+                       keeper::Launch& plan) {
+  const wire::Hardware& hardware = topology.hardware;
+  for (size_t index = 0; index < std::min<size_t>(seating.seats_size(), plan.ranks.size());
+       ++index) {
+    const wire::Seating::Seat& seat = seating.seats(static_cast<int>(index));
+    keeper::RankPlan& rank = plan.ranks[index];
+    if (!IsOn(hardware, seat))
+      return absl::FailedPreconditionError(
+          "the node has lost CPUs or GPUs since the job was placed");
+    if (!seat.gpus().empty()) {
+      rank.environment.push_back({.name = hardware.gpus(static_cast<int>(seat.gpus(0))).variable(),
+                                  .value = ListGpus(hardware, seat)});
+      rank.environment.push_back({.name = "CUDA_DEVICE_ORDER", .value = "PCI_BUS_ID"});
+    }
+    if (seat.threads().empty()) continue;
+    for (const uint32_t thread : seat.threads()) {
+      if (topology.is_real) rank.cpus.push_back(hardware.os_cpus(static_cast<int>(thread)));
+    }
+    MUSTER_RETURN_IF_ERROR(job.segment().Append(Scope::kLocal, rank.rank, kLocalityKey,
+                                                LocalityOf(hardware, seat.threads())));
+    MUSTER_RETURN_IF_ERROR(job.segment().Append(Scope::kLocal, rank.rank, kCpusetKey,
+                                                "hwloc:" + ListOsCpus(hardware, seat.threads())));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace muster::agent

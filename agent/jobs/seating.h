@@ -1,0 +1,14 @@
+// Turns the seats that the controller has chosen into what the keeper and the ranks need.
+#pragma once
+
+#include "agent/exchange/job_data.h"
+#include "agent/keeper/protocol.h"
+#include "agent/topology.h"
+
+namespace muster::agent {
+
+// Gives each rank of `plan` its CPUs and GPUs, and posts in the job's segment where it sits.
+absl::Status SeatRanks(const wire::Seating& seating, const Topology& topology, JobData& job,
+                       keeper::Launch& plan);
+
+}  // namespace muster::agent

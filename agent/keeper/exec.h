@@ -1,0 +1,38 @@
+// Starting one process, in a group of its own. It dies if this process does.
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+namespace muster::keeper {
+
+// Clear of the low numbers that shell scripts redirect, and of the high ones that bash picks.
+inline constexpr int kPmiFd = 31;
+
+struct Exec {
+  std::string program;
+  bool is_binary = false;
+  std::string working_directory;  // Empty for this process's.
+  std::vector<std::string> argv;
+  std::vector<std::string> environment;
+  std::array<int, 3> stdio{};
+  int pmi = -1;
+  rlimit descriptor_limit{};
+  std::vector<uint32_t> cpus;
+  bool debugged = false;
+  bool stopped = false;  // Before its first instruction.
+};
+
+struct ExecResult {
+  pid_t pid = 0;
+  int error = 0;
+  const char* step = nullptr;  // What failed, unless it is the running of the program itself.
+};
+
+ExecResult Execute(const Exec& exec);
+
+}  // namespace muster::keeper

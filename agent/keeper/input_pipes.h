@@ -1,0 +1,45 @@
+// Writes a job's standard input into the pipes of the ranks that take it, each byte once.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/keeper/agent_link.h"
+#include "agent/keeper/poller.h"
+#include "agent/keeper/protocol.h"
+
+namespace muster::keeper {
+
+class InputPipes {
+ public:
+  explicit InputPipes(AgentLink& link) : link_(link) {}
+
+  void Add(Fd pipe) { pipes_.push_back({std::move(pipe)}); }
+  // All ranks have started. Data may arrive before that.
+  void Start();
+  void Watch(Poller& poller);
+  // Answered by StdinTaken once it is in every pipe that is still read. The sender waits for that
+  // before it sends more, which bounds what is held here.
+  void Accept(const StdinData& data);
+  void Close();
+
+ private:
+  struct Pipe {
+    Fd fd;
+    size_t written = 0;  // Of `block_`.
+  };
+
+  void Write();
+  void Report();
+
+  AgentLink& link_;
+  std::vector<Pipe> pipes_;
+  uint64_t offset_ = 0;  // Of `block_`.
+  std::string block_;
+  bool ends_ = false;  // The input ends after `block_`.
+  bool started_ = false;
+  bool closed_ = false;
+  bool report_owed_ = false;
+};
+
+}  // namespace muster::keeper

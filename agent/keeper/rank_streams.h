@@ -1,0 +1,27 @@
+// The descriptors that join one rank to its shepherd.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "agent/keeper/output_pipes.h"
+
+namespace muster::keeper {
+
+struct RankStreams {
+  // Returns the reason if it fails. A rank that is started `again` adds to its files.
+  std::optional<std::string> Open(const RankPlan& rank, const Launch& plan, bool again);
+
+  // The rank's ends. Stdin is empty if it takes none.
+  std::array<Fd, 3> stdio;
+  Fd rank_pmi;
+
+  // Ours, which do not block. Each is empty if the rank has no such stream.
+  Fd input;
+  OutputSource output;
+  OutputSource errors;
+  Fd pmi;
+};
+
+}  // namespace muster::keeper

@@ -1,0 +1,141 @@
+// `muster run` and `muster submit`, from the command line to the request.
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/follow.h"
+#include "cli/report.h"
+#include "cli/run/options.h"
+#include "cli/ssh/fleet.h"
+#include "common/base/posix.h"
+#include "common/rpc/public_methods.h"
+#include "common/spec/words.h"
+
+namespace muster::cli {
+namespace {
+
+// As the user's shell names it, since a path through a link may be the only one that nodes share.
+absl::StatusOr<std::string> WorkingDirectory() {
+  const std::unique_ptr<char, void (*)(void*)> name(get_current_dir_name(), std::free);
+  if (name) return std::string(name.get());
+  return absl::FailedPreconditionError(
+      Cat("cannot find the working directory: ", ErrorText(errno)));
+}
+
+// In embedded mode the caller's environment is also the node's, so what is not passed on is unset.
+void AddEnvironment(const std::optional<std::set<std::string>>& inherited, bool embedded,
+                    v1::JobSpec& spec) {
+  google::protobuf::RepeatedPtrField<v1::EnvironmentDirective> directives;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const spec::Setting variable(*entry);
+    if (variable.name.empty() || variable.name == *entry) continue;
+    if (!inherited || inherited->contains(variable.name)) {
+      spec.mutable_environment()->insert({ToText(variable.name), ToText(variable.value)});
+    } else if (embedded && variable.name != "PATH" && variable.name != "HOME") {
+      v1::EnvironmentDirective& unset = *directives.Add();
+      unset.set_action(v1::EnvironmentDirective::ACTION_UNSET);
+      unset.set_name(ToText(variable.name));
+    }
+  }
+  directives.MergeFrom(spec.environment_directives());
+  spec.mutable_environment_directives()->Swap(&directives);
+}
+
+absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) {
+  const v1::JobSpec& spec = arguments.spec;
+  FleetOptions fleet{HostsNamedIn(spec), arguments.ssh,
+                     /*with_devices=*/spec.placement().gpus_per_rank() > 0};
+  if (FromProto(spec.timeout()) > absl::ZeroDuration())
+    fleet.ssh.timeout = std::min(fleet.ssh.timeout, FromProto(spec.timeout()));
+  const std::string allocated(GetEnv("SLURM_JOB_NODELIST").empty() ? GetEnv("SLURM_NODELIST")
+                                                                   : GetEnv("SLURM_JOB_NODELIST"));
+  // Within a rank, the allocation is in use by the job around it.
+  const bool has_list = std::ranges::any_of(
+      fleet.hosts, [](const v1::Host& host) { return !host.name().starts_with('+'); });
+  if (has_list || allocated.empty() || !GetEnv("MUSTER_JOB_ID").empty()) return fleet;
+  const std::string_view tasks = GetEnv("SLURM_TASKS_PER_NODE");
+  const auto hosts = spec::ParseSlurmHosts(
+      allocated, std::string(tasks.empty() ? GetEnv("SLURM_JOB_CPUS_PER_NODE") : tasks));
+  if (!hosts.ok())
+    return spec::Invalid("Slurm's list of nodes cannot be read: ", hosts.status().message());
+  fleet.hosts = hosts->hosts;
+  return fleet;
+}
+
+absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
+  v1::PlanRequest request;
+  *request.mutable_spec() = spec;
+  absl::Status outcome;
+  const auto show = [&](v1::PlanResponse& node) {
+    const std::string drawing = std::move(*node.mutable_drawing());
+    node.clear_drawing();
+    outcome.Update(spec.output().json() ? PrintJson(node, Layout::kOneLine) : Print(drawing));
+  };
+  const rpc::ScopedStream call = rpc::CallForStream(client.channel(), rpc::kPlan, request, show,
+                                                    [&](const absl::Status& status) {
+                                                      outcome.Update(client.Explain(status));
+                                                      client.loop().Stop();
+                                                    });
+  outcome.Update(client.Run());
+  return outcome;
+}
+
+// A rank's C library then flushes each line, as it would without us.
+void PassOnTerminal(v1::JobSpec& spec) {
+  winsize size{};
+  if (!spec.output().stdout_file().empty() || spec.output().json() ||
+      ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0)
+    return;
+  spec.mutable_output()->mutable_terminal()->set_rows(size.ws_row);
+  spec.mutable_output()->mutable_terminal()->set_columns(size.ws_col);
+}
+
+int Launch(const std::string& command, std::span<const std::string> words, bool attached) {
+  const absl::StatusOr<std::string> directory = WorkingDirectory();
+  absl::StatusOr<RunArguments> arguments =
+      ParseRunArguments(words, directory.value_or(""), attached);
+  if (!arguments.ok())
+    return ExitStatusOf(
+        spec::Invalid(arguments.status().message(), "; see '", command, " --help'"));
+  if (arguments->action == RunArguments::Action::kHelp)
+    return ExitStatusOf(Print(RunUsage(command)));
+  if (arguments->action == RunArguments::Action::kVersion)
+    return ExitStatusOf(Print("muster " MUSTER_VERSION "\n"));
+  if (!directory.ok()) return ExitStatusOf(directory.status());
+  for (const std::string& warning : arguments->warnings) Remark(warning);
+
+  const auto client = attached ? Client::Connect(arguments->connection,
+                                                 [&] { return HostsWithoutService(*arguments); })
+                               : Client::Connect(arguments->connection);
+  if (!client.ok()) return ExitStatusOf(client.status());
+  const bool embedded = (*client)->embedded();
+
+  v1::SpawnRequest request;
+  v1::JobSpec& spec = *request.mutable_spec() = std::move(arguments->spec);
+  if (embedded && !spec.placement().no_oversubscribe()) spec.set_oversubscribe(true);
+  if (arguments->action == RunArguments::Action::kDryRun)
+    return ExitStatusOf(ShowPlan(**client, spec));
+  if (!embedded) request.set_request_id(RandomHex(16));
+  AddEnvironment(arguments->inherited, embedded, spec);
+  if (!attached) {
+    const auto response = (*client)->Call(rpc::kSpawn, request);
+    return ExitStatusOf(response.ok() ? Print(Cat(response->job().id(), "\n")) : response.status());
+  }
+  spec.set_attached(true);
+  PassOnTerminal(spec);
+  return RunAttached(**client, request);
+}
+
+}  // namespace
+
+int Run(const std::string& command, std::span<const std::string> words) {
+  return Launch(command, words, /*attached=*/true);
+}
+
+int Submit(std::span<const std::string> words) {
+  return Launch("muster submit", words, /*attached=*/false);
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,291 @@
+#include "cli/run/options.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "common/check.h"
+#include "common/job_model.h"
+#include "common/spec/words.h"
+
+namespace muster::cli {
+namespace {
+
+using Action = RunArguments::Action;
+
+// For options that cannot be wrong.
+#define MUSTER_DO(...)       \
+  [](Parse& p) {             \
+    __VA_ARGS__;             \
+    return absl::OkStatus(); \
+  }
+
+absl::Status Accept(Parse& /*p*/) { return absl::OkStatus(); }
+absl::Status Refuse(Parse& /*p*/) { return spec::Invalid("cannot be honoured"); }
+absl::Status RefuseForService(Parse& /*p*/) {
+  return spec::Invalid("cannot be honoured; 'muster up' does that");
+}
+
+absl::Status SetCount(Parse& p) {
+  uint32_t count = 0;
+  MUSTER_RETURN_IF_ERROR(spec::ReadCount("", p.value(), count));
+  p.builder.app().set_count(count);
+  return absl::OkStatus();
+}
+
+absl::Status SearchFirst(Parse& p) {
+  AddVariable(p, "PATH", p.value(), /*for_job=*/false);
+  p.builder.app().mutable_environment_directives()->rbegin()->set_action(
+      v1::EnvironmentDirective::ACTION_PREPEND);
+  return absl::OkStatus();
+}
+
+absl::Status AcceptDefaultMemory(Parse& p) {
+  return p.value() == "none" || p.value() == "firsttouch" ? Accept(p) : Refuse(p);
+}
+
+// clang-format off
+constexpr Option kOptions[] = {
+    {"", "", "Programs"},
+    {"n np c", "N", "ranks of this program (default: one for each slot)", SetCount},
+    {"wdir wd", "DIR", "its working directory (default: this one)"},
+    {"path", "DIRS", "look for it in these first", SearchFirst},
+    {"prefix", "DIR", "put DIR/bin and DIR/lib first in its search paths"},
+    {"pset", "NAME", "name its ranks as a process set"},
+    {"index-argv-by-rank", "", "add each rank's number to its argv[0]"},
+    {"preload-binary s", "", "bring the program to the nodes, and run it there"},
+    {"preload-files", "LIST", "bring these files too"},
+    {"set-cwd-to-session-dir", "", "run in a directory that goes with the job"},
+    {"app configfile", "FILE", "read options and a program from each line", MUSTER_DO(p.app_file = p.value())},
+
+    {"", "", "Environment"},
+    {"x", "NAME[=VALUE]", "set a variable; NAME* passes on all that begin so", Export},
+    {"genv", "NAME VALUE", "set one for all programs", MUSTER_DO(AddVariable(p, p.value(), p.values[1]))},
+    {"env", "NAME VALUE", "set one for this program",
+     MUSTER_DO(AddVariable(p, p.value(), p.values[1], /*for_job=*/false))},
+    {"genvlist envlist", "LIST", "pass on only these of the caller's", InheritOnly},
+    {"genvnone envnone", "", "pass on none", InheritOnly},
+    {"mca omca gmca", "NAME VALUE", "set a parameter of Open MPI", SetParameter},
+    {"tune", "FILE", "read such parameters from a file", ReadParameterFile},
+    {"torch-env", "", "set RANK, WORLD_SIZE, MASTER_ADDR and the like",
+     MUSTER_DO(p.spec().set_torch_environment(true))},
+    {"pmi", "MODE", "auto, shim, pmi, or none for a launcher within"},
+
+    {"", "", "Hosts"},
+    {"host H", "HOST[:N],...", "run on these, with N slots each (default: 1)"},
+    {"hostfile machinefile", "FILE", "run on the hosts of a file"},
+    {"hosts hostlist", "HOST[:N],...", "Hydra's: further ranks go round the list again", AddHydraHosts},
+    {"f", "FILE", "the same from a file [HYDRA_HOST_FILE]", AddHydraHostFile},
+    {"nolocal", "", "leave out the controller's host"},
+    {"oversubscribe", "", "start at once, even without free slots"},
+    {"nooversubscribe", "", "never run more ranks than slots"},
+    {"wait-for-nodes", "SECONDS", "wait this long for enough nodes to join",
+     [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_wait_for_nodes()); }},
+    {"launch-agent launcher-exec bootstrap-exec", "COMMAND", "use this in place of ssh",
+     MUSTER_DO(p.result.ssh.command = p.value())},
+    {"launch-timeout", "SECONDS", "time for every host to answer (default: 30)", [](Parse& p) {
+       google::protobuf::Duration timeout;
+       absl::Status status = ReadSeconds(p.value(), timeout);
+       p.result.ssh.timeout = FromProto(timeout);
+       return status;
+     }},
+
+    {"", "", "Placement"},
+    {"map-by mapby", "POLICY", "slot, node, seq, an object, or ppr:N:OBJECT; then :pe=N, :span"},
+    {"rank-by rankby", "POLICY", "slot, node, fill or span"},
+    {"bind-to bindto", "OBJECT", "none, hwthread, core, l1cache to l3cache, numa or package"},
+    {"N npernode", "N", "ranks on each node", nullptr, "ppr {}:node"},
+    {"ppn perhost", "N", "Hydra's: further ranks go round the nodes again",
+     [](Parse& p) { return spec::ReadCount("", p.value(), p.ranks_per_host); }},
+    {"cpus-per-rank cpus-per-proc", "N", "CPUs for each rank"},
+    {"cpu-list cpu-set", "LIST", "keep to these CPUs"},
+    {"use-hwthread-cpus", "", "count hardware threads as CPUs"},
+    {"gpus-per-rank gpus-per-proc", "N", "GPUs for each rank, and CPUs near them"},
+    {"rankfile rf", "FILE", "read each rank's host and cores from a file"},
+    {"display-map display-allocation display-devel-map", "", "show who sits where"},
+    {"report-bindings", "", "the same, with a line for each rank"},
+    {"dry-run do-not-launch", "", "only show that, and start nothing", MUSTER_DO(p.result.action = Action::kDryRun)},
+
+    {"", "", "Input and output"},
+    {"stdin", "RANK", "give stdin to that rank, all or none (default: 0)"},
+    {"tag-output", "", "begin lines with job, rank and stream", nullptr, "output tag"},
+    {"l prepend-rank", "", "begin lines with the rank", nullptr, "prepend-pattern [%r] "},
+    {"prepend-pattern", "PATTERN", "or with this: %r rank, %h host, %t time"},
+    {"timestamp-output", "", "begin lines with the time", nullptr, "output timestamp"},
+    {"json", "", "write each line as a JSON object", nullptr, "output json"},
+    {"merge-stderr-to-stdout", "", "give ranks one stream for both", nullptr, "output merge"},
+    {"output-filename", "NAME", "write to NAME.JOB.RANK.out and .err instead"},
+    {"output-directory", "DIR", "or to DIR/JOB/rank.RANK/stdout and stderr"},
+    {"outfile-pattern", "PATTERN", "or stdout to the files of a pattern"},
+    {"errfile-pattern", "PATTERN", "and stderr"},
+    {"output", "LIST", "any of tag, timestamp, json, file=NAME, dir=DIR, copy"},
+
+    {"", "", "Failures and debugging"},
+    {"timeout", "SECONDS", "end the job with status 124 [MPIEXEC_TIMEOUT]",
+     [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_timeout()); }},
+    {"grace", "SECONDS", "time from an ending signal to SIGKILL (default: 3)",
+     [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_grace()); }},
+    {"recoverable enable-recovery disable-auto-cleanup", "", "go on when a rank fails, and tell the others"},
+    {"with-ft", "ulfm", "the same, with Open MPI's fault tolerance on", SetFaultTolerance},
+    {"max-restarts", "N", "start a rank that fails again, up to N times"},
+    {"continuous", "", "start a rank again whenever it exits"},
+    {"stop-on-exec", "", "hold ranks at their start, until 'muster release'"},
+    {"stop-in-init", "", "or within MPI_Init"},
+    {"beside", "JOB", "run -n ranks on each node of a job, in no slots"},
+
+    {"", "", "The service"},
+    {"name", "TEXT", "a label for listings", MUSTER_DO(p.spec().set_name(ToText(p.value())))},
+    {"controller", "ADDR", "unix:PATH or HOST:PORT [MUSTER_CONTROLLER]",
+     MUSTER_DO(p.result.connection.controller = p.value())},
+    {"certs", "DIR", "your certificate, for TCP [MUSTER_CERTS]", MUSTER_DO(p.result.connection.certs = p.value())},
+    {"insecure", "", "use TCP without TLS [MUSTER_INSECURE=1]", MUSTER_DO(p.result.connection.insecure = true)},
+    {"help h", "", "show this", MUSTER_DO(p.result.action = Action::kHelp)},
+    {"version V info", "", "show the version", MUSTER_DO(p.result.action = Action::kVersion)},
+
+    // Older and rarer spellings.
+    {"add-host", "LIST"},
+    {"add-hostfile", "FILE"},
+    {"default-hostfile", "FILE", "", MUSTER_DO(p.default_host_file = p.value())},
+    {"ppr", "N:OBJECT"},
+    {"npersocket", "N", "", nullptr, "ppr {}:package"},
+    {"pernode", "", "", nullptr, "ppr 1:node"},
+    {"bynode", "", "", nullptr, "map-by node"},
+    {"byslot", "", "", nullptr, "map-by slot"},
+    {"bycore", "", "", nullptr, "map-by core"},
+    {"bysocket", "", "", nullptr, "map-by package"},
+    {"bind-to-core", "", "", nullptr, "bind-to core"},
+    {"bind-to-socket", "", "", nullptr, "bind-to package"},
+    {"rankmap", "MAP", "", SetRankMap},
+    {"usize", "N", "", SetUniverse},
+    {"display", "LIST", "", Display},
+    {"runtime-options rtos", "LIST", "", SetRuntimeOptions},
+    {"prtemca", "NAME VALUE", "", SetLauncherParameter},
+    {"pmixmca gpmixmca", "NAME VALUE", "", MUSTER_DO(AddVariable(p, "PMIX_MCA_" + p.value(), p.values[1]))},
+    {"launcher bootstrap", "NAME", "", SetLauncher},
+    {"iface", "NAME", "", MUSTER_DO(AddVariable(p, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", p.value()))},
+    {"genvall envall", "", "", MUSTER_DO(p.result.inherited.reset())},
+    {"membind", "POLICY", "", AcceptDefaultMemory},
+
+    // These ask for what is done anyway, or have no meaning here.
+    {"allow-run-as-root noprefix pmi-port report-state-on-timeout quiet q verbose v "
+     "leave-session-attached disable-x disable-hostname-propagation enable-hostname-propagation", "", "", Accept},
+    {"rmk demux topolib personality forward-signals", "NAME", "", Accept},
+
+    {"dvm hnp report-uri report-pid ompi-server nameserver", "", "", RefuseForService},
+    {"get-stack-traces print-all-exitcodes report-child-jobs-separately xml xterm stop-in-app debug "
+     "display-topo enable-x tmpdir binding", "", "", Refuse},
+};
+// clang-format on
+
+#undef MUSTER_DO
+
+std::vector<std::string> NamesOf(const Option& option) {
+  return spec::Split(std::string(option.names), ' ');
+}
+
+std::string Spelling(const std::string& name) { return Cat(name.size() <= 2 ? "-" : "--", name); }
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char from : a) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t replaced = diagonal + (from == b[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+absl::Status ReadSeconds(const std::string& text, google::protobuf::Duration& duration) {
+  constexpr double kMaxSeconds = 1e9;
+  double seconds = 0;
+  if (!absl::SimpleAtod(text, &seconds) || std::isnan(seconds) || seconds < 0 ||
+      seconds > kMaxSeconds) {
+    return spec::Invalid("needs a number of seconds, not '", text, "'");
+  }
+  duration = ToProto(absl::Seconds(seconds));
+  return absl::OkStatus();
+}
+
+void AddVariable(Parse& p, const std::string& name, const std::string& value, bool for_job) {
+  v1::EnvironmentDirective& directive = for_job ? *p.spec().add_environment_directives()
+                                                : *p.builder.app().add_environment_directives();
+  directive.set_name(ToText(name));
+  directive.set_value(ToText(value));
+}
+
+absl::Status Option::Apply(Parse& parse) const {
+  if (apply != nullptr) return apply(parse);
+  if (directive.empty())
+    return parse.builder.Apply(names.substr(0, names.find(' ')), parse.value());
+  const size_t blank = directive.find(' ');
+  return parse.builder.Apply(
+      directive.substr(0, blank),
+      absl::StrReplaceAll(std::string(directive.substr(blank + 1)), {{"{}", parse.value()}}));
+}
+
+const Option* FindOption(std::string_view name) {
+  for (const Option& option : kOptions) {
+    if (!name.empty() && option.names.find(name) != std::string_view::npos &&
+        std::ranges::count(NamesOf(option), name) > 0)
+      return &option;
+  }
+  return nullptr;
+}
+
+std::string NearestOption(const std::string& name) {
+  std::string nearest;
+  size_t least = name.size() < 3 ? 0 : std::max<size_t>(3, name.size() / 2);
+  for (const Option& option : kOptions) {
+    for (const std::string& known : NamesOf(option)) {
+      const size_t distance = known.starts_with(name) ? 1 : EditDistance(spec::Lower(name), known);
+      if (known.empty() || distance >= least) continue;
+      least = distance;
+      nearest = Spelling(known);
+    }
+  }
+  return nearest;
+}
+
+absl::Status FinishOptions(Parse& parse) {
+  MUSTER_RETURN_IF_ERROR(ReadOpenMpiVariables(parse));
+  MUSTER_RETURN_IF_ERROR(FinishHydraOptions(parse));
+  if (parse.default_host_file.empty() || parse.builder.has_hosts()) return absl::OkStatus();
+  const absl::StatusOr<spec::UserFile> file = ReadUserFile(parse.default_host_file);
+  const absl::StatusOr<spec::HostList> hosts =
+      file.ok() ? spec::ParseHostFile(*file) : file.status();
+  if (hosts.ok()) parse.builder.AddHostsOfJob(*hosts);
+  return hosts.status();
+}
+
+std::string RunUsage(std::string_view command) {
+  constexpr size_t kHelpColumn = 34;
+  std::string usage =
+      Cat("Usage: ", command, " [OPTIONS] PROGRAM [ARG...] [: [OPTIONS] PROGRAM [ARG...]]...\n",
+          "\nExamples:\n  ", command, " -n 4 ./solver input.dat\n  ", command,
+          " -H a:8,b:8 -x OMP_NUM_THREADS=4 --map-by ppr:1:package:pe=4 ./solver\n  ", command,
+          " -n 1 ./manager : -n 7 ./worker\n  ", command,
+          " --hostfile hosts --bind-to core --dry-run ./solver\n",
+          "\nOptions take one dash or two. Older spellings of mpirun and mpiexec work too.\n");
+  for (const Option& option : kOptions) {
+    if (option.names.empty()) usage += Cat("\n", option.help, ":\n");
+    if (option.names.empty() || option.help.empty()) continue;
+    const std::vector<std::string> names = NamesOf(option);
+    std::string line = "  " + Spelling(names[0]);
+    if (names.size() > 1 &&
+        names[0].size() + names[1].size() + option.values.size() + 10 < kHelpColumn)
+      line += ", " + Spelling(names[1]);
+    line += Cat(" ", option.values);
+    line.resize(std::max(kHelpColumn, line.size() + 2), ' ');
+    usage += Cat(line, option.help, "\n");
+  }
+  return usage;
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,69 @@
+// Agents that a controller has started itself, over ssh, and that last as long as it does.
+//
+// Each gets its certificate on its stdin, so no secret is in a file or a command line, and ends
+// with all its ranks when that stdin does, however the controller has gone.
+#pragma once
+
+#include <map>
+
+#include "cli/settings.h"
+#include "common/event_loop.h"
+#include "controller/controller.h"
+
+namespace muster::cli {
+
+struct FleetOptions {
+  std::vector<v1::Host> hosts;  // Each once.
+  SshFlags ssh;
+  bool with_devices = true;
+};
+
+// Those that a job needs an agent on.
+std::vector<v1::Host> HostsNamedIn(const v1::JobSpec& spec);
+// Each host of the list once, with its slots added up.
+std::vector<v1::Host> MergeHosts(const std::vector<v1::Host>& list);
+
+class Fleet {
+ public:
+  Fleet(EventLoop& loop, controller::Controller& controller, FleetOptions options);
+  // Waits a moment for the agents to have cleaned up.
+  ~Fleet();
+
+  // Runs the loop until every agent has registered. A failure names a host, and says why.
+  absl::Status Start();
+  // Starts one more, and does not wait for it.
+  void Add(const v1::Host& host);
+
+ private:
+  struct Member {
+    pid_t pid = 0;
+    Fd lifeline;
+    Fd errors;
+    std::string said;
+    Subscription reading;
+    bool registered = false;
+  };
+
+  absl::StatusOr<std::vector<std::string>> CommandFor(const v1::Host& host) const;
+  absl::Status Invite(const v1::Host& host);
+  void InviteMore();
+  void OnRegistered(const wire::Peer& node);
+  void OnErrors(const std::string& name);
+  void Fail(const absl::Status& status);
+  absl::Status Unanswered() const;
+
+  EventLoop& loop_;
+  controller::Controller& controller_;
+  FleetOptions options_;
+  std::optional<transport::Transport> transport_;
+  wire::Invitation invitation_;
+  std::string address_that_works_;  // Ours, by which the first agent has reached us.
+  std::deque<v1::Host> waiting_;
+  std::map<std::string, Member> members_;
+  size_t unregistered_ = 0;
+  Subscription on_registered_;
+  bool starting_ = false;
+  absl::Status outcome_;
+};
+
+}  // namespace muster::cli

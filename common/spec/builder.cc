@@ -1,0 +1,335 @@
+#include "common/spec/builder.h"
+
+#include <absl/strings/numbers.h>
+
+#include "common/check.h"
+#include "common/spec/policies.h"
+#include "common/spec/words.h"
+
+namespace muster::spec {
+namespace {
+
+using Text = const std::string&;
+
+// For directives that cannot be wrong.
+#define MUSTER_DIRECTIVE(name, ...)                     \
+  {                                                     \
+    name, [](Builder& b, [[maybe_unused]] Text value) { \
+      __VA_ARGS__;                                      \
+      return absl::OkStatus();                          \
+    }                                                   \
+  }
+
+std::string BaseName(Text path) { return path.substr(path.rfind('/') + 1); }
+
+// A host on the command line is one slot, or as many as the host file beside it says.
+HostList Combine(std::optional<HostList> listed, std::optional<HostList> from_file, bool is_rank) {
+  if (!listed) return from_file.value_or(HostList());
+  HostList known = from_file.value_or(HostList());
+  HostList combined{.excluded = known.excluded};
+  combined.excluded.insert(combined.excluded.end(), listed->excluded.begin(),
+                           listed->excluded.end());
+  if (listed->hosts.empty()) combined.hosts = known.hosts;
+  for (v1::Host& host : listed->hosts) {
+    const size_t before = combined.hosts.size();
+    for (const v1::Host& line : known.hosts) {
+      if (host.slots() == 0 && MayBeSameHost(host.name(), line.name()))
+        combined.hosts.push_back(line);
+    }
+    if (host.slots() == 0 && !is_rank) host.set_slots(1);
+    if (combined.hosts.size() == before) combined.hosts.push_back(host);
+  }
+  return combined;
+}
+
+}  // namespace
+
+v1::App& Builder::AddApp() {
+  extras_.emplace_back();
+  spec_.add_apps()->set_working_directory(ToText(requester_.directory));
+  return app();
+}
+
+// NOLINTNEXTLINE(readability-function-size): it is a table.
+absl::Status Builder::Apply(std::string_view name, Text given) {
+  static const auto* const directives =
+      new std::map<std::string_view, std::function<absl::Status(Builder&, Text)>>{
+          {"host", &Builder::Hosts},
+          {"hostfile", &Builder::HostFile},
+          {"add-host", &Builder::AddedHosts},
+          {"add-hostfile", &Builder::AddedHostFile},
+          {"wdir", &Builder::Directory},
+          {"preload-files", &Builder::PreloadFiles},
+          MUSTER_DIRECTIVE("preload-binary", b.extras_.back().preload_binary = true),
+          MUSTER_DIRECTIVE("set-cwd-to-session-dir", b.app().set_among_files(true)),
+          MUSTER_DIRECTIVE("prefix", b.app().set_prefix(ToText(b.Absolute(value)))),
+          MUSTER_DIRECTIVE("pset", b.app().set_process_set(ToText(value))),
+          MUSTER_DIRECTIVE("index-argv-by-rank", b.app().set_index_argv(true)),
+
+          {"map-by", &Builder::MapBy},
+          {"mapper", &Builder::Mapper},
+          {"rankfile", &Builder::RankFile},
+          {"ppr", [](Builder& b, Text value) { return b.MapBy("ppr:" + value); }},
+          {"rank-by",
+           [](Builder& b, Text value) {
+             return b.Once("ranking", value, [&] { return ParseRankBy(value, b.placement()); });
+           }},
+          {"bind-to",
+           [](Builder& b, Text value) {
+             return b.Once("binding", value, [&] { return ParseBindTo(value, b.placement()); });
+           }},
+          {"cpus-per-rank", [](Builder& b, Text value) { return b.MapBy(":pe=" + value); }},
+          {"cpu-list", [](Builder& b, Text value) { return b.MapBy(":pe-list=" + value); }},
+          {"gpus-per-rank",
+           [](Builder& b, Text value) {
+             uint32_t gpus = 0;
+             absl::Status status = ReadCount("", value, gpus);
+             b.placement().set_gpus_per_rank(gpus);
+             return status;
+           }},
+          {"beside", &Builder::Beside},
+          MUSTER_DIRECTIVE("beside-each-rank", b.placement().mutable_beside()->set_each_rank(true)),
+          MUSTER_DIRECTIVE("use-hwthread-cpus", b.placement().set_hardware_threads(true)),
+          MUSTER_DIRECTIVE("nolocal", b.placement().set_avoid_head(true)),
+          MUSTER_DIRECTIVE("oversubscribe", b.spec_.set_oversubscribe(true)),
+          MUSTER_DIRECTIVE("nooversubscribe", b.placement().set_no_oversubscribe(true)),
+          MUSTER_DIRECTIVE("display-map", b.placement().set_display_map(true)),
+          MUSTER_DIRECTIVE("report-bindings", b.placement().set_report_bindings(true)),
+
+          MUSTER_DIRECTIVE("recoverable", b.spec_.set_recoverable(true)),
+          MUSTER_DIRECTIVE("continuous", b.spec_.set_continuous(true)),
+          {"max-restarts",
+           [](Builder& b, Text value) {
+             uint32_t restarts = 0;
+             if (!absl::SimpleAtoi(value, &restarts))
+               return Invalid("needs a number, not '", value, "'");
+             b.spec_.set_max_restarts(restarts);
+             return absl::OkStatus();
+           }},
+          {"pmi", &Builder::Pmi},
+          MUSTER_DIRECTIVE("stop-on-exec", b.spec_.set_hold(v1::HOLD_ON_EXEC)),
+          MUSTER_DIRECTIVE("stop-in-init", b.spec_.set_hold(v1::HOLD_IN_INIT)),
+
+          {"output", &Builder::Output},
+          {"output-filename", [](Builder& b, Text value) { return b.Output("file=" + value); }},
+          {"output-directory", [](Builder& b, Text value) { return b.Output("dir=" + value); }},
+          {"outfile-pattern",
+           [](Builder& b, Text value) { return b.OutputFile(value, /*is_stderr=*/false); }},
+          {"errfile-pattern",
+           [](Builder& b, Text value) { return b.OutputFile(value, /*is_stderr=*/true); }},
+          MUSTER_DIRECTIVE("prepend-pattern", b.spec_.mutable_output()->set_tag(ToText(value))),
+          {"stdin", &Builder::Stdin},
+      };
+  const auto directive = directives->find(name);
+  if (directive == directives->end()) return Invalid("there is no such directive");
+  return directive->second(*this, given);
+}
+
+#undef MUSTER_DIRECTIVE
+
+absl::Status Builder::Once(Text policy, Text value, const std::function<absl::Status()>& apply) {
+  const auto [earlier, is_new] = policies_.try_emplace(policy, value, spec_.apps_size());
+  if (is_new) return apply();
+  if (earlier->second.first == value && earlier->second.second != spec_.apps_size())
+    return absl::OkStatus();
+  return Invalid("the job's ", policy, " is given twice: it is '", earlier->second.first,
+                 "' already");
+}
+
+std::string Builder::Absolute(Text path) const {
+  return path.starts_with('/') ? path : Cat(requester_.directory, "/", path);
+}
+
+absl::StatusOr<HostList> Builder::ReadHostFile(Text path) const {
+  const absl::StatusOr<UserFile> file = requester_.read_file(path);
+  return file.ok() ? ParseHostFile(*file) : file.status();
+}
+
+void Builder::AddHosts(HostList list, bool from_file) {
+  std::optional<HostList>& held = from_file ? extras_.back().from_file : extras_.back().listed;
+  if (!held) held.emplace();
+  for (v1::Host& host : list.hosts) NameOwnHost(*held->hosts.emplace_back(host).mutable_name());
+  for (std::string& name : list.excluded) NameOwnHost(held->excluded.emplace_back(name));
+}
+
+void Builder::AddHostsOfJob(const HostList& list) {
+  for (const v1::Host& host : list.hosts)
+    NameOwnHost(*(*placement().add_hosts() = host).mutable_name());
+  for (const std::string& name : list.excluded)
+    NameOwnHost(*placement().add_excluded_hosts() = name);
+}
+
+bool Builder::has_hosts() const {
+  return !spec_.placement().hosts().empty() || !spec_.placement().seats().empty() ||
+         std::ranges::any_of(extras_,
+                             [](const AppExtras& app) { return app.listed || app.from_file; });
+}
+
+void Builder::NameOwnHost(std::string& name) const {
+  if (Lower(name) == "localhost" || name == "127.0.0.1") name = requester_.host;
+}
+
+absl::Status Builder::Hosts(Text list) {
+  if (list.empty() && requester_.is_rank) return absl::OkStatus();
+  absl::StatusOr<HostList> hosts = ParseHostList(list);
+  if (hosts.ok()) AddHosts(*std::move(hosts), /*from_file=*/false);
+  return hosts.status();
+}
+
+absl::Status Builder::HostFile(Text path) {
+  absl::StatusOr<HostList> hosts = ReadHostFile(path);
+  if (hosts.ok()) AddHosts(*std::move(hosts), /*from_file=*/true);
+  return hosts.status();
+}
+
+absl::Status Builder::AddedHosts(Text list) {
+  const absl::StatusOr<HostList> added = ParseHostList(list);
+  if (added.ok()) app().mutable_added_hosts()->Add(added->hosts.begin(), added->hosts.end());
+  return added.status();
+}
+
+absl::Status Builder::AddedHostFile(Text path) {
+  const absl::StatusOr<HostList> added = ReadHostFile(path);
+  if (added.ok()) app().mutable_added_hosts()->Add(added->hosts.begin(), added->hosts.end());
+  return added.status();
+}
+
+absl::Status Builder::Directory(Text path) {
+  if (path.empty()) return Invalid("needs a directory");
+  app().set_working_directory(ToText(Absolute(path)));
+  extras_.back().has_directory = true;
+  return absl::OkStatus();
+}
+
+absl::Status Builder::Preload(Text path) {
+  absl::StatusOr<UserFile> read = requester_.read_file(path);
+  if (!read.ok()) return read.status();
+  const std::string name = ToText(BaseName(path));
+  for (const v1::File& file : spec_.files()) {
+    if (file.name() != name) continue;
+    return file.content() == read->bytes ? absl::OkStatus() : Invalid("two files are named ", name);
+  }
+  v1::File& file = *spec_.add_files();
+  file.set_name(name);
+  file.set_content(std::move(read->bytes));
+  file.set_executable(read->executable);
+  return absl::OkStatus();
+}
+
+absl::Status Builder::PreloadFiles(Text list) {
+  for (const std::string& path : Items(list)) MUSTER_RETURN_IF_ERROR(Preload(path));
+  return absl::OkStatus();
+}
+
+// Qualifiers alone, as in ":pe=2", leave the policy open.
+absl::Status Builder::MapBy(Text text) {
+  return Once(text.starts_with(':') ? Setting(text).name : "mapping", text, [&]() -> absl::Status {
+    MappingExtras extras;
+    MUSTER_RETURN_IF_ERROR(ParseMapBy(text, placement(), extras));
+    if (extras.oversubscribe) spec_.set_oversubscribe(true);
+    if (extras.file.empty()) return absl::OkStatus();
+    if (!extras.rank_file) return HostFile(extras.file);
+    policies_.erase("mapping");
+    return RankFile(extras.file);
+  });
+}
+
+// The mapper follows from the policy, so only the one that has no other policy says anything.
+absl::Status Builder::Mapper(Text name) {
+  constexpr std::array<std::string_view, 4> kMappers = {"round_robin", "ppr", "rank_file", "seq"};
+  const absl::StatusOr<std::string_view> mapper = MatchKeyword(name, kMappers);
+  return mapper.value_or("") == "seq" ? MapBy("seq") : mapper.status();
+}
+
+absl::Status Builder::RankFile(Text path) {
+  return Once("mapping", "rankfile:file=" + path, [&] {
+    const absl::StatusOr<UserFile> file = requester_.read_file(path);
+    const auto seats = file.ok() ? ParseRankFile(*file) : file.status();
+    if (seats.ok()) placement().mutable_seats()->Add(seats->begin(), seats->end());
+    for (v1::Placement::Seat& seat : *placement().mutable_seats())
+      NameOwnHost(*seat.mutable_host());
+    return seats.status();
+  });
+}
+
+absl::Status Builder::Output(Text list) {
+  v1::OutputFormat& format = *spec_.mutable_output();
+  MUSTER_RETURN_IF_ERROR(ParseOutput(ToText(list), format));
+  if (!format.stdout_file().empty())
+    MUSTER_RETURN_IF_ERROR(OutputFile(FromText(format.stdout_file()), false));
+  return format.stderr_file().empty() ? absl::OkStatus()
+                                      : OutputFile(FromText(format.stderr_file()), true);
+}
+
+absl::Status Builder::OutputFile(Text pattern, bool is_stderr) {
+  if (pattern.empty()) return Invalid("needs a path");
+  v1::OutputFormat& format = *spec_.mutable_output();
+  *(is_stderr ? format.mutable_stderr_file() : format.mutable_stdout_file()) = ToText(
+      pattern.starts_with('/') ? pattern : Cat(EscapePattern(requester_.directory), "/", pattern));
+  return absl::OkStatus();
+}
+
+absl::Status Builder::Stdin(Text target) {
+  uint32_t rank = 0;
+  spec_.clear_stdin_rank();
+  spec_.set_stdin_to_all(target == "all");
+  if (target == "all" || target == "none") return absl::OkStatus();
+  if (!absl::SimpleAtoi(target, &rank))
+    return Invalid("needs a rank, 'all' or 'none', not '", target, "'");
+  spec_.set_stdin_rank(rank);
+  return absl::OkStatus();
+}
+
+// A job's id, or its namespace, which ends in that.
+absl::Status Builder::Beside(Text job) {
+  uint64_t id = 0;
+  if (!absl::SimpleAtoi(job.substr(job.rfind('@') + 1), &id))
+    return Invalid("'", job, "' is not a job");
+  placement().mutable_beside()->set_job_id(id);
+  return absl::OkStatus();
+}
+
+absl::Status Builder::Pmi(Text mode) {
+  // In the order of v1::Pmi.
+  constexpr std::array<std::string_view, 4> kModes = {"auto", "none", "shim", "pmi"};
+  const absl::StatusOr<std::string_view> known = MatchKeyword(mode, kModes);
+  if (known.ok())
+    spec_.set_pmi(static_cast<v1::Pmi>(std::ranges::find(kModes, *known) - kModes.begin()));
+  return known.status();
+}
+
+absl::Status Builder::FinishApp(v1::App& app, AppExtras& extras) {
+  const HostList list = Combine(extras.listed, extras.from_file, requester_.is_rank);
+  if (requester_.is_rank || spec_.apps_size() > 1)
+    app.mutable_hosts()->Add(list.hosts.begin(), list.hosts.end());
+  AddHostsOfJob(requester_.is_rank ? HostList{.excluded = list.excluded} : list);
+
+  if (app.argv().empty()) return absl::OkStatus();
+  const std::string program = FromText(app.argv(0));
+  if (extras.preload_binary) {
+    MUSTER_RETURN_IF_ERROR(Preload(program));
+    app.set_argv(0, ToText("./" + BaseName(program)));
+    app.set_among_files(true);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::JobSpec> Builder::Finish() {
+  for (int index = 0; index < spec_.apps_size(); ++index) {
+    MUSTER_RETURN_IF_ERROR(FinishApp(*spec_.mutable_apps(index), extras_[index]));
+  }
+  // The requester's directory need not exist on a node to which files are brought.
+  for (int index = 0; index < spec_.apps_size(); ++index) {
+    v1::App& app = *spec_.mutable_apps(index);
+    if (!spec_.files().empty() && !extras_[index].has_directory) app.set_among_files(true);
+    const bool left_behind = app.among_files() && !extras_[index].preload_binary &&
+                             !app.argv().empty() && app.argv(0).find('/') != std::string::npos;
+    if (left_behind) app.set_argv(0, ToText(Absolute(FromText(app.argv(0)))));
+  }
+  if (spec_.oversubscribe() && spec_.placement().no_oversubscribe()) {
+    return Invalid("oversubscription is both allowed and refused");
+  }
+  return std::move(spec_);
+}
+
+}  // namespace muster::spec

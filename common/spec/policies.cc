@@ -1,0 +1,297 @@
+#include "common/spec/policies.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include <deque>
+
+#include "common/check.h"
+#include "common/spec/words.h"
+
+namespace muster::spec {
+namespace {
+
+using v1::Placement;
+
+// One keyword of a grammar, and what it does to a `Target` with the text after its '='.
+template <class Target>
+struct Keyword {
+  std::string_view name;
+  absl::Status (*apply)(Target&, const std::string& value);
+};
+
+// For keywords that cannot be wrong.
+#define MUSTER_KEYWORD(name, ...)                                   \
+  {                                                                 \
+    name, [](auto& to, [[maybe_unused]] const std::string& value) { \
+      __VA_ARGS__;                                                  \
+      return absl::OkStatus();                                      \
+    }                                                               \
+  }
+
+constexpr std::array<std::pair<std::string_view, v1::Level>, 8> kLevels = {
+    {{"hwthread", v1::LEVEL_HWTHREAD},
+     {"core", v1::LEVEL_CORE},
+     {"l1cache", v1::LEVEL_L1CACHE},
+     {"l2cache", v1::LEVEL_L2CACHE},
+     {"l3cache", v1::LEVEL_L3CACHE},
+     {"numa", v1::LEVEL_NUMA},
+     {"package", v1::LEVEL_PACKAGE},
+     {"socket", v1::LEVEL_PACKAGE}}};
+
+// Applies the keyword that `word` is. If there is a `level`, the word may name one of those
+// instead.
+template <class Target>
+absl::Status ApplyKeyword(const std::string& word, std::initializer_list<Keyword<Target>> keywords,
+                          Target& target, v1::Level* level = nullptr) {
+  std::vector<std::string_view> names;
+  for (const Keyword<Target>& keyword : keywords) names.push_back(keyword.name);
+  for (const auto& [name, named] : kLevels) {
+    if (level != nullptr) names.push_back(name);
+  }
+  const Setting setting(word);
+  const absl::StatusOr<std::string_view> name = MatchKeyword(setting.name, names);
+  if (!name.ok()) return name.status();
+  for (const Keyword<Target>& keyword : keywords) {
+    if (keyword.name == *name) return keyword.apply(target, setting.value);
+  }
+  *level = std::ranges::find(kLevels, *name, [](const auto& each) { return each.first; })->second;
+  return absl::OkStatus();
+}
+
+template <class Target>
+absl::Status CannotHonour(Target& /*to*/, const std::string& /*value*/) {
+  return Invalid("that cannot be honoured");
+}
+
+absl::Status SetCpusPerRank(Placement& placement, const std::string& value) {
+  uint32_t cpus = 0;
+  if (placement.cpus_per_rank() != 0) return Invalid("the CPUs of a rank are given twice");
+  MUSTER_RETURN_IF_ERROR(ReadCount("pe=", value, cpus));
+  placement.set_cpus_per_rank(cpus);
+  return absl::OkStatus();
+}
+
+struct Mapping {
+  Placement& placement;
+  MappingExtras& extras;
+  std::deque<std::string> words;
+
+  std::string Take() {
+    if (words.empty()) return "";
+    std::string first = std::move(words.front());
+    words.pop_front();
+    return first;
+  }
+};
+
+absl::Status ReadPerObject(Mapping& to, const std::string& /*value*/) {
+  uint32_t ranks = 0;
+  v1::Level level = v1::LEVEL_UNSPECIFIED;
+  MUSTER_RETURN_IF_ERROR(ReadCount("ppr", to.Take(), ranks));
+  MUSTER_RETURN_IF_ERROR(
+      ApplyKeyword<Mapping>(to.Take(), {MUSTER_KEYWORD("node", (void)to)}, to, &level));
+  to.placement.set_ranks_per_object(ranks);
+  to.placement.set_map_level(level);
+  return absl::OkStatus();
+}
+
+absl::Status ReadCpuList(Mapping& to, const std::string& value) {
+  if (!to.placement.cpu_list().empty()) return Invalid("the list of CPUs is given twice");
+  to.placement.set_cpu_list(value);
+  return ReadNumbers(value).status();
+}
+
+absl::Status ReadMappingPolicy(Mapping& mapping) {
+  const std::string word = mapping.Take();
+  if (word.empty()) return absl::OkStatus();
+  v1::Level level = v1::LEVEL_UNSPECIFIED;
+  MUSTER_RETURN_IF_ERROR(ApplyKeyword<Mapping>(
+      word,
+      {MUSTER_KEYWORD("slot", to.placement.set_map_by(Placement::MAP_BY_SLOT)),
+       MUSTER_KEYWORD("node", to.placement.set_map_by(Placement::MAP_BY_NODE)),
+       MUSTER_KEYWORD("seq", to.placement.set_map_by(Placement::MAP_BY_SEQUENCE)),
+       MUSTER_KEYWORD("rankfile", to.extras.rank_file = true),
+       {"ppr", ReadPerObject},
+       {"pe-list", ReadCpuList},
+       {"device",
+        [](Mapping& to, const std::string& value) {
+          to.placement.set_gpus_per_rank(std::max(to.placement.gpus_per_rank(), 1U));
+          return Lower(value) == "gpu" ? absl::OkStatus()
+                                       : Invalid("of devices, only gpu can be honoured");
+        }}},
+      mapping, &level));
+  if (level != v1::LEVEL_UNSPECIFIED) mapping.placement.set_map_level(level);
+  return absl::OkStatus();
+}
+
+absl::Status ReadMappingQualifier(Mapping& mapping) {
+  return ApplyKeyword<Mapping>(
+      mapping.Take(),
+      {{"pe",
+        [](Mapping& to, const std::string& value) { return SetCpusPerRank(to.placement, value); }},
+       {"pe-list", ReadCpuList},
+       {"span",
+        [](Mapping& to, const std::string& /*value*/) {
+          to.placement.set_map_by(Placement::MAP_BY_SPAN);
+          const bool of_objects = to.placement.map_level() != v1::LEVEL_UNSPECIFIED;
+          return of_objects ? absl::OkStatus() : Invalid("span needs an object, such as package");
+        }},
+       {"ordered",
+        [](Mapping& to, const std::string& /*value*/) {
+          to.placement.set_map_level(v1::LEVEL_CORE);
+          return to.placement.cpu_list().empty() ? Invalid("ordered needs pe-list")
+                                                 : absl::OkStatus();
+        }},
+       MUSTER_KEYWORD("oversubscribe", to.extras.oversubscribe = true),
+       MUSTER_KEYWORD("nooversubscribe", to.placement.set_no_oversubscribe(true)),
+       MUSTER_KEYWORD("nolocal", to.placement.set_avoid_head(true)),
+       MUSTER_KEYWORD("hwtcpus", to.placement.set_hardware_threads(true)),
+       MUSTER_KEYWORD("corecpus", to.placement.set_hardware_threads(false)),
+       MUSTER_KEYWORD("file", to.extras.file = value),
+       MUSTER_KEYWORD("noinherit", (void)to),
+       {"inherit", CannotHonour}},
+      mapping);
+}
+
+struct Output {
+  v1::OutputFormat& format;
+  std::string path;
+  bool is_directory = false;
+  bool is_pattern = false;
+
+  // The time goes first, in whichever order the two are asked for.
+  void Tag(const std::string& tag) const {
+    format.set_tag(format.tag().starts_with("[%t]") ? "[%t]" + tag : tag);
+  }
+  void Timestamp() const {
+    if (!format.tag().starts_with("[%t]"))
+      format.set_tag("[%t]" + (format.tag().empty() ? "<%s>: " : format.tag()));
+  }
+};
+
+absl::Status ReadOutputWord(const std::string& word, Output& output) {
+  return ApplyKeyword<Output>(
+      word,
+      {MUSTER_KEYWORD("tag", to.Tag("[%j,%r]<%s>: ")),
+       MUSTER_KEYWORD("tag-detailed", to.Tag("[%j,%r][%h]<%s>: ")),
+       MUSTER_KEYWORD("tag-fullname", to.Tag("[%n,%r]<%s>: ")),
+       MUSTER_KEYWORD("rank", to.Tag("[%r]<%s>: ")),
+       MUSTER_KEYWORD("timestamp", to.Timestamp()),
+       MUSTER_KEYWORD("json", to.format.set_json(true)),
+       MUSTER_KEYWORD("merge-stderr-to-stdout", to.format.set_merge_stderr(true)),
+       MUSTER_KEYWORD("directory", to.path = value, to.is_directory = true),
+       MUSTER_KEYWORD("filename", to.path = value),
+       MUSTER_KEYWORD("copy", to.format.set_copy(true)),
+       MUSTER_KEYWORD("nocopy", to.format.set_copy(false)),
+       MUSTER_KEYWORD("pattern", to.is_pattern = true),
+       MUSTER_KEYWORD("raw", (void)to),
+       {"xml",
+        [](Output& /*to*/, const std::string& /*value*/) {
+          return Invalid("xml cannot be honoured; there is json");
+        }}},
+      output);
+}
+
+}  // namespace
+
+absl::Status ParseMapBy(const std::string& text, Placement& placement, MappingExtras& extras) {
+  const std::vector<std::string> words = Split(text, ':');
+  Mapping mapping{placement, extras, {words.begin(), words.end()}};
+  MUSTER_RETURN_IF_ERROR(ReadMappingPolicy(mapping));
+  while (!mapping.words.empty()) {
+    // Open MPI 4 has commas between qualifiers, and Hydra a count after an object.
+    std::string& next = mapping.words.front();
+    const size_t comma = Lower(next).starts_with("pe-l") || Lower(next).starts_with("f")
+                             ? std::string::npos
+                             : next.find(',');
+    if (!next.empty() && absl::ascii_isdigit(next.front())) next.insert(0, "pe=");
+    if (comma != std::string::npos) {
+      const std::string rest = next.substr(comma + 1);
+      next.resize(comma);
+      mapping.words.insert(mapping.words.begin() + 1, rest);
+    }
+    MUSTER_RETURN_IF_ERROR(ReadMappingQualifier(mapping));
+  }
+  if (extras.rank_file && extras.file.empty()) return Invalid("rankfile needs :file=PATH");
+  return absl::OkStatus();
+}
+
+absl::Status ParseRankBy(const std::string& text, Placement& placement) {
+  // Open MPI 4 names an object, within which it goes round as the mapping does.
+  v1::Level ignored = v1::LEVEL_UNSPECIFIED;
+  placement.set_rank_by(Placement::RANK_BY_SLOT);
+  for (const std::string& word : Split(text, ':')) {
+    MUSTER_RETURN_IF_ERROR(
+        ApplyKeyword<Placement>(word,
+                                {MUSTER_KEYWORD("slot", to.set_rank_by(Placement::RANK_BY_SLOT)),
+                                 MUSTER_KEYWORD("node", to.set_rank_by(Placement::RANK_BY_NODE)),
+                                 MUSTER_KEYWORD("fill", to.set_rank_by(Placement::RANK_BY_FILL)),
+                                 MUSTER_KEYWORD("span", to.set_rank_by(Placement::RANK_BY_SPAN))},
+                                placement, &ignored));
+  }
+  if (ignored >= v1::LEVEL_CORE && text.find(':') == std::string::npos)
+    placement.set_rank_by(Placement::RANK_BY_FILL);
+  return absl::OkStatus();
+}
+
+absl::Status ParseBindTo(const std::string& text, Placement& placement) {
+  const std::vector<std::string> words = Split(absl::StrReplaceAll(text, {{",", ":"}}), ':');
+  v1::Level level = v1::LEVEL_UNSPECIFIED;
+  MUSTER_RETURN_IF_ERROR(ApplyKeyword<Placement>(
+      words.front(),
+      {MUSTER_KEYWORD("none", to.set_unbound(true)),
+       MUSTER_KEYWORD("machine", to.set_unbound(true)),
+       MUSTER_KEYWORD("board", to.set_unbound(true)),
+       MUSTER_KEYWORD("rr", to.set_bind_to(v1::LEVEL_HWTHREAD)),
+       MUSTER_KEYWORD("cpu-list", to.set_bind_to(v1::LEVEL_CORE)),
+       MUSTER_KEYWORD("gpu", to.set_gpus_per_rank(std::max(to.gpus_per_rank(), 1U))),
+       {"user",
+        [](Placement& /*to*/, const std::string& /*value*/) {
+          return Invalid("user cannot be honoured; use a rank file");
+        }}},
+      placement, &level));
+  if (level != v1::LEVEL_UNSPECIFIED) placement.set_bind_to(level);
+  for (const std::string& word : std::span(words).subspan(1)) {
+    const bool is_count = !word.empty() && absl::ascii_isdigit(word.front());
+    if (is_count && level < v1::LEVEL_CORE)
+      return Invalid("only cores and hardware threads can be counted");
+    MUSTER_RETURN_IF_ERROR(
+        is_count
+            ? SetCpusPerRank(placement, word)
+            : ApplyKeyword<Placement>(word,
+                                      {MUSTER_KEYWORD("overload", to.set_overload(true)),
+                                       MUSTER_KEYWORD("overload-allowed", to.set_overload(true)),
+                                       MUSTER_KEYWORD("no-overload", to.set_overload(false)),
+                                       MUSTER_KEYWORD("if-supported", (void)to),
+                                       MUSTER_KEYWORD("ordered", (void)to),
+                                       MUSTER_KEYWORD("report", to.set_report_bindings(true)),
+                                       {"limit", CannotHonour}},
+                                      placement));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ParseOutput(const std::string& list, v1::OutputFormat& format) {
+  Output output{format};
+  for (const std::string& word : Items(absl::StrReplaceAll(list, {{":", ","}}))) {
+    MUSTER_RETURN_IF_ERROR(ReadOutputWord(word, output));
+    if (word.ends_with('=')) return Invalid(word, " needs a path");
+  }
+  if (output.path.empty()) return absl::OkStatus();
+  const std::string stem =
+      output.is_pattern
+          ? output.path
+          : EscapePattern(output.path) + (output.is_directory ? "/%n/rank.%r/" : ".%n.%r");
+  format.set_stdout_file(stem + (output.is_directory ? "stdout" : ".out"));
+  format.set_stderr_file(stem + (output.is_directory ? "stderr" : ".err"));
+  return absl::OkStatus();
+}
+
+std::string EscapePattern(const std::string& text) {
+  return absl::StrReplaceAll(text, {{"%", "%%"}});
+}
+
+#undef MUSTER_KEYWORD
+
+}  // namespace muster::spec

@@ -1,0 +1,15 @@
+// The hosts that a job names, and the nodes that they are.
+#pragma once
+
+#include "controller/nodes/node_table.h"
+
+namespace muster::controller {
+
+// Replaces each host name in the job with that of its node. FAILED_PRECONDITION names one that is
+// no node, and INVALID_ARGUMENT one that could be several; the job can then be tried again later.
+absl::Status ResolveHosts(v1::JobSpec& spec, const NodeTable& nodes);
+
+// FAILED_PRECONDITION if there is none.
+absl::StatusOr<std::string> NodeNamed(const std::string& host, const NodeTable& nodes);
+
+}  // namespace muster::controller

@@ -1,0 +1,341 @@
+#include "controller/placement/seater.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "common/spec/words.h"
+
+namespace muster::controller {
+namespace {
+
+bool CountsThreads(const v1::Placement& placement) {
+  return placement.hardware_threads() || placement.map_level() == v1::LEVEL_HWTHREAD ||
+         placement.bind_to() == v1::LEVEL_HWTHREAD;
+}
+
+// Whether the list, which is valid, has the number. An empty one has all.
+std::function<bool(uint32_t)> Selector(const std::string& list) {
+  if (list.empty() || list == "*") return [](uint32_t /*number*/) { return true; };
+  return [numbers = spec::ReadNumbers(list).value_or(RankSet())](uint32_t number) {
+    return numbers.Contains(number);
+  };
+}
+
+}  // namespace
+
+v1::Level MapLevelOf(const v1::Placement& placement) {
+  const bool follows_binding = placement.map_by() == v1::Placement::MAP_BY_UNSPECIFIED &&
+                               placement.ranks_per_object() == 0 && placement.gpus_per_rank() == 0;
+  const v1::Level level = placement.map_level() == v1::LEVEL_UNSPECIFIED && follows_binding
+                              ? placement.bind_to()
+                              : placement.map_level();
+  // A rank with several cores cannot be mapped to one.
+  const bool too_small = level >= v1::LEVEL_CORE && placement.cpus_per_rank() > 1 &&
+                         !(level == v1::LEVEL_CORE && CountsThreads(placement));
+  return level == v1::LEVEL_UNSPECIFIED || too_small ? v1::LEVEL_NODE : level;
+}
+
+// Hands out one set of CPUs. Each rank takes some as its own, and is bound to all of the set that
+// is in the same objects as those.
+class Seater::Dealer {
+ public:
+  Dealer(const Seater& seater, Cpus cpus, bool overload)
+      : s_(seater),
+        cpus_(std::move(cpus)),
+        used_(cpus_.size()),
+        gpus_(seater.ListFreeGpus()),
+        overload_(overload) {}
+
+  std::optional<Spots> Deal(const std::vector<uint32_t>& ranks_of_app, v1::Level bind_to) {
+    Spots spots;
+    for (const uint32_t ranks : ranks_of_app) {
+      std::vector<uint32_t> turns(s_.Objects());
+      next_object_ = 0;
+      for (uint32_t index = 0; index < ranks; ++index) {
+        Spot& spot = spots.emplace_back();
+        Picked own = Pick(spots.size() - 1, spot);
+        if (own.empty() && overload_) {
+          used_.assign(used_.size(), false);
+          own = Pick(spots.size() - 1, spot);
+        }
+        if (own.empty()) return std::nullopt;
+        spot.turn = turns[spot.object]++;
+        Bind(own, bind_to, spot.seat);
+      }
+    }
+    return spots;
+  }
+
+ private:
+  using Picked = std::vector<size_t>;
+
+  // As many as `wanted` if there are, and no fewer than a rank needs.
+  Picked Take(uint32_t wanted, const std::function<bool(uint32_t thread)>& suits) {
+    Picked picked;
+    for (size_t cpu = 0; cpu < cpus_.size() && picked.size() < wanted; ++cpu) {
+      if (!used_[cpu] && suits(cpus_[cpu].front())) picked.push_back(cpu);
+    }
+    if (picked.size() < s_.cpus_each_) return {};
+    for (const size_t cpu : picked) used_[cpu] = true;
+    return picked;
+  }
+
+  Picked TakeIn(v1::Level level, uint32_t object) {
+    return Take(s_.cpus_each_, [&](uint32_t thread) { return s_.In(level, thread) == object; });
+  }
+
+  // Within one package if that can be.
+  Picked TakeAnywhere() {
+    for (uint32_t package = 0; package < CountObjects(s_.hardware_, v1::LEVEL_PACKAGE); ++package) {
+      if (Picked own = TakeIn(v1::LEVEL_PACKAGE, package); !own.empty()) return own;
+    }
+    return TakeIn(v1::LEVEL_NODE, 0);
+  }
+
+  bool IsNear(uint32_t gpu, uint32_t thread) const {
+    return std::ranges::binary_search(s_.hardware_.gpus(static_cast<int>(gpu)).near_threads(),
+                                      thread);
+  }
+
+  // Unless it is told how many, a rank gets its GPUs' share of the CPUs near them.
+  Picked TakeNear(uint32_t gpu) {
+    const auto& near = s_.hardware_.gpus(static_cast<int>(gpu)).near_threads();
+    const size_t sharing = std::ranges::count_if(s_.hardware_.gpus(), [&](const auto& other) {
+      return std::ranges::equal(other.near_threads(), near);
+    });
+    const size_t cpus = std::ranges::count_if(
+        s_.ListCpus(Among::kAll), [&](const Cpu& cpu) { return IsNear(gpu, cpu.front()); });
+    const bool told =
+        s_.placement_.cpus_per_rank() != 0 || s_.placement_.bind_to() != v1::LEVEL_UNSPECIFIED;
+    const size_t share = told ? 0 : cpus * s_.placement_.gpus_per_rank() / sharing;
+    Picked own = Take(std::max<size_t>(share, s_.cpus_each_),
+                      [&](uint32_t thread) { return IsNear(gpu, thread); });
+    return own.empty() ? TakeAnywhere() : own;
+  }
+
+  Picked Pick(size_t index, Spot& spot) {
+    const uint32_t objects = s_.Objects();
+    if (s_.map_level_ == v1::LEVEL_NODE) {
+      return s_.placement_.gpus_per_rank() > 0 ? TakeNear(gpus_.front()) : TakeAnywhere();
+    }
+    if (const uint32_t each = s_.placement_.ranks_per_object(); each > 0) {
+      spot.object = index / each % objects;
+      return TakeIn(s_.map_level_, spot.object);
+    }
+    for (uint32_t tries = 0; tries < objects; ++tries) {
+      spot.object = next_object_++ % objects;
+      if (Picked own = TakeIn(s_.map_level_, spot.object); !own.empty()) return own;
+    }
+    return {};
+  }
+
+  void Bind(const Picked& own, v1::Level level, wire::Seating::Seat& seat) {
+    std::set<uint32_t> objects;
+    for (const size_t cpu : own) objects.insert(s_.In(level, cpus_[cpu].front()));
+    for (const Cpu& cpu : cpus_) {
+      if (objects.contains(s_.In(level, cpu.front())))
+        seat.mutable_threads()->Add(cpu.begin(), cpu.end());
+    }
+    while (seat.gpus_size() < static_cast<int>(s_.placement_.gpus_per_rank())) {
+      auto gpu = std::ranges::find_if(
+          gpus_, [&](uint32_t each) { return IsNear(each, cpus_[own.front()].front()); });
+      if (gpu == gpus_.end()) gpu = gpus_.begin();
+      seat.add_gpus(*gpu);
+      gpus_.erase(gpu);
+    }
+  }
+
+  const Seater& s_;
+  const Cpus cpus_;
+  std::vector<bool> used_;
+  std::vector<uint32_t> gpus_;  // Enough for every rank: see Limit.
+  const bool overload_;
+  uint32_t next_object_ = 0;
+};
+
+Seater::Seater(const v1::JobSpec& spec, const Offer& offer)
+    : placement_(spec.placement()),
+      offer_(offer),
+      hardware_(*offer.hardware),
+      oversubscribe_(spec.oversubscribe()),
+      cpu_level_(CountsThreads(placement_) ? v1::LEVEL_HWTHREAD : v1::LEVEL_CORE),
+      map_level_(MapLevelOf(placement_)),
+      cpus_each_(std::max(placement_.cpus_per_rank(), 1U)) {}
+
+absl::Status Seater::Lacks(const auto&... what) const {
+  return absl::FailedPreconditionError(Cat(offer_.name, " ", what...));
+}
+
+uint32_t Seater::Objects() const { return std::max(CountObjects(hardware_, map_level_), 1U); }
+
+// A core of which another job has one thread is not free.
+Seater::Cpus Seater::ListCpus(Among among) const {
+  std::set<uint32_t> busy;
+  if (among == Among::kFree && offer_.taken != nullptr) {
+    for (const auto& [job, seating] : *offer_.taken) {
+      for (const wire::Seating::Seat& seat : seating.seats()) {
+        for (const uint32_t thread : seat.threads()) {
+          if (thread < uint64_t(hardware_.os_cpus_size())) busy.insert(In(v1::LEVEL_CORE, thread));
+        }
+      }
+    }
+  }
+  const auto listed = Selector(placement_.cpu_list());
+  Cpus cpus;
+  for (uint32_t thread = 0; thread < uint64_t(hardware_.os_cpus_size()); ++thread) {
+    if (busy.contains(In(v1::LEVEL_CORE, thread)) || !listed(In(cpu_level_, thread))) continue;
+    if (cpus.empty() || In(cpu_level_, cpus.back().front()) != In(cpu_level_, thread))
+      cpus.emplace_back();
+    cpus.back().push_back(thread);
+  }
+  return cpus;
+}
+
+std::vector<uint32_t> Seater::ListFreeGpus() const {
+  std::vector<uint32_t> gpus(placement_.gpus_per_rank() == 0 ? 0 : hardware_.gpus_size());
+  std::iota(gpus.begin(), gpus.end(), 0);
+  if (gpus.empty() || offer_.taken == nullptr) return gpus;
+  for (const auto& [job, seating] : *offer_.taken) {
+    for (const wire::Seating::Seat& seat : seating.seats()) {
+      for (const uint32_t gpu : seat.gpus()) std::erase(gpus, gpu);
+    }
+  }
+  return gpus;
+}
+
+uint32_t Seater::Limit() const {
+  const uint32_t gpus = placement_.gpus_per_rank();
+  return gpus == 0 ? offer_.max_ranks
+                   : std::min<uint32_t>(offer_.max_ranks, ListFreeGpus().size() / gpus);
+}
+
+uint32_t Seater::Room() const {
+  uint64_t room = offer_.free_slots;
+  if (offer_.slots_are_cores) {
+    if (cpu_level_ == v1::LEVEL_HWTHREAD) room = room * hardware_.os_cpus_size() / offer_.slots;
+    room /= cpus_each_;
+  }
+  if (offer_.listed_slots != 0 && !placement_.wrap() && placement_.ranks_per_object() == 0) {
+    room = std::min<uint64_t>(room, offer_.listed_slots);
+  }
+  if (cpus_each_ > 1 || !placement_.cpu_list().empty())
+    room = std::min(room, ListCpus(Among::kFree).size() / cpus_each_);
+  return std::min<uint64_t>(room, Limit());
+}
+
+bool Seater::BindingIsAsked() const {
+  return placement_.bind_to() != v1::LEVEL_UNSPECIFIED || placement_.map_level() > v1::LEVEL_NODE ||
+         placement_.cpus_per_rank() > 0 || placement_.gpus_per_rank() > 0 ||
+         !placement_.cpu_list().empty();
+}
+
+std::optional<v1::Level> Seater::BindingLevel() const {
+  if (placement_.unbound() || placement_.has_beside()) return std::nullopt;
+  if (!BindingIsAsked()) return offer_.binds_by_default ? std::optional(cpu_level_) : std::nullopt;
+  if (placement_.cpus_per_rank() > 0) return cpu_level_;
+  if (placement_.bind_to() != v1::LEVEL_UNSPECIFIED) return placement_.bind_to();
+  if (map_level_ != v1::LEVEL_NODE) return map_level_;
+  return placement_.gpus_per_rank() > 0 ? cpu_level_ : v1::LEVEL_NODE;
+}
+
+// A list of CPUs still confines ranks that are too many to have any of their own.
+Seater::Spots Seater::Unbound(const std::vector<uint32_t>& ranks_of_app) const {
+  wire::Seating::Seat shared;
+  if (!placement_.cpu_list().empty()) {
+    for (const Cpu& cpu : ListCpus(Among::kAll))
+      shared.mutable_threads()->Add(cpu.begin(), cpu.end());
+  }
+  const std::vector<uint32_t> gpus = ListFreeGpus();
+  auto gpu = gpus.begin();
+  const uint32_t objects = Objects();
+  Spots spots;
+  for (const uint32_t ranks : ranks_of_app) {
+    for (uint32_t index = 0; index < ranks; ++index) {
+      Spot& spot = spots.emplace_back(Spot{index % objects, index / objects, shared});
+      for (uint32_t each = 0; each < placement_.gpus_per_rank(); ++each) spot.seat.add_gpus(*gpu++);
+    }
+  }
+  return spots;
+}
+
+absl::StatusOr<Seater::Spots> Seater::Seat(const std::vector<uint32_t>& ranks_of_app) const {
+  const std::optional<v1::Level> level = BindingLevel();
+  for (const v1::Level needed : {map_level_, level.value_or(v1::LEVEL_NODE)}) {
+    if (CountObjects(hardware_, needed) == 0) return Lacks("has no ", NameOf(needed));
+  }
+  const uint32_t cpus = CountObjects(hardware_, cpu_level_);
+  if (!placement_.cpu_list().empty() &&
+      spec::ReadNumbers(placement_.cpu_list())->ranges().back().end > cpus) {
+    return Lacks("has ", Count(cpus, NameOf(cpu_level_)), ", so not all of ",
+                 placement_.cpu_list());
+  }
+  const uint32_t ranks = std::reduce(ranks_of_app.begin(), ranks_of_app.end());
+  if (!level || (ranks > cpus && !placement_.overload())) return Unbound(ranks_of_app);
+
+  const auto deal = [&](Among among, bool overload) {
+    return Dealer(*this, ListCpus(among), overload).Deal(ranks_of_app, *level);
+  };
+  if (std::optional<Spots> spots = deal(Among::kFree, /*overload=*/false)) return *std::move(spots);
+  if (!BindingIsAsked()) return Unbound(ranks_of_app);
+  if (std::optional<Spots> spots = deal(Among::kAll, placement_.overload())) {
+    if (oversubscribe_ || placement_.overload()) return *std::move(spots);
+    return Lacks("has too few free cores");
+  }
+  if (cpus_each_ == 1) return Unbound(ranks_of_app);
+  return Lacks("has ", Count(cpus, NameOf(cpu_level_)), ", which cannot be mapped as ",
+               Count(ranks, "rank"), " of ", cpus_each_, " each");
+}
+
+absl::StatusOr<Seater::Cpu> Seater::ReadCpus(const std::string& text) const {
+  std::set<uint32_t> threads;
+  for (const std::string& part : spec::Split(text, ';')) {
+    const std::vector<std::string> lists = spec::Split(part, ':');
+    const v1::Level outer = lists.size() > 1 ? v1::LEVEL_PACKAGE : v1::LEVEL_NODE;
+    const auto in_outer = Selector(lists.size() > 1 ? lists.front() : "*");
+    const auto in_inner = Selector(lists.back());
+    RankSet found;
+    uint32_t first = 0;  // CPUs are counted from the start of their package.
+    for (uint32_t thread = 0; thread < uint64_t(hardware_.os_cpus_size()); ++thread) {
+      if (thread > 0 && In(outer, thread) != In(outer, thread - 1)) first = In(cpu_level_, thread);
+      if (!in_outer(In(outer, thread)) || !in_inner(In(cpu_level_, thread) - first)) continue;
+      threads.insert(thread);
+      found.Add(In(cpu_level_, thread) - first);
+    }
+    if (found.empty() || found != spec::ReadNumbers(lists.back()).value_or(found)) {
+      return Lacks("does not have slot=", part, " of the rank file");
+    }
+  }
+  return Cpu(threads.begin(), threads.end());
+}
+
+absl::StatusOr<Seater::Spots> Seater::SeatAsWritten(
+    const std::vector<std::string>& cpus_of_rank) const {
+  std::set<uint32_t> free;
+  for (const Cpu& cpu : ListCpus(oversubscribe_ ? Among::kAll : Among::kFree))
+    free.insert(cpu.begin(), cpu.end());
+  Spots spots = Unbound({static_cast<uint32_t>(cpus_of_rank.size())});
+  for (size_t index = 0; index < spots.size() && !placement_.unbound(); ++index) {
+    const absl::StatusOr<Cpu> threads = ReadCpus(cpus_of_rank[index]);
+    if (!threads.ok()) return threads.status();
+    if (!std::ranges::includes(free, *threads))
+      return Lacks("does not have slot=", cpus_of_rank[index], " free");
+    spots[index].seat.mutable_threads()->Assign(threads->begin(), threads->end());
+  }
+  return spots;
+}
+
+uint32_t Seater::SlotsFor(const Spots& spots) const {
+  if (placement_.has_beside()) return 0;
+  if (!offer_.slots_are_cores) return spots.size();
+  std::set<uint32_t> cores;
+  for (const Spot& spot : spots) {
+    for (const uint32_t thread : spot.seat.threads()) cores.insert(In(v1::LEVEL_CORE, thread));
+  }
+  const uint64_t cpus = CountObjects(hardware_, cpu_level_);
+  const uint64_t for_ranks =
+      (spots.size() * std::min<uint64_t>(cpus_each_, cpus) * offer_.slots + cpus - 1) / cpus;
+  return std::max(for_ranks, std::min<uint64_t>(cores.size(), offer_.free_slots));
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,96 @@
+// Agents that are started over ssh, against a real sshd on each host.
+
+#include <csignal>
+#include <list>
+
+#include "tests/cluster/cluster.h"
+
+namespace muster::test {
+namespace {
+
+using ::testing::ElementsAre;
+
+class SshTest : public Sandbox {
+ protected:
+  void SetUp() override {
+    MUSTER_REQUIRE(InTestbed(), "a cluster of network namespaces needs root");
+    MUSTER_REQUIRE(Exists(ToolPath("openssh/bin/sshd")), "conda-forge's OpenSSH is not installed");
+    // It wants a user and an empty directory of its own. The mounts are the test bed's alone.
+    WriteScript(PathOf("passwd"), "root::0:0::/:/bin/sh\nsshd:x:999:999::/:/bin/false\n");
+    ASSERT_THAT(Execute(Inside({"sh", "-c",
+                                "mount --bind passwd /etc/passwd && mount -t tmpfs -o mode=755 var "
+                                "/var && mkdir /var/empty"})),
+                Prints(""));
+    ASSERT_THAT(Execute(Inside({"ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key"})),
+                Prints(""));
+    WriteScript(PathOf("sshd_config"),
+                "HostKey " + PathOf("key") + "\nAuthorizedKeysFile " + PathOf("key.pub") +
+                    "\nStrictModes no\nPidFile none\nSetEnv HOME=" + PathOf("home") +
+                    " TMPDIR=" + PathOf("tmp") + " MUSTER_TEST=" + directory_.path() + "\n");
+    WriteScript(PathOf("ssh_config"), "IdentityFile " + PathOf("key") +
+                                          "\nStrictHostKeyChecking no\nUserKnownHostsFile "
+                                          "/dev/null\nKexAlgorithms curve25519-sha256\n");
+    for (const char* host : {"n1", "n2", "n3"}) {
+      servers_.emplace_back(Command{{"on-host", host, ToolPath("openssh/bin/sshd"), "-D", "-e",
+                                     "-f", PathOf("sshd_config")}});
+    }
+    for (const Process& server : servers_)
+      ASSERT_TRUE(server.AwaitErr("listening")) << server.err();
+    environment_["OMPI_MCA_plm_rsh_args"] = "-F " + PathOf("ssh_config");
+  }
+
+  std::list<Process> servers_;
+};
+
+TEST_F(SshTest, AHostListRunsAnMpiJobAndLeavesNothing) {
+  MUSTER_REQUIRE(Exists(ProgramPath("allreduce-openmpi4")), "Open MPI is not installed");
+  WriteScript(PathOf("hosts"), "root@n2 slots=2\r\nlocalhost:2\r\nN1\r\nn1");
+  environment_["OMPI_MCA_mpi_yield_when_idle"] = "1";
+  const Outcome outcome = Muster({"run", "--hostfile", "hosts", ProgramPath("allreduce-openmpi4")});
+  EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(6, 2)) << outcome;
+  EXPECT_THAT(Leftovers(), ElementsAre());
+
+  Command command = Script(3, "echo $RANK $(hostname) $MASTER_ADDR $(cat)",
+                           {"-hosts", "n3,n1", "--torch-env", "--stdin", "all"});
+  command.input = "input";
+  EXPECT_THAT(SortedLines(Execute(command).out),
+              ElementsAre("0 n3 10.77.0.3 input", "1 n1 10.77.0.3 input", "2 n3 10.77.0.3 input"));
+}
+
+TEST_F(SshTest, AHostThatRefusesOrIsSilentIsNamedAndNothingIsLeftOnTheOthers) {
+  EXPECT_THAT(Muster({"run", "-H", "n1,n4,n2", "touch", "ran"}),
+              FailsWith(125, "cannot start an agent on n4: ssh: connect to host n4"));
+  ASSERT_THAT(Execute(Inside({"on-host", "n4", "nft",
+                              "add table ip mute; add chain ip mute in { type filter hook input "
+                              "priority 0; policy drop; }"})),
+              Prints(""));
+  const Outcome outcome = Muster({"run", "-H", "n1,n4", "--launch-timeout", "3", "touch", "ran"});
+  EXPECT_THAT(outcome, FailsWith(125, "no agent answered within 3s from"));
+  EXPECT_THAT(outcome.err, HasSubstr("n4"));
+  EXPECT_FALSE(Exists(PathOf("ran")));
+}
+
+TEST_F(SshTest, SigkillOfMusterEndsTheAgentsAndTheirRanks) {
+  Process run(Script(2, "echo up; exec sleep 1000", {"-H", "n1,n2"}));
+  ASSERT_TRUE(run.AwaitOut("up", 2)) << run.err();
+  run.Signal(SIGKILL);
+  EXPECT_TRUE(Eventually([&] { return Leftovers().empty(); }));
+}
+
+TEST_F(SshTest, InsideASlurmAllocationTheHostsComeFromIt) {
+  environment_.insert({{"SLURM_JOB_NODELIST", "n[1,3]"}, {"SLURM_TASKS_PER_NODE", "2,1"}});
+  EXPECT_THAT(SortedLines(Muster({"run", "hostname"}).out), ElementsAre("n1", "n1", "n3"));
+}
+
+TEST_F(SshTest, UpKeepsItsAgentsAndASpawnMayAddAHost) {
+  ASSERT_THAT(
+      Muster({"up", "--hosts", "n1:1,n2:1", "--launch-agent", "ssh -F " + PathOf("ssh_config")}),
+      Prints(""));
+  EXPECT_THAT(SortedLines(Muster({"run", "hostname"}).out), ElementsAre("n1", "n2"));
+  EXPECT_THAT(SortedLines(Execute(Probe(1, {"spawn-with", "hostname", "pmix.addhost=n3:1"})).out),
+              ElementsAre("n2", "n3", "passed"));
+  EXPECT_THAT(Muster({"down"}), Prints(""));
+}
+
+}  // namespace
+}  // namespace muster::test

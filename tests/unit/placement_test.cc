@@ -1,0 +1,187 @@
+// Placement from the command line's words to cores, on topologies that hwloc makes up.
+// tests/cluster/mpirun_test.cc compares the policies with mpirun's own.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "agent/cpu_quota.h"
+#include "agent/topology.h"
+#include "cli/run/arguments.h"
+#include "common/base/posix.h"
+#include "common/spec/words.h"
+#include "controller/jobs/host_names.h"
+#include "controller/jobs/planner.h"
+#include "controller/store/memory_store.h"
+#include "tests/support/fake_scheduler.h"
+#include "tests/support/temporary_directory.h"
+
+namespace muster::controller {
+namespace {
+
+using ::testing::HasSubstr;
+
+class PlacementTest : public ::testing::Test, public AgentSession {
+ protected:
+  void Send(const wire::SessionResponse& /*order*/) override {}
+  void Dismiss(const absl::Status& /*why*/) override {}
+
+  void AddNode(const std::string& name, const std::string& shape, uint32_t slots = 0,
+               uint32_t quota = 0) {
+    const char* variable = shape.ends_with(".xml") ? "HWLOC_XMLFILE" : "HWLOC_SYNTHETIC";
+    setenv(variable, shape.c_str(), 1);
+    wire::Register agent;
+    *agent.mutable_hardware() = agent::DiscoverTopology(/*with_devices=*/true)->hardware;
+    unsetenv(variable);
+    agent.mutable_hardware()->set_cpu_quota(quota);
+    agent.mutable_node()->set_name(name);
+    agent.set_slots(slots == 0 ? UsableCores(agent.hardware()) : slots);
+    ASSERT_TRUE(IsSound(agent.hardware()) && nodes_.Register(agent, *this).ok());
+  }
+
+  // Starts the job if it can. Returns each rank's node, cores and GPUs, or why it does not start.
+  std::string Start(const std::string& options) {
+    const auto arguments = cli::ParseRunArguments(*spec::SplitCommand(options + " program"), "/");
+    if (!arguments.ok()) return Cat(arguments.status().message());
+    wire::LiveJobRecord record;
+    v1::JobSpec& spec = *record.mutable_spec() = arguments->spec;
+    if (const absl::Status status = planner_.Settle(spec, "me"); !status.ok())
+      return Cat(status.message());
+    Outlook outlook = planner_.Consider(spec, nullptr, 0);
+    if (outlook.admission == Admission::kWaitInTurn) return "waits: " + planner_.Lack(spec, 0);
+    if (!outlook.laid) return Cat(outlook.obstacle.message());
+    record.mutable_job()->set_id(lifecycle_.all().size() + 1);
+    LiveJob& job = lifecycle_.Add(record);
+    lifecycle_.Start(job, *std::move(outlook.laid));
+    std::string seats;
+    for (Rank rank = 0; rank < job.map().size(); ++rank)
+      seats += (rank == 0 ? "" : " ") + SeatOf(job, rank);
+    return seats;
+  }
+
+  std::string SeatOf(const LiveJob& job, Rank rank) {
+    const std::string& node = job.NodeOf(rank);
+    if (job.SeatingOn(node).seats().empty()) return node;
+    const wire::Hardware& hardware = nodes_.Find(node)->record.hardware();
+    const auto& seat = job.SeatingOn(node).seats(static_cast<int>(job.map().LocalIndexOf(rank)));
+    return Cat(node, "=", ListObjects(hardware, v1::LEVEL_CORE, seat.threads()),
+               seat.gpus().empty() ? "" : "+", ListGpus(hardware, seat));
+  }
+
+  std::string Write(const std::string& name, const std::string& text) const {
+    const std::filesystem::path path = directory_.path() + "/" + name;
+    std::filesystem::create_directories(path.parent_path());
+    WriteNewFile(path, text, 0600);
+    return path;
+  }
+
+  test::TemporaryDirectory directory_;
+  test::FakeScheduler clock_;
+  MemoryStore store_{clock_};
+  Archive archive_{store_, {}};
+  NodeTable nodes_{clock_, store_, absl::Seconds(15)};
+  Lifecycle lifecycle_{clock_, archive_, nodes_};
+  Planner planner_{nodes_, lifecycle_, {.nodes = {.head_node = "a.example.org"}}};
+};
+
+TEST_F(PlacementTest, JobsGetFreeCoresAndNeverShareOneUnasked) {
+  AddNode("a", "package:2 core:4 pu:2");
+  EXPECT_EQ(Start("-n 1"), "a=0");
+  EXPECT_EQ(Start("-n 1 --map-by slot:pe=4"), "a=4-7");
+  EXPECT_EQ(Start("-n 1 --bind-to hwthread"), "a=1");
+  EXPECT_EQ(Start("-n 1 --cpu-list 0"), "waits: it needs 1 slot, and 0 of 1 are free");
+  EXPECT_EQ(Start("-n 1 --bind-to package"), "a=2-3");
+  EXPECT_EQ(Start("-n 1"), "waits: it needs 1 slot, and 0 of 8 are free");
+  EXPECT_EQ(Start("-n 2 --oversubscribe"), "a a");
+  EXPECT_EQ(Start("-n 1 --oversubscribe --bind-to core"), "a=0");
+}
+
+TEST_F(PlacementTest, BindsByDefaultOnlyWhereSlotsAreCoresAndNoQuotaIsLower) {
+  AddNode("a", "core:2 pu:1", /*slots=*/1);
+  AddNode("b", "core:2 pu:1", /*slots=*/2, /*quota=*/1);
+  AddNode("c", "core:2 pu:1");
+  AddNode("d", "core:4 pu:1", /*slots=*/0, /*quota=*/1);
+  EXPECT_EQ(Start(""), "a b b c=0 c=1 d");
+}
+
+TEST_F(PlacementTest, MoreRanksThanCoresAreUnboundUnlessOverloadIsAllowed) {
+  AddNode("a", "core:2 pu:1", /*slots=*/16);
+  EXPECT_EQ(Start("-n 3 --bind-to core"), "a a a");
+  EXPECT_THAT(Start("-n 2 --cpus-per-rank 2"),
+              HasSubstr("it needs 2 slots of 2 CPUs, and there are only 1"));
+  EXPECT_EQ(Start("-n 3 --bind-to core:overload-allowed"), "a=0 a=0 a=1");
+  EXPECT_THAT(Start("-n 1 --bind-to core"), HasSubstr("waits: a has too few free cores"));
+  EXPECT_THAT(Start("-n 1 --map-by l3cache"), HasSubstr("a has no l3cache"));
+}
+
+class HostsTest : public PlacementTest {
+ protected:
+  HostsTest() {
+    for (const char* name : {"a", "b.x", "c.x", "c.y"}) AddNode(name, "core:1 pu:1", /*slots=*/64);
+  }
+};
+
+TEST_F(HostsTest, AListGivesOrderAndSlots) {
+  EXPECT_EQ(Start("-H B:2,a,b"), "b.x b.x b.x a");
+  EXPECT_EQ(Start("-H +n3,+e:1"), "c.y c.x");
+  EXPECT_EQ(Start("-H a -n 1 first : -H b:2 -n 1 second : -n 1"), "a b.x b.x");
+  EXPECT_EQ(Start("--nolocal -H ^b -N 1"), "c.x c.y");
+  EXPECT_EQ(Start("--map-by seq -H b,a,b"), "b.x a b.x");
+  EXPECT_EQ(Start("--hostfile " + Write("hosts", "a slots=2\nb slots=3\n") + " -H b"),
+            "b.x b.x b.x");
+  EXPECT_THAT(Start("-H a,b -n 3"), HasSubstr("only 2 on 2 nodes; a host in a list has one slot"));
+  EXPECT_EQ(Start("-H c"), "the host 'c' could be any of c.x, c.y");
+  EXPECT_EQ(Start("-H d"), "there is no node named 'd'");
+}
+
+TEST_F(HostsTest, HydrasListsGoRound) {
+  EXPECT_EQ(Start("-hosts a:2,b -n 7"), "a a b.x a a b.x a");
+  EXPECT_EQ(Start("-hosts a,b -ppn 2 -n 6"), "a a b.x b.x a a");
+  EXPECT_EQ(Start("-ppn 1"), "a b.x c.x c.y");
+  EXPECT_EQ(Start("-hosts a:9,b:9 -rankmap '(vector,(1,1,2),(0,2,1))'"), "b.x b.x a b.x");
+}
+
+TEST_F(PlacementTest, TheExcessIsSpreadBySizeUpToEachHostsLimit) {
+  AddNode("a", "core:1 pu:1");
+  AddNode("b", "core:2 pu:1");
+  EXPECT_EQ(Start("-n 6 --oversubscribe"), "a a b b b b");
+  EXPECT_EQ(Start("-n 4 --oversubscribe --hostfile " + Write("hosts", "a\nb max_slots=1\n")),
+            "a a a b=0");
+}
+
+TEST_F(PlacementTest, ARankFileNamesCoresWithinPackages) {
+  AddNode("a", "package:2 core:4 pu:2");
+  AddNode("b", "package:1 core:2 pu:1");
+  EXPECT_EQ(Start("--rankfile " +
+                  Write("good", "rank 0=b slot=1\nrank 1=a slot=1:1-2\nrank 2=+n0 slot=0:*")),
+            "b=1 a=5-6 a=0-3");
+  EXPECT_THAT(Start("--map-by rankfile:file=" + Write("bad", "rank 0=b slot=0,2")),
+              HasSubstr("b does not have slot=0,2"));
+  EXPECT_THAT(Start("-rf " + Write("taken", "rank 0=b slot=1")), HasSubstr("waits"));
+}
+
+TEST_F(PlacementTest, EachRankGetsGpusOfItsOwnAndTheCoresNearThem) {
+  for (const char* name : {"a", "b"}) AddNode(name, MUSTER_SOURCE_DIR "/tests/data/four_gpus.xml");
+  EXPECT_EQ(Start("-n 3 --gpus-per-rank 1"), "a=0-1+0 a=2-3+1 a=4-5+2");
+  EXPECT_EQ(Start("-n 2 --gpus-per-rank 2 --bind-to core"), "b=0+0,1 b=4+2,3");
+  EXPECT_EQ(Start("-n 2 --gpus-per-rank 1"),
+            "waits: it needs 2 slots with 1 GPU, and 1 of 8 are free");
+  EXPECT_THAT(Start("-n 1 --gpus-per-rank 5 --oversubscribe"),
+              HasSubstr("only 0 of the 1 rank of program, with 5 GPUs"));
+}
+
+TEST_F(PlacementTest, TheQuotaIsTheLowestFromTheCgroupUp) {
+  Write("v2/proc/self/cgroup", "0::/pod/rank\n");
+  Write("v2/sys/fs/cgroup/pod/rank/cpu.max", "max 100000\n");
+  Write("v2/sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(agent::CpuQuota(directory_.path() + "/v2"), 3);
+  Write("v1/proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/docker/beyond\n");
+  Write("v1/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  Write("v1/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(agent::CpuQuota(directory_.path() + "/v1"), 1);
+  EXPECT_EQ(agent::CpuQuota(directory_.path()), 0);
+}
+
+}  // namespace
+}  // namespace muster::controller
