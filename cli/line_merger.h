@@ -5,6 +5,7 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <optional>
 
 #include "common/scheduler.h"
 #include "muster/v1/jobs.pb.h"

@@ -35,7 +35,7 @@ TEST_F(RunTest, PassesInputAsItComesAndEndsThoughStdinStaysOpen) {
 
 TEST_F(RunTest, EndsThoughRankZeroLeavesItsInputUnread) {
   Command command = MusterCommand({"run", "-n", "1", "true"});
-  command.input = RandomBytes(2 << 20);
+  command.input = std::string(2 << 20, 'x');
   EXPECT_THAT(Execute(command), Prints(""));
 }
 
