@@ -1,7 +1,8 @@
 muster_library(muster_keeper
-  SOURCES keeper/children.cc keeper/environment.cc keeper/exec.cc keeper/input_pipes.cc
+  SOURCES keeper/children.cc keeper/environment.cc keeper/exec.cc keeper/gateway_process.cc keeper/input_pipes.cc
           keeper/job_files.cc
-          keeper/keeper.cc keeper/launcher.cc keeper/output_pipes.cc keeper/pmi_socket.cc
+          keeper/keeper.cc keeper/mpi_libraries.cc
+          keeper/launcher.cc keeper/output_pipes.cc keeper/pmi_socket.cc
           keeper/poller.cc keeper/rank_streams.cc keeper/shepherd.cc
   USES muster_base)
 
@@ -19,9 +20,16 @@ muster_library(muster_agent
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
           jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc jobs/output_format.cc
-          jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc
-          local/controller_calls.cc local/frame_channel.cc local/local_server.cc
-          local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc local/translation.cc
+          jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc jobs/witness.cc
+          local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc
+          local/pmi_commands.cc local/pmi_session.cc
+          local/pmi_wire.cc local/pmix_session.cc local/translation.cc
           relay/link.cc relay/relay.cc
   USES muster_common)
 target_link_libraries(muster_agent PRIVATE hwloc)
+
+# The shim is its way to the agent. It loads the system's OpenPMIx only when it runs.
+add_executable(muster-gateway gateway/collectives.cc gateway/gateway.cc gateway/job_registry.cc
+                              gateway/main.cc gateway/open_pmix.cc)
+target_link_libraries(muster-gateway PRIVATE muster_shim)
+set_target_properties(muster-gateway PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR})

@@ -120,6 +120,7 @@ void Agent::OnOrder(wire::SessionResponse& order) {
     case wire::SessionResponse::kLetGo:
       if (LocalJob* job = FindJob(order.let_go().nspace())) job->LetGo();
       return;
+    case wire::SessionResponse::kInspect: return Inspect(order.inspect());
     case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
     case wire::SessionResponse::kRelease: return Release(order.release().nspace());
     case wire::SessionResponse::kDescription: return OnDescription(order.description());
@@ -141,6 +142,15 @@ void Agent::OnDescription(const wire::JobDescription& description) {
   const auto data = JobData::Create(description.outline(), options_.name);
   // A job with ranks here comes with its launch.
   if (data.ok() && (*data)->here().empty()) exchange_.jobs().Add(*data);
+}
+
+void Agent::Inspect(const wire::Inspect& order) {
+  const LocalJob* job = FindJob(order.nspace());
+  if (job == nullptr) return;
+  wire::SessionRequest message;
+  *message.mutable_inspection() = job->Inspect(order.with_history());
+  message.mutable_inspection()->set_id(order.id());
+  controller_.Send(message);
 }
 
 void Agent::ReadPosted(const wire::ReadPostedData& read) {

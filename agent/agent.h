@@ -63,6 +63,7 @@ class Agent {
   void AskAboutJob(const std::string& nspace);
   void OnDescription(const wire::JobDescription& description);
 
+  void Inspect(const wire::Inspect& order);
   void ReadPosted(const wire::ReadPostedData& read);
 
   absl::Status Launch(wire::LaunchJob& launch);

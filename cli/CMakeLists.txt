@@ -1,5 +1,6 @@
 muster_library(muster_cli
-  SOURCES client.cc command_line.cc daemons.cc follow.cc input_sender.cc job_commands.cc
+  SOURCES client.cc command_line.cc daemons.cc diagnosis_commands.cc
+          follow.cc input_sender.cc job_commands.cc
           line_merger.cc listings.cc name_commands.cc output_feed.cc output_writer.cc report.cc
           service.cc settings.cc standalone.cc
           run/arguments.cc run/hydra.cc run/launch.cc run/open_mpi.cc run/options.cc
@@ -19,4 +20,4 @@ if(NOT MUSTER_PIE AND NOT MUSTER_SANITIZERS)
   target_link_options(muster PRIVATE -no-pie)
 endif()
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_BIN_DIR})
-add_dependencies(muster muster-keeper pmix)
+add_dependencies(muster muster-gateway muster-keeper pmix)

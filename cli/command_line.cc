@@ -100,6 +100,11 @@ class CommandLine {
     AddForJob("attach", "Follow a job's output and exit with its status", [this] {
       return Attach(connection_, job_id_, with_stdin_);
     })->add_flag("--stdin", with_stdin_, "Send stdin to a job that was submitted with --stdin");
+    AddForJob("why", "Say what a job waits for, or why it failed", [this] {
+      return Why(connection_, job_id_, json_);
+    })->add_flag("--json", json_, "Print JSON");
+    AddForJob("trace", "Print a job's timeline, as JSON for Perfetto",
+              [this] { return Trace(connection_, job_id_); });
     AddForJob("release", "Let ranks that are held for a debugger go on",
               [this] { return Release(connection_, job_id_); });
     AddForJob("kill", "End a job", [this] { return Kill(connection_, job_id_, signal_); })

@@ -29,6 +29,10 @@ absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::stri
 absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,
                           bool connected);
 
+// diagnosis_commands.cc
+absl::Status Why(const ConnectionFlags& flags, uint64_t job_id, bool json);
+absl::Status Trace(const ConnectionFlags& flags, uint64_t job_id);
+
 // name_commands.cc
 absl::Status Publish(const ConnectionFlags& flags, const std::string& key,
                      const std::string& value);

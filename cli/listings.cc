@@ -8,8 +8,10 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "common/check.h"
 #include "common/job_model.h"
 #include "common/rpc/public_methods.h"
+#include "common/spec/words.h"
 
 namespace muster::cli {
 namespace {
@@ -59,6 +61,21 @@ Rows DetailRows(const v1::Job& job) {
   return rows;
 }
 
+Rows ProcessRows(const v1::Job& job) {
+  std::map<Rank, std::vector<std::string>> by_rank;
+  for (const v1::NodeRanks& node : job.placement()) {
+    auto pid = node.pids().begin();
+    spec::ReadNumbers(node.ranks()).value_or(RankSet()).ForEach([&](Rank rank) {
+      if (pid == node.pids().end()) return;
+      by_rank[rank] = {Cat(rank), node.node(), *pid == 0 ? "-" : Cat(*pid)};
+      ++pid;
+    });
+  }
+  Rows rows = {{"", "", ""}, {"RANK", "NODE", "PID"}};
+  for (auto& [rank, row] : by_rank) rows.push_back(std::move(row));
+  return rows;
+}
+
 Rows NodeRows(const v1::ListNodesResponse& list) {
   Rows rows = {{"NODE", "STATE", "SLOTS", "USED", "CORES", "ADDRESS"}};
   for (const v1::Node& node : list.nodes()) {
@@ -79,7 +96,10 @@ absl::Status Ps(const ConnectionFlags& flags, const PsFlags& ps) {
     request.set_job_id(*ps.job_id);
     const auto found = (*client)->Call(rpc::kGet, request);
     if (!found.ok()) return found.status();
-    return ps.json ? PrintJson(found->job()) : PrintTable(DetailRows(found->job()));
+    if (ps.json) return PrintJson(found->job());
+    MUSTER_RETURN_IF_ERROR(PrintTable(DetailRows(found->job())));
+    const Rows processes = ProcessRows(found->job());
+    return processes.size() > 2 ? PrintTable(processes) : absl::OkStatus();
   }
   v1::ListRequest request;
   request.set_include_finished(ps.all);

@@ -31,7 +31,7 @@ absl::Status PrintJson(const google::protobuf::Message& message, Layout layout) 
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = layout == Layout::kIndented;
   options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
+  options.preserve_proto_field_names = layout != Layout::kCamelCase;
   std::string json;
   const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
   return status.ok() ? Print(json.ends_with('\n') ? json : json + "\n")

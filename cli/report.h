@@ -20,7 +20,7 @@ void Remark(std::string_view text);
 int ExitStatusOf(const absl::Status& status);
 
 absl::Status Print(std::string_view text);
-enum class Layout { kIndented, kOneLine };
+enum class Layout { kIndented, kOneLine, kCamelCase };
 absl::Status PrintJson(const google::protobuf::Message& message, Layout layout = Layout::kIndented);
 
 // The first row is the heading.

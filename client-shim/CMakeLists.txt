@@ -26,7 +26,5 @@ set_target_properties(pmix PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-# The same code for tests to link, where sanitizers can see into it.
-if(MUSTER_BUILD_TESTS)
-  muster_library(muster_shim SOURCES ${sources} USES muster_base pmix_headers)
-endif()
+# The same code for the gateway to link, and for tests, where sanitizers can see into it.
+muster_library(muster_shim SOURCES ${sources} USES muster_base pmix_headers)

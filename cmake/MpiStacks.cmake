@@ -28,6 +28,7 @@ endmacro()
 
 muster_debian_stack(openmpi4 ompi-c)
 muster_debian_stack(mpich4 mpich)
+muster_conda_stack(openmpi416)  # With its own PMIx.
 muster_conda_stack(openmpi5)
 muster_conda_stack(mpich5)
 

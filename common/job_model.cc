@@ -25,6 +25,22 @@ std::string DescribeSignal(int signal) {
   return Cat("signal ", signal, name == nullptr ? "" : Cat(" (SIG", name, ")"));
 }
 
+Bounds ToBounds(const RankSet& ranks) {
+  Bounds bounds;
+  for (const RankRange& range : ranks.ranges()) {
+    bounds.Add(range.begin);
+    bounds.Add(range.end);
+  }
+  return bounds;
+}
+
+RankSet FromBounds(const Bounds& bounds) {
+  RankSet ranks;
+  for (int at = 0; at + 1 < bounds.size(); at += 2)
+    ranks.Add(RankRange{bounds[at], bounds[at + 1]});
+  return ranks;
+}
+
 RankMap MapOf(const wire::Layout& layout) {
   RankMap map;
   for (const wire::Layout::Block& block : layout.blocks()) {

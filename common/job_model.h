@@ -40,6 +40,11 @@ absl::Duration GraceOf(const v1::JobSpec& spec);
 // "signal 11 (SIGSEGV)".
 std::string DescribeSignal(int signal);
 
+// A set of ranks on the wire is the beginning and end of each range in turn.
+using Bounds = google::protobuf::RepeatedField<uint32_t>;
+Bounds ToBounds(const RankSet& ranks);
+RankSet FromBounds(const Bounds& bounds);
+
 RankMap MapOf(const wire::Layout& layout);
 void StoreMap(const RankMap& map, wire::Layout& layout);
 

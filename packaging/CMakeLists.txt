@@ -5,6 +5,6 @@ add_custom_command(OUTPUT ${man_page}
 add_custom_target(man_page ALL DEPENDS ${man_page})
 
 install(TARGETS muster RUNTIME DESTINATION bin)
-install(TARGETS muster-keeper pmix DESTINATION libexec/muster)
+install(TARGETS muster-gateway muster-keeper pmix DESTINATION libexec/muster)
 install(FILES ${man_page} DESTINATION share/man/man1)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME muster)

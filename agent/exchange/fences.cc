@@ -49,7 +49,7 @@ void Fences::Enter(const std::shared_ptr<JobData>& job, Rank rank,
     for (const std::shared_ptr<JobData>& other : jobs) {
       if (other->user() != job->user()) return arrival.waiter->Answer(NoSuchJob(other->nspace()));
     }
-    absl::StatusOr<Signature> signature = Signature::Resolve(members, jobs);
+    absl::StatusOr<Signature> signature = Signature::Resolve(members, jobs, arrival.label);
     if (!signature.ok()) return arrival.waiter->Answer(signature.status());
     if (!signature->Contains(*job, rank)) {
       return arrival.waiter->Answer(absl::InvalidArgumentError("the caller is not in the fence"));
@@ -79,7 +79,8 @@ void Fences::Receive(const wire::Peer& from, wire::PeerMessage message) {
   const auto deliver =
       [this, from, members, waiter,
        kept = std::make_shared<wire::PeerMessage>(std::move(message))](const JobTable::Jobs& jobs) {
-        absl::StatusOr<Signature> resolved = Signature::Resolve(members, jobs);
+        absl::StatusOr<Signature> resolved =
+            Signature::Resolve(members, jobs, SignatureIn(*kept).label());
         const absl::StatusOr<std::shared_ptr<Collective>> collective =
             resolved.ok() ? Open(*std::move(resolved)) : resolved.status();
         waiter->Answer(collective.status());

@@ -28,6 +28,7 @@ struct Arrival {
   Protocol protocol = Protocol::kPmix;
   Collect collect = Collect::kNo;
   std::shared_ptr<Waiter> waiter;
+  std::string label;  // Fences of one set with different labels have nothing to do with each other.
 };
 
 // A rank's arrivals queue up: its n-th is for the n-th fence of the signature.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/base/codec.h"
+#include "common/job_model.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -25,8 +26,9 @@ std::vector<local::Members> Signature::MembersOf(const wire::Signature& signatur
 }
 
 absl::StatusOr<Signature> Signature::Resolve(std::span<const local::Members> members,
-                                             const JobTable::Jobs& jobs) {
+                                             const JobTable::Jobs& jobs, std::string label) {
   Signature signature;
+  signature.label_ = std::move(label);
   for (const std::shared_ptr<JobData>& job : jobs) {
     Part& part = signature.parts_.emplace_back(Part{job});
     const uint32_t size = job->info().size();
@@ -70,13 +72,11 @@ std::vector<wire::Peer> Signature::Nodes() const {
 
 wire::Signature Signature::ToWire() const {
   wire::Signature signature;
+  signature.set_label(label_);
   for (const Part& part : parts_) {
     wire::Signature::Part& added = *signature.add_parts();
     added.set_nspace(part.job->nspace());
-    for (const RankRange& range : part.ranks.ranges()) {
-      added.add_bounds(range.begin);
-      added.add_bounds(range.end);
-    }
+    *added.mutable_bounds() = ToBounds(part.ranks);
   }
   return signature;
 }
@@ -87,11 +87,11 @@ std::string Signature::Key() const {
     for (const RankRange& range : part.ranks.ranges())
       members.push_back({part.job->nspace(), range});
   }
-  return Encode(members);
+  return Encode(members) + label_;
 }
 
 std::string Signature::KeyOf(const wire::Signature& signature) {
-  return Encode(MembersOf(signature));
+  return Encode(MembersOf(signature)) + signature.label();
 }
 
 }  // namespace muster::agent

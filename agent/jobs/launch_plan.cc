@@ -8,6 +8,7 @@
 #include <span>
 
 #include "agent/jobs/output_format.h"
+#include "agent/keeper/gateway_brief.h"
 #include "common/base/hash.h"
 #include "common/rpc/address.h"
 #include "common/text.h"
@@ -22,7 +23,10 @@ using Edits = std::vector<EnvironmentEdit>;
 // A name that ends in '*' stands for all that begin like it.
 
 // These describe a job that encloses the caller, or the agent, and would mislead the ranks.
-constexpr std::array<std::string_view, 16> kOfEnclosingJob = {
+constexpr std::array<std::string_view, 19> kOfEnclosingJob = {
+    local::kAgentVariable,
+    local::kSecretVariable,
+    "MUSTER_RESTART_COUNT",
     "PMIX_*",
     "PMI_*",
     "PRTE_LAUNCHED",
@@ -42,8 +46,19 @@ constexpr std::array<std::string_view, 16> kOfEnclosingJob = {
 };
 
 // Users set these too, so they are dropped only if they come from a rank of ours.
-constexpr std::array<std::string_view, 2> kOfEnclosingMusterJob = {
-    "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_mpi_oversubscribe"};
+constexpr std::array<std::string_view, 12> kOfEnclosingMusterJob = {
+    "MPIR_CVAR_PMI_VERSION",
+    "OMPI_MCA_schizo",
+    "OMPI_MCA_orte_bound_at_launch",
+    "OMPI_MCA_orte_precondition_transports",
+    "OMPI_MCA_initial_wdir",
+    "OMPI_WORLD_*",
+    "OMPI_UNIVERSE_SIZE",
+    "OMPI_COMMAND",
+    "OMPI_FIRST_RANKS",
+    "OMPI_APP_CTX_NUM_PROCS",
+    "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_mpi_oversubscribe"};
 
 // These describe the caller's host or login. Each node has its own.
 constexpr std::array<std::string_view, 10> kOfHost = {
@@ -227,12 +242,19 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
   const v1::JobSpec& spec = launch.spec();
   const JobInfo& info = job.info();
   const OutputFormatter formatter(launch, own_node);
-  keeper::Launch plan{.restartable = spec.continuous() || spec.max_restarts() > 0,
-                      .output = PlanOutput(launch, job, formatter.adds_to_lines()),
-                      .with_shim = UsesShim(spec),
-                      .with_pmi_socket = UsesWire(spec),
-                      .debugged = spec.hold() != v1::HOLD_UNSPECIFIED,
-                      .stop_on_exec = spec.hold() == v1::HOLD_ON_EXEC};
+  keeper::Launch plan{
+      .restartable = spec.continuous() || spec.max_restarts() > 0,
+      .output = PlanOutput(launch, job, formatter.adds_to_lines()),
+      .with_shim = UsesShim(spec),
+      .with_pmi_socket = UsesWire(spec),
+      .debugged = spec.hold() != v1::HOLD_UNSPECIFIED,
+      .stop_on_exec = spec.hold() == v1::HOLD_ON_EXEC,
+      .watch_for_mpi = spec.pmi() != v1::PMI_NONE && info.size() > 1 && job.here().Contains(0)};
+  if (spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_OPENPMIX) {
+    plan.gateway =
+        spec.pmi() == v1::PMI_OPENPMIX ? keeper::Gateway::kAlways : keeper::Gateway::kIfNeeded;
+    plan.gateway_brief = Encode(keeper::GatewayBrief{info, own_node});
+  }
   for (const v1::File& file : spec.files())
     plan.files.push_back({FromText(file.name()), file.content(), file.executable()});
   AddCallersVariables(spec, plan.environment);

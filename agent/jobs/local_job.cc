@@ -37,10 +37,15 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       max_restarts_(launch.spec().max_restarts()),
       continuous_(launch.spec().continuous()),
       shepherd_(std::move(shepherd)),
-      held_in_init_(launch.spec().hold() == v1::HOLD_IN_INIT),
+      hold_(launch.spec().hold()),
       output_(context.loop, launch, context.own_node,
               {.open_stream = context.open_output_stream,
-               .tell_shepherd = [this](std::string frame) { shepherd_->Send(std::move(frame)); }}) {
+               .tell_shepherd = [this](std::string frame) { shepherd_->Send(std::move(frame)); }}),
+      witness_(context.loop, *data_, [this](const std::string& warning) {
+        if (hold_ != v1::HOLD_UNSPECIFIED) return;
+        report_.set_warning(ToText(warning));
+        Report();
+      }) {
   report_.set_nspace(data_->nspace());
   report_.set_phase(wire::JobReport::PHASE_STARTING);
   shepherd_->set_handlers(
@@ -51,8 +56,8 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
 void LocalJob::OnShepherdFrame(Frame& frame) {
   Dispatch<keeper::Output, keeper::PmiData, keeper::RankExited, keeper::StdinTaken,
            keeper::Prepared, keeper::Started, keeper::LaunchFailed, keeper::AllGone,
-           keeper::OutputEnd, keeper::OutputRewind>(frame,
-                                                    [this](const auto& event) { Handle(event); });
+           keeper::OutputEnd, keeper::OutputRewind, keeper::MpiLoaded>(
+      frame, [this](const auto& event) { Handle(event); });
 }
 
 void LocalJob::OnShepherdGone() {
@@ -67,7 +72,24 @@ void LocalJob::OnShepherdGone() {
 
 void LocalJob::Handle(const keeper::Started& event) {
   report_.mutable_pids()->Assign(event.pids.begin(), event.pids.end());
+  witness_.NoteStarted();
   Enter(wire::JobReport::PHASE_RUNNING);
+}
+
+void LocalJob::Handle(const keeper::AllGone& /*event*/) {
+  witness_.NoteAllGone();
+  Enter(wire::JobReport::PHASE_GONE);
+}
+
+void LocalJob::Handle(const keeper::Output& event) {
+  witness_.NoteOutput(event);
+  output_.Add(event);
+}
+
+wire::Inspection LocalJob::Inspect(bool with_history) const {
+  wire::Inspection inspection = witness_.Inspect(hold_);
+  if (with_history) *inspection.mutable_history() = witness_.History();
+  return inspection;
 }
 
 void LocalJob::Handle(const keeper::LaunchFailed& event) {
@@ -77,7 +99,8 @@ void LocalJob::Handle(const keeper::LaunchFailed& event) {
 void LocalJob::Handle(const keeper::RankExited& event) {
   const Rank rank = event.rank;
   const RankState state = data_->StateOf(rank);
-  const std::optional<v1::JobResult> failure = On(rank).OnExit(event.wait_status, state);
+  const std::optional<v1::JobResult> failure = On(rank).OnExit(event, state);
+  witness_.NoteExit(event);
   hung_up_.erase(rank);
   // The others are about to be ended. A failed fence would only have them print errors first.
   if (ending_ || Restart(rank, failure.has_value())) return;
@@ -108,11 +131,7 @@ bool LocalJob::Restart(Rank rank, bool failed) {
 void LocalJob::NoteExitForGood(Rank rank) {
   if (!ending_) context_.exchange.NoteExit(*data_, rank);
   exited_.Add(rank);
-  report_.clear_exited();
-  for (const RankRange& range : exited_.ranges()) {
-    report_.add_exited(range.begin);
-    report_.add_exited(range.end);
-  }
+  *report_.mutable_exited() = ToBounds(exited_);
   if (max_restarts_ > 0 && exited_ == data_->here()) End(/*signal=*/0);
   if (report_exits_) return;
   report_exits_ = context_.loop.After(kExitReportDelay, [this] {
@@ -153,7 +172,7 @@ void LocalJob::Signal(const wire::SignalJob& order) {
 
 void LocalJob::LetGo() {
   Tell(keeper::LetGo{});
-  held_in_init_ = false;
+  hold_ = v1::HOLD_UNSPECIFIED;
   for (const std::shared_ptr<Waiter>& waiter : std::exchange(held_, {}))
     waiter->Answer(absl::OkStatus());
 }
@@ -161,11 +180,13 @@ void LocalJob::LetGo() {
 void LocalJob::AwaitRelease(const std::shared_ptr<Waiter>& waiter) {
   if (!waiter) return;
   std::erase_if(held_, [](const std::shared_ptr<Waiter>& held) { return !held->open(); });
-  return held_in_init_ ? held_.push_back(waiter) : waiter->Answer(absl::OkStatus());
+  return held_in_init() ? held_.push_back(waiter) : waiter->Answer(absl::OkStatus());
 }
 
 void LocalJob::End(int signal) {
   ending_ = true;
+  witness_.NoteEnding(report_.failure().has_rank() ? std::optional(report_.failure().rank())
+                                                   : std::nullopt);
   const int64_t grace_ms = signal == SIGKILL ? 0 : absl::ToInt64Milliseconds(grace_);
   Tell(keeper::End{signal, static_cast<uint32_t>(std::min<int64_t>(grace_ms, UINT32_MAX))});
 }
@@ -179,6 +200,7 @@ void LocalJob::EndWith(const v1::JobResult& failure) {
 
 void LocalJob::Enter(wire::JobReport::Phase phase) {
   report_.set_phase(phase);
+  if (phase == wire::JobReport::PHASE_DELIVERED) *report_.mutable_history() = witness_.History();
   Report();
 }
 
@@ -197,6 +219,8 @@ std::string LocalJob::TopologyPath() const {
 }
 
 void LocalJob::NoteInit(Rank rank, Protocol protocol) {
+  witness_.NoteInit(rank);
+  if (!std::exchange(contacted_, true)) Tell(keeper::Contacted{});
   Exchange::NoteInit(*data_, rank, protocol);
   hung_up_.erase(rank);
   if (protocol == Protocol::kPmi && !std::exchange(uses_pmi_, true)) {

@@ -11,6 +11,7 @@
 #include "agent/exchange/exchange.h"
 #include "agent/jobs/output_sender.h"
 #include "agent/jobs/verdicts.h"
+#include "agent/jobs/witness.h"
 #include "agent/local/frame_channel.h"
 #include "agent/local/job_host.h"
 #include "agent/local/pmi_session.h"
@@ -40,6 +41,7 @@ class LocalJob final : public JobHost {
   void Signal(const wire::SignalJob& order);
   void WriteStdin(const wire::StdinData& data);
   void LetGo();
+  wire::Inspection Inspect(bool with_history) const;
 
   // Without this the ranks outlive the object, as they must outlive the agent.
   void Release() { Tell(keeper::Release{}); }
@@ -49,11 +51,13 @@ class LocalJob final : public JobHost {
 
   const std::shared_ptr<JobData>& data() const override { return data_; }
   EventBox& events() override { return events_; }
+  Activity& activity() override { return witness_.activity(); }
+  Observers<>& node_attribute_put() override { return node_attribute_put_; }
   ControllerCalls& controller() override { return context_.controller_calls; }
   bool Admits(uid_t user, std::string_view secret) const override;
   std::string TopologyPath() const override;
   void NoteInit(Rank rank, Protocol protocol) override;
-  bool held_in_init() const override { return held_in_init_; }
+  bool held_in_init() const override { return hold_ == v1::HOLD_IN_INIT; }
   void AwaitRelease(const std::shared_ptr<Waiter>& waiter) override;
   void NoteHangUp(Rank rank) override;
   void Abort(Rank rank, int status, std::string_view message) override;
@@ -63,9 +67,10 @@ class LocalJob final : public JobHost {
  private:
   void Handle(const keeper::Prepared& event) { job_directory_ = event.job_directory; }
   void Handle(const keeper::Started& event);
-  void Handle(const keeper::AllGone& /*event*/) { Enter(wire::JobReport::PHASE_GONE); }
+  void Handle(const keeper::AllGone& event);
+  void Handle(const keeper::MpiLoaded& event) { witness_.NoteMpiLoaded(event.library); }
   void Handle(const keeper::OutputEnd& /*event*/) { Enter(wire::JobReport::PHASE_DELIVERED); }
-  void Handle(const keeper::Output& event) { output_.Add(event); }
+  void Handle(const keeper::Output& event);
   void Handle(const keeper::OutputRewind& /*event*/) { output_.NoteRewound(); }
   void Handle(const keeper::LaunchFailed& event);
   void Handle(const keeper::RankExited& event);
@@ -91,9 +96,11 @@ class LocalJob final : public JobHost {
   const uint32_t max_restarts_;
   const bool continuous_;
   std::unique_ptr<FrameChannel> shepherd_;
-  bool held_in_init_;
+  v1::Hold hold_;
   std::vector<std::shared_ptr<Waiter>> held_;
   OutputSender output_;
+  Witness witness_;
+  Observers<> node_attribute_put_;
   std::map<Rank, PmiSession> pmi_;
   EventBox events_{data_->nspace()};
 
@@ -104,6 +111,7 @@ class LocalJob final : public JobHost {
   std::map<Rank, Subscription> hung_up_;
   std::optional<Rank> left_without_joining_;
   bool uses_pmi_ = false;
+  bool contacted_ = false;
 
   struct Restarts {
     uint32_t count = 0;

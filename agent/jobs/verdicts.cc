@@ -24,15 +24,18 @@ JobResult Verdicts::Make(JobResult::Cause cause, int exit_status, std::string_vi
   return result;
 }
 
-std::optional<JobResult> Verdicts::OnExit(int wait_status, RankState state) const {
+std::optional<JobResult> Verdicts::OnExit(const keeper::RankExited& exit, RankState state) const {
+  const int wait_status = exit.wait_status;
+  const char* memory =
+      exit.out_of_memory ? ", and the kernel reports a kill for lack of memory" : "";
   if (WIFSIGNALED(wait_status)) {
     const int signal = WTERMSIG(wait_status);
     return Make(JobResult::CAUSE_RANK_SIGNALLED, ExitForSignal(signal),
                 Cat(" was killed by ", DescribeSignal(signal),
-                    WCOREDUMP(wait_status) ? " and dumped core" : ""));
+                    WCOREDUMP(wait_status) ? " and dumped core" : "", memory));
   }
   if (const int status = WEXITSTATUS(wait_status); status != 0) {
-    return Make(JobResult::CAUSE_RANK_EXITED, status, Cat(" exited with status ", status));
+    return Make(JobResult::CAUSE_RANK_EXITED, status, Cat(" exited with status ", status, memory));
   }
   if (state.open_protocols == 0) return std::nullopt;
   return Make(JobResult::CAUSE_RANK_DESERTED, kExitFailure, " exited without calling finalize");
@@ -53,9 +56,9 @@ JobResult Verdicts::OnLaunchFailure(const keeper::LaunchFailed& failure) const {
   int exit_status = kExitInternal;
   if (failure.cause == Cause::kNotFound) exit_status = kExitNotFound;
   if (failure.cause == Cause::kNotExecutable) exit_status = kExitNotExecutable;
-  return Make(failure.cause == Cause::kOutputFile ? JobResult::CAUSE_INTERNAL
-                                                  : JobResult::CAUSE_LAUNCH_FAILED,
-              exit_status, Cat(": ", failure.reason.substr(0, kMaxMessageBytes)));
+  return Make(
+      failure.cause == Cause::kLater ? JobResult::CAUSE_INTERNAL : JobResult::CAUSE_LAUNCH_FAILED,
+      exit_status, Cat(": ", failure.reason.substr(0, kMaxMessageBytes)));
 }
 
 JobResult Verdicts::OnHangUp() const {

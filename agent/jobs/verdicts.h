@@ -18,7 +18,7 @@ class Verdicts {
   Verdicts(Rank rank, std::string node) : rank_(rank), node_(std::move(node)) {}
 
   // Nothing if the exit is in order.
-  std::optional<v1::JobResult> OnExit(int wait_status, RankState state) const;
+  std::optional<v1::JobResult> OnExit(const keeper::RankExited& exit, RankState state) const;
 
   v1::JobResult OnAbort(int status, std::string_view message) const;
   v1::JobResult OnLaunchFailure(const keeper::LaunchFailed& failure) const;

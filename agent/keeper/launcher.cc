@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <sstream>
 
 #include "agent/keeper/exec.h"
+#include "agent/keeper/gateway_brief.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -30,11 +32,16 @@ int CheckExecutable(const std::string& path) {
   return access(path.c_str(), X_OK) == 0 ? 0 : errno;
 }
 
-bool IsBinary(const std::string& path) {
-  std::array<char, 4> magic{};
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  return read(file.get(), magic.data(), magic.size()) > 0 &&
-         std::string_view(magic.data(), magic.size()) == "\177ELF";
+// That of an enclosing job.
+void RemoveShim(Environment& environment) {
+  const std::string* preloaded = environment.Find("LD_PRELOAD");
+  if (preloaded == nullptr || environment.Find(local::kJobDirectoryVariable) == nullptr) return;
+  std::istringstream libraries(*preloaded);
+  environment.Apply({Action::kUnset, "LD_PRELOAD"});
+  for (std::string library; std::getline(libraries, library, ':');) {
+    if (!library.ends_with("/libpmix.so.2"))
+      environment.Apply({Action::kAppend, "LD_PRELOAD", library});
+  }
 }
 
 struct Found {
@@ -83,7 +90,18 @@ std::optional<LaunchFailed> Launcher::Prepare() {
     if (apps_[rank.app]) continue;
     if (std::optional<LaunchFailed> failure = PrepareApp(rank)) return failure;
   }
-  return std::nullopt;
+  const std::string brief = files_.directory() + "/" + std::string(kGatewayBriefFile);
+  if (!needs_gateway_ || WriteNewFile(brief, plan_.gateway_brief, 0600)) return std::nullopt;
+  return LaunchFailed{Cause::kSystem, plan_.ranks.front().rank,
+                      "cannot write " + brief + ": " + ErrorText(errno)};
+}
+
+// It must find the system's OpenPMIx, and not one that comes with the program.
+Environment Launcher::GatewayEnvironment() const {
+  Environment environment = apps_[plan_.ranks.front().app]->environment;
+  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD"})
+    environment.Apply({Action::kUnset, name});
+  return environment;
 }
 
 std::optional<std::string> Launcher::CheckDescriptorLimit() const {
@@ -147,7 +165,6 @@ std::vector<EnvironmentEdit> Launcher::SiteEnvironment(const AppPlan& app) const
   if (!DirectoryOf(app).empty()) edits.push_back({Action::kSet, "PWD", DirectoryOf(app)});
   if (plan_.with_pmi_socket) edits.push_back({Action::kSet, "PMI_FD", std::to_string(kPmiFd)});
   if (!plan_.with_shim) return edits;
-  edits.push_back({Action::kAppend, "LD_PRELOAD", preload_});
   // Open MPI registers its shared-memory files only after it has made them. In a directory of the
   // job's, one that is killed in between is removed all the same.
   if (!files_.memory_directory().empty()) {
@@ -169,14 +186,21 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   Environment environment = Environment::OfThisProcess();
   environment.Apply(plan_.environment);
   environment.Apply(plan.environment);
+  RemoveShim(environment);
   environment.Apply(SiteEnvironment(plan));
   const Found found = FindProgram(plan.argv.front(), environment);
   if (found.error != 0) return CannotRun(first.rank, plan.argv.front(), found.error);
-  apps_[first.app] = App{found.path, IsBinary(found.path), std::move(environment)};
+  const std::string* library_path = environment.Find("LD_LIBRARY_PATH");
+  const ProgramKind kind = ExamineProgram(found.path, library_path == nullptr ? "" : *library_path);
+  if (plan_.gateway == Gateway::kAlways ||
+      (plan_.gateway == Gateway::kIfNeeded && kind.needs_gateway))
+    needs_gateway_ = true;
+  apps_[first.app] = App{found.path, kind, std::move(environment)};
   return std::nullopt;
 }
 
-std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank, bool again) {
+std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank, bool again,
+                                                        std::span<const EnvironmentEdit> wiring) {
   const AppPlan& plan = plan_.apps[rank.app];
   const App& app = *apps_[rank.app];
   RankStreams streams;
@@ -184,9 +208,12 @@ std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank, bo
     return LaunchFailed{Cause::kSystem, rank.rank, *reason};
 
   Environment environment = app.environment;
+  if (plan_.with_shim && !needs_gateway_)
+    environment.Apply({Action::kAppend, "LD_PRELOAD", preload_});
+  environment.Apply(wiring);
   environment.Apply(rank.environment);
   Exec exec{.program = app.program,
-            .is_binary = app.is_binary,
+            .is_binary = app.kind.is_binary,
             .working_directory = DirectoryOf(plan),
             .argv = plan.argv,
             .environment = environment.Entries(),

@@ -11,6 +11,7 @@
 
 #include "agent/keeper/environment.h"
 #include "agent/keeper/job_files.h"
+#include "agent/keeper/mpi_libraries.h"
 #include "agent/keeper/protocol.h"
 #include "agent/keeper/rank_streams.h"
 #include "common/base/fd.h"
@@ -20,6 +21,7 @@ namespace muster::keeper {
 // What the keeper knows of the ranks' world and the agent does not.
 struct Site {
   std::string shim_path;
+  std::string gateway_path;
   rlimit descriptor_limit{};  // The one that ranks get: the keeper raises its own.
 };
 
@@ -37,12 +39,22 @@ class Launcher {
   // Checks what can be checked before any rank starts, and finds the programs.
   std::optional<LaunchFailed> Prepare();
 
-  std::variant<RankProcess, LaunchFailed> Start(const RankPlan& rank, bool again);
+  // After Prepare: whether a gateway must be started first, and in which environment.
+  bool needs_gateway() const { return needs_gateway_; }
+  Environment GatewayEnvironment() const;
+  // One that the first rank's program names; or empty.
+  const std::string& mpi_library() const {
+    return apps_[plan_.ranks.front().app]->kind.mpi_library;
+  }
+
+  // `wiring` leads the rank to the gateway.
+  std::variant<RankProcess, LaunchFailed> Start(const RankPlan& rank, bool again,
+                                                std::span<const EnvironmentEdit> wiring);
 
  private:
   struct App {
     std::string program;
-    bool is_binary;
+    ProgramKind kind;
     Environment environment;
   };
 
@@ -57,6 +69,7 @@ class Launcher {
   const Launch& plan_;
   const JobFiles& files_;
   std::string preload_;
+  bool needs_gateway_ = false;
   Fd null_;
   std::vector<std::optional<App>> apps_;  // Set for those with ranks on this node.
 };

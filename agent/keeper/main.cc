@@ -20,12 +20,11 @@
 namespace muster::keeper {
 namespace {
 
-// The shim is installed beside this program.
-std::string ShimPath() {
+std::string BesideThisProgram(const char* name) {
   std::array<char, PATH_MAX> buffer{};
   const ssize_t length = readlink("/proc/self/exe", buffer.data(), buffer.size());
   const std::string self(buffer.data(), std::max<ssize_t>(length, 0));
-  return self.substr(0, self.rfind('/') + 1) + "libpmix.so.2";
+  return self.substr(0, self.rfind('/') + 1) + name;
 }
 
 int Fail(const std::string& reason) {
@@ -34,7 +33,8 @@ int Fail(const std::string& reason) {
 }
 
 int Main(std::span<char*> arguments) {
-  Keeper::Options options{.site = {ShimPath(), RaiseDescriptorLimit()}};
+  Keeper::Options options{.site = {BesideThisProgram("libpmix.so.2"),
+                                   BesideThisProgram("muster-gateway"), RaiseDescriptorLimit()}};
   for (size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view flag = arguments[i];
     const bool has_value = i + 1 < arguments.size();

@@ -108,7 +108,7 @@ void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
   pipe.show_at.reset();
   if (pipe.file && !WriteAll(pipe.file.get(), bytes)) {
     pipe.file.Reset();
-    on_failure_({LaunchFailed::Cause::kOutputFile, pipe.rank,
+    on_failure_({LaunchFailed::Cause::kLater, pipe.rank,
                  "cannot write " + pipe.file_path + ": " + ErrorText(errno)});
   }
   if (pipe.file && !plan_.copy) return;

@@ -35,7 +35,7 @@ bool PmiSocket::Read() {
 }
 
 void PmiSocket::Answer(const PmiReply& reply) {
-  if (reply.answered <= answered_) return;
+  if (reply.answered < answered_) return;
   unanswered_.erase(0, reply.answered - answered_);
   answered_ = reply.answered;
   if (!socket_) return;

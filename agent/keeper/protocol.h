@@ -45,6 +45,7 @@ enum class Type : uint16_t {
   kRelease = 18,
   kRestart = 19,
   kLetGo = 20,
+  kContacted = 21,
   // From shepherd to agent.
   kResume = 30,
   kPrepared = 31,
@@ -56,6 +57,7 @@ enum class Type : uint16_t {
   kOutputEnd = 37,
   kPmiData = 38,
   kStdinTaken = 39,
+  kMpiLoaded = 40,
 };
 
 template <Type type>
@@ -133,6 +135,8 @@ struct OutputPlan {
   }
 };
 
+enum class Gateway : uint8_t { kNever = 0, kIfNeeded = 1, kAlways = 2 };
+
 // Carries the job's segment. A rank's environment is the keeper's with the edits of the job, its
 // app and itself applied in that order.
 struct Launch {
@@ -149,14 +153,21 @@ struct Launch {
   bool with_pmi_socket = true;
   bool debugged = false;  // Any of the user's processes may attach.
   bool stop_on_exec = false;
+  Gateway gateway = Gateway::kNever;
+  std::string gateway_brief;   // See gateway_brief.h.
+  bool watch_for_mpi = false;  // Until Contacted.
   static auto Fields(auto& m) {
     return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable, m.files,
-                    m.output, m.with_shim, m.with_pmi_socket, m.debugged, m.stop_on_exec);
+                    m.output, m.with_shim, m.with_pmi_socket, m.debugged, m.stop_on_exec, m.gateway,
+                    m.gateway_brief, m.watch_for_mpi);
   }
 };
 
 // Ranks that were stopped on exec go on, and no more are stopped.
 using LetGo = Empty<Type::kLetGo>;
+
+// A rank has called init.
+using Contacted = Empty<Type::kContacted>;
 
 // Starts a rank that has exited once more.
 struct Restart {
@@ -240,10 +251,10 @@ struct Started {
   static auto Fields(auto& m) { return std::tie(m.pids); }
 };
 
-// The ranks that did start are killed.
+// The ranks that did start are killed. kLater is a failure of ours after the launch itself.
 struct LaunchFailed {
   static constexpr Type kType = Type::kLaunchFailed;
-  enum class Cause : uint8_t { kSystem = 0, kNotFound = 1, kNotExecutable = 2, kOutputFile = 3 };
+  enum class Cause : uint8_t { kSystem = 0, kNotFound = 1, kNotExecutable = 2, kLater = 3 };
   Cause cause = Cause::kSystem;
   Rank rank = 0;
   std::string reason;
@@ -255,7 +266,16 @@ struct RankExited {
   static constexpr Type kType = Type::kRankExited;
   Rank rank = 0;
   int32_t wait_status = 0;
-  static auto Fields(auto& m) { return std::tie(m.rank, m.wait_status); }
+  bool out_of_memory =
+      false;  // It was killed, and the kernel has killed for that reason meanwhile.
+  static auto Fields(auto& m) { return std::tie(m.rank, m.wait_status, m.out_of_memory); }
+};
+
+// The first rank, or a process under it, has an MPI library.
+struct MpiLoaded {
+  static constexpr Type kType = Type::kMpiLoaded;
+  std::string library;
+  static auto Fields(auto& m) { return std::tie(m.library); }
 };
 
 // No process and no file of the job is left. Output may still follow.

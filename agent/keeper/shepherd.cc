@@ -1,5 +1,7 @@
 #include "agent/keeper/shepherd.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 
 #include "agent/keeper/children.h"
@@ -18,6 +20,16 @@ constexpr milliseconds kLinger(500);
 constexpr milliseconds kSweepLimit(10'000);
 // An orphan that comes to us from deeper in the tree raises no signal.
 constexpr milliseconds kSweepInterval(50);
+constexpr milliseconds kFirstLookForMpi(10);
+
+uint64_t CountOutOfMemoryKills() {
+  constexpr std::string_view kLabel = "\noom_kill ";
+  const std::string counts = ReadFile("/proc/vmstat").value_or("");
+  const size_t line = counts.find(kLabel);
+  return line == std::string::npos
+             ? 0
+             : std::strtoull(counts.c_str() + line + kLabel.size(), nullptr, 10);
+}
 
 }  // namespace
 
@@ -31,7 +43,11 @@ void Shepherd::Run() {
   BecomeSubreaper("shepherd");
   while (!released_ || phase_ < Phase::kGone) {
     Wait();
-    if (launcher_ && !to_start_.empty()) StartSomeRanks();
+    if (CanStartRanks()) StartSomeRanks();
+    if (launcher_ && gateway_.overdue())
+      FailLaunch(
+          {.rank = plan_->ranks.front().rank, .reason = "its gateway to OpenPMIx does not start"});
+    if (HasPassed(look_for_mpi_at_)) LookForMpi();
     Advance();
   }
 }
@@ -43,9 +59,11 @@ void Shepherd::Wait() {
   for (auto& [rank, socket] : pmi_) socket.Watch(poller);
   output_.Watch(poller);
   input_.Watch(poller);
+  if (phase_ == Phase::kRunning) gateway_.Watch(poller);
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(deadline_);
-  if (launcher_ && !to_start_.empty()) poller.WakeAt(Clock::now());
+  poller.WakeAt(look_for_mpi_at_);
+  if (CanStartRanks()) poller.WakeAt(Clock::now());
   if (phase_ == Phase::kSweeping) poller.WakeAt(Clock::now() + kSweepInterval);
   poller.Wait();
   output_.ShowUnfinishedLines();
@@ -60,12 +78,14 @@ void Shepherd::EnterPhase(Phase phase, Deadline deadline) {
 
 void Shepherd::Advance() {
   if (phase_ == Phase::kRunning && plan_ && !launcher_ && live_ranks_.empty()) {
+    gateway_.Stop();
     // During an ending, a program under a wrapper that has died still gets its grace.
     EnterPhase(Phase::kLingering, deadline_.value_or(Clock::now() + kLinger));
   }
   const bool lingered = phase_ == Phase::kLingering && (!has_children_ || !output_.HasWriters());
   if (phase_ < Phase::kSweeping && (lingered || released_ || HasPassed(deadline_))) {
     launcher_.reset();
+    gateway_.Stop();
     SignalRanks(SIGKILL);
     EnterPhase(Phase::kSweeping, Clock::now() + kSweepLimit);
   }
@@ -86,7 +106,7 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
-           Restart, LetGo>(frame, [&](auto& message) { Handle(message, frame.fd); });
+           Restart, LetGo, Contacted>(frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
 void Shepherd::OnNewAgent(Fd link) {
@@ -122,7 +142,30 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   Announce(EncodeFrame(Prepared{files_.directory()}));
   to_start_.assign(plan_->ranks.begin(), plan_->ranks.end());
   launcher_.emplace(site_, *plan_, files_);
-  if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) FailLaunch(*failure);
+  if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) return FailLaunch(*failure);
+  out_of_memory_kills_ = CountOutOfMemoryKills();
+  launched_at_ = Clock::now();
+  if (plan_->watch_for_mpi && !launcher_->mpi_library().empty())
+    Announce(EncodeFrame(MpiLoaded{launcher_->mpi_library()}));
+  if (plan_->watch_for_mpi && launcher_->mpi_library().empty())
+    look_for_mpi_at_ = launched_at_ + kFirstLookForMpi;
+
+  if (!launcher_->needs_gateway()) return;
+  const std::optional<std::string> reason =
+      gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), segment_);
+  if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
+  has_children_ = true;
+}
+
+// The longer the job has run, the less often.
+void Shepherd::LookForMpi() {
+  look_for_mpi_at_.reset();
+  if (phase_ != Phase::kRunning) return;
+  const std::string library =
+      live_ranks_.empty() ? "" : LoadedMpiLibrary(live_ranks_.begin()->first);
+  if (!library.empty()) return Announce(EncodeFrame(MpiLoaded{library}));
+  look_for_mpi_at_ = Clock::now() + std::min<Clock::duration>((Clock::now() - launched_at_) / 3,
+                                                              std::chrono::seconds(30));
 }
 
 void Shepherd::StartSomeRanks() {
@@ -130,7 +173,7 @@ void Shepherd::StartSomeRanks() {
        ++done, to_start_.pop_front()) {
     const RankPlan& rank = to_start_.front();
     std::variant<RankProcess, LaunchFailed> started =
-        launcher_->Start(rank, /*again=*/pids_.contains(rank.rank));
+        launcher_->Start(rank, /*again=*/pids_.contains(rank.rank), gateway_.Variables());
     if (const auto* failure = std::get_if<LaunchFailed>(&started)) return FailLaunch(*failure);
     auto& [pid, streams] = std::get<RankProcess>(started);
     live_ranks_[pid] = rank.rank;
@@ -205,10 +248,18 @@ void Shepherd::SignalRanks(int signal, RankRange ranks) {
 
 void Shepherd::Reap() {
   has_children_ = ReapChildren([this](pid_t pid, int wait_status) {
+    if (pid == gateway_.pid()) {
+      const auto cause = pids_.empty() ? LaunchFailed::Cause::kSystem : LaunchFailed::Cause::kLater;
+      return FailLaunch({cause, plan_->ranks.front().rank, gateway_.NoteExit(wait_status)});
+    }
     const auto found = live_ranks_.find(pid);
     if (found == live_ranks_.end()) return;
     pmi_.at(found->second).Drain();
-    Announce(EncodeFrame(RankExited{found->second, wait_status}), found->second);
+    // A shell around the program passes its death on as a status.
+    const bool killed = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
+                                                 : WEXITSTATUS(wait_status) == 128 + SIGKILL;
+    const bool out_of_memory = killed && CountOutOfMemoryKills() > out_of_memory_kills_;
+    Announce(EncodeFrame(RankExited{found->second, wait_status, out_of_memory}), found->second);
     live_ranks_.erase(found);
   });
 }

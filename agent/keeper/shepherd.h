@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "agent/keeper/agent_link.h"
+#include "agent/keeper/gateway_process.h"
 #include "agent/keeper/input_pipes.h"
 #include "agent/keeper/job_files.h"
 #include "agent/keeper/launcher.h"
@@ -50,6 +51,7 @@ class Shepherd {
   void Handle(const Signal& request, Fd& /*none*/) { SignalRanks(request.signal, request.ranks); }
   void Handle(const Restart& request, Fd& /*none*/);
   void Handle(const LetGo& request, Fd& /*none*/);
+  void Handle(const Contacted& /*news*/, Fd& /*none*/) { look_for_mpi_at_.reset(); }
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
@@ -61,7 +63,9 @@ class Shepherd {
   void OnNewAgent(Fd link);
   void OnSignals();
 
+  bool CanStartRanks() const { return launcher_ && !to_start_.empty() && !gateway_.starting(); }
   void StartSomeRanks();
+  void LookForMpi();
   void FailLaunch(const LaunchFailed& failure);
   void SignalRanks(int signal, RankRange ranks = kAllRanks);
   void Reap();
@@ -78,6 +82,7 @@ class Shepherd {
   std::optional<Launch> plan_;
   Fd segment_;
   std::optional<Launcher> launcher_;  // Set while ranks may still be started.
+  GatewayProcess gateway_;
   std::deque<RankPlan> to_start_;
   std::map<Rank, pid_t> pids_;  // Of each rank's latest process.
 
@@ -87,6 +92,9 @@ class Shepherd {
   OutputPipes output_{link_, std::bind_front(&Shepherd::FailLaunch, this)};
   InputPipes input_{link_};
   std::vector<Event> history_;
+  Clock::time_point launched_at_;
+  Deadline look_for_mpi_at_;
+  uint64_t out_of_memory_kills_ = 0;  // By the kernel, before the job began.
 
   Phase phase_ = Phase::kRunning;
   Deadline deadline_;  // Of the phase.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/exchange/job_data.h"
+#include "agent/local/activity.h"
 #include "agent/local/controller_calls.h"
 #include "agent/local/event_box.h"
 #include "common/base/local_protocol.h"
@@ -18,6 +19,9 @@ class JobHost {
   virtual const std::shared_ptr<JobData>& data() const = 0;
 
   virtual EventBox& events() = 0;
+  virtual Activity& activity() = 0;
+  // A rank has put one of PMI-2's node attributes.
+  virtual Observers<>& node_attribute_put() = 0;
   virtual ControllerCalls& controller() = 0;
 
   // Whether a process of this user that shows this secret is one of the job's.

@@ -1,11 +1,9 @@
-// The text of PMI-1, the protocol that MPICH and its relatives speak over PMI_FD.
+// The text of PMI-1 and PMI-2, the protocols that MPICH and its relatives speak over PMI_FD.
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "common/base/dynamic_protocol.h"
@@ -18,22 +16,29 @@ inline constexpr size_t kMaxNameBytes = 256;
 inline constexpr size_t kMaxKeyBytes = 64;
 inline constexpr size_t kMaxValueBytes = 1024;
 
-// Its views point into the text that it was parsed from.
+using Fields = std::vector<std::pair<std::string, std::string>>;
+
 struct Request {
   // The value of the first field of that name; empty if there is none.
-  std::string_view operator[](std::string_view name) const;
+  const std::string& operator[](std::string_view name) const;
 
-  std::string_view command;  // Empty if the text names none.
-  std::vector<std::pair<std::string_view, std::string_view>> fields;
-  size_t length = 0;  // Of its text, with the last newline.
+  bool version_2 = false;
+  std::string command;  // Empty if the text names none.
+  Fields fields;
+  size_t length = 0;  // Of its text.
 };
 
-// The request at the start of `text`, or nothing if it is not complete yet. A request is a line of
-// NAME=VALUE words, or for spawn a block of NAME=VALUE lines from "mcmd=" to "endcmd".
+// The request at the start of `text`, or nothing if it is not complete yet. In PMI-1 it is a line
+// of NAME=VALUE words, or for spawn a block of such lines from "mcmd=" to "endcmd". In PMI-2 it is
+// a length in six characters, and then fields that each end in a semicolon.
 std::optional<Request> Parse(std::string_view text);
 
-// Adds the app of one block, and its data.
-void AddSpawnBlock(const Request& block, local::Spawn& spawn);
+// `name` is that of the reply in PMI-1; in PMI-2 it follows from the request's.
+std::string Success(const Request& request, std::string_view name, const Fields& fields = {});
+std::string Failure(const Request& request, std::string_view name, std::string_view reason);
+
+// Adds the apps of one request, and its data.
+void AddToSpawn(const Request& request, local::Spawn& spawn);
 
 // The value of PMI_process_mapping; nothing if it is too long for a client to read.
 std::optional<std::string> ProcessMapping(const RankMap& map);

@@ -94,16 +94,24 @@ void PmixSession::Handle(uint64_t tag, local::CleanUpLater& request) {
   Reply(tag, host_.CleanUpLater(std::move(request.litter)));
 }
 
-std::shared_ptr<Waiter> PmixSession::Wait(uint64_t tag, uint32_t timeout_ms) {
-  return exchange_.waits().Open(client_, TimeoutOf(timeout_ms),
-                                [this, tag](const absl::Status& status) { Reply(tag, status); });
+std::shared_ptr<Waiter> PmixSession::Wait(uint64_t tag, uint32_t timeout_ms, Subscription shown) {
+  return exchange_.waits().Open(
+      client_, TimeoutOf(timeout_ms),
+      [this, tag, shown = std::move(shown)](const absl::Status& status) { Reply(tag, status); });
 }
 
-std::shared_ptr<Waiter> PmixSession::WaitForPayload(uint64_t tag, uint32_t timeout_ms) {
+std::shared_ptr<Waiter> PmixSession::WaitForPayload(uint64_t tag, uint32_t timeout_ms,
+                                                    Subscription shown) {
   return exchange_.waits().Open(client_, TimeoutOf(timeout_ms),
-                                [this, tag](const absl::Status& status) {
+                                [this, tag, shown = std::move(shown)](const absl::Status& status) {
                                   if (!status.ok()) Reply(tag, status);
                                 });
+}
+
+std::shared_ptr<Waiter> PmixSession::WaitInFence(uint64_t tag, const local::Fence& fence) {
+  return Wait(
+      tag, fence.timeout_ms,
+      host_.activity().Begin(rank_, Activity::InFence(host_.data()->info(), fence.members)));
 }
 
 void PmixSession::EnterFence(uint64_t tag, local::Fence& request, std::shared_ptr<Waiter> waiter) {
@@ -115,13 +123,13 @@ void PmixSession::EnterFence(uint64_t tag, local::Fence& request, std::shared_pt
 }
 
 void PmixSession::Handle(uint64_t tag, local::Fence& request) {
-  EnterFence(tag, request, Wait(tag, request.timeout_ms));
+  EnterFence(tag, request, WaitInFence(tag, request));
 }
 
 // The lowest member of each job tells the controller before it enters, so nobody leaves the fence
 // until that is stored.
 void PmixSession::Handle(uint64_t tag, local::Connect& request) {
-  const std::shared_ptr<Waiter> waiter = Wait(tag, request.fence.timeout_ms);
+  const std::shared_ptr<Waiter> waiter = WaitInFence(tag, request.fence);
   const std::vector<std::string> nspaces = Signature::NamespacesOf(request.fence.members);
   const bool follows = std::ranges::any_of(request.fence.members, [&](const local::Members& some) {
     return some.nspace == host_.data()->nspace() && some.ranks.begin < rank_;
@@ -143,7 +151,8 @@ void PmixSession::Handle(uint64_t tag, const local::Spawn& request) {
 }
 
 void PmixSession::Ask(uint64_t tag, wire::AskRequest request) {
-  const std::shared_ptr<Waiter> waiter = WaitForPayload(tag, 0);
+  const std::shared_ptr<Waiter> waiter =
+      WaitForPayload(tag, 0, host_.activity().Begin(rank_, Activity::InCall(request)));
   const wire::AskRequest::KindCase kind = request.kind_case();
   host_.controller().Ask(*host_.data(), rank_, Cat(tag), std::move(request), waiter,
                          [this, tag, kind, waiter](const wire::AskResponse& response) {
@@ -172,7 +181,9 @@ void PmixSession::Handle(uint64_t tag, const local::Get& request) {
   }
   const std::shared_ptr<Waiter> waiter = exchange_.waits().Open(
       client_, TimeoutOf(request.timeout_ms).value_or(kDefaultGetTimeout),
-      [this, tag, request](const absl::Status& status) {
+      [this, tag, request,
+       shown = host_.activity().Begin(rank_, Activity::InGet(host_.data()->info(), request))](
+          const absl::Status& status) {
         return status.ok() && request.send_value ? ReplyWithValue(tag, request)
                                                  : Reply(tag, status);
       });

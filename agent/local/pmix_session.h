@@ -45,10 +45,12 @@ class PmixSession {
   }
   void Ask(uint64_t tag, wire::AskRequest request);
 
-  // Its reply says nothing more than the status.
-  std::shared_ptr<Waiter> Wait(uint64_t tag, uint32_t timeout_ms);
+  // Its reply says nothing more than the status. `shown` is kept while it waits.
+  std::shared_ptr<Waiter> Wait(uint64_t tag, uint32_t timeout_ms, Subscription shown = nullptr);
   // On success it is the caller's to reply.
-  std::shared_ptr<Waiter> WaitForPayload(uint64_t tag, uint32_t timeout_ms);
+  std::shared_ptr<Waiter> WaitForPayload(uint64_t tag, uint32_t timeout_ms,
+                                         Subscription shown = nullptr);
+  std::shared_ptr<Waiter> WaitInFence(uint64_t tag, const local::Fence& fence);
   void EnterFence(uint64_t tag, local::Fence& request, std::shared_ptr<Waiter> waiter);
 
   void Reply(uint64_t tag, const absl::Status& status, std::string_view payload = {}, Fd fd = {});

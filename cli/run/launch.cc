@@ -124,6 +124,7 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
     return ExitStatusOf(response.ok() ? Print(Cat(response->job().id(), "\n")) : response.status());
   }
   spec.set_attached(true);
+  spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
   PassOnTerminal(spec);
   return RunAttached(**client, request);
 }

@@ -71,7 +71,7 @@ constexpr Option kOptions[] = {
     {"tune", "FILE", "read such parameters from a file", ReadParameterFile},
     {"torch-env", "", "set RANK, WORLD_SIZE, MASTER_ADDR and the like",
      MUSTER_DO(p.spec().set_torch_environment(true))},
-    {"pmi", "MODE", "auto, shim, pmi, or none for a launcher within"},
+    {"pmi", "MODE", "auto, shim, openpmix, pmi, or none for a launcher within"},
 
     {"", "", "Hosts"},
     {"host H", "HOST[:N],...", "run on these, with N slots each (default: 1)"},

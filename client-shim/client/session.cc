@@ -34,14 +34,16 @@ void SetCurrent(std::shared_ptr<Session> session) {
   ThisProcess().session.swap(session);
 }
 
+thread_local const Session::Acting* acting = nullptr;
+
+}  // namespace
+
 local::Hello HelloFromEnvironment() {
   const std::string rank(GetEnv(local::kRankVariable));
   return {.nspace = std::string(GetEnv(local::kNamespaceVariable)),
           .rank = static_cast<Rank>(std::strtoul(rank.c_str(), nullptr, 10)),
           .secret = std::string(GetEnv(local::kSecretVariable))};
 }
-
-}  // namespace
 
 Session::Session(std::string address, const local::Hello& hello)
     : self_(MakeProc(hello.nspace, hello.rank)), connection_(std::move(address), hello) {}
@@ -59,13 +61,29 @@ pmix_status_t Session::Open() {
   return welcome->held ? connection_.Call(local::AwaitRelease{}).status : PMIX_SUCCESS;
 }
 
+pmix_status_t Session::Connect(const local::Hello& hello, std::shared_ptr<Session>& session) {
+  const std::string address(GetEnv(local::kAgentVariable));
+  if (address.empty()) return PMIX_ERR_UNREACH;
+  session.reset(new Session(address, hello));
+  return session->Open();
+}
+
+pmix_status_t Session::Disconnect() {
+  const pmix_status_t status = connection_.Call(local::Finalize{}).status;
+  // Open MPI unloads the code of its callbacks next, so none may still be running.
+  connection_.Close();
+  return status;
+}
+
+Session::Acting::Acting(std::shared_ptr<Session> session)
+    : session_(std::move(session)), outer_(std::exchange(acting, this)) {}
+Session::Acting::~Acting() { acting = outer_; }
+
 pmix_status_t Session::Init() {
   const std::lock_guard lock(ThisProcess().lifecycle_mutex);
   if (ThisProcess().init_count == 0) {
-    const std::string address(GetEnv(local::kAgentVariable));
-    if (address.empty()) return PMIX_ERR_UNREACH;
-    std::shared_ptr<Session> session(new Session(address, HelloFromEnvironment()));
-    if (const pmix_status_t status = session->Open()) return status;
+    std::shared_ptr<Session> session;
+    if (const pmix_status_t status = Connect(HelloFromEnvironment(), session)) return status;
     SetCurrent(std::move(session));
   }
   ++ThisProcess().init_count;
@@ -80,14 +98,13 @@ pmix_status_t Session::Finalize() {
   if (last && session->connection_.OnOwnThread()) return PMIX_ERR_WOULD_BLOCK;
   --ThisProcess().init_count;
   if (!last) return PMIX_SUCCESS;
-  const pmix_status_t status = session->connection_.Call(local::Finalize{}).status;
-  // Open MPI unloads the code of its callbacks next, so none may still be running.
-  session->connection_.Close();
+  const pmix_status_t status = session->Disconnect();
   SetCurrent(nullptr);
   return status;
 }
 
 std::shared_ptr<Session> Session::Current() {
+  if (acting != nullptr) return acting->session_;
   Process& state = ThisProcess();
   const std::lock_guard lock(state.session_mutex);
   return state.session;

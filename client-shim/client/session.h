@@ -14,6 +14,8 @@
 
 namespace muster::shim {
 
+local::Hello HelloFromEnvironment();
+
 // Safe for threads.
 class Session {
  public:
@@ -24,6 +26,22 @@ class Session {
 
   // Null outside a session. A call that holds it is safe against a Finalize on another thread.
   static std::shared_ptr<Session> Current();
+
+  // For the gateway, which has a session for each rank of its node. While an `Acting` lives, its
+  // session
+  // is the current one on that thread.
+  static pmix_status_t Connect(const local::Hello& hello, std::shared_ptr<Session>& session);
+  pmix_status_t Disconnect();
+  class Acting {
+   public:
+    explicit Acting(std::shared_ptr<Session> session);
+    ~Acting();
+
+   private:
+    friend class Session;
+    const std::shared_ptr<Session> session_;
+    const Acting* const outer_;
+  };
 
   ~Session() { connection_.Close(); }
 

@@ -25,8 +25,11 @@ inline constexpr RankRange kAllRanks{0, UINT32_MAX};
 class RankSet {
  public:
   void Add(RankRange range);
-  void Add(Rank rank) { Add({rank, rank + 1}); }
+  void Add(Rank rank) { Add(RankRange{rank, rank + 1}); }
 
+  void Add(const RankSet& other) {
+    for (const RankRange& range : other.ranges_) Add(range);
+  }
   bool Contains(Rank rank) const;
   bool empty() const { return ranges_.empty(); }
   uint64_t size() const;

@@ -291,7 +291,7 @@ absl::Status Builder::Beside(Text job) {
 
 absl::Status Builder::Pmi(Text mode) {
   // In the order of v1::Pmi.
-  constexpr std::array<std::string_view, 4> kModes = {"auto", "none", "shim", "pmi"};
+  constexpr std::array<std::string_view, 5> kModes = {"auto", "none", "shim", "pmi", "openpmix"};
   const absl::StatusOr<std::string_view> known = MatchKeyword(mode, kModes);
   if (known.ok())
     spec_.set_pmi(static_cast<v1::Pmi>(std::ranges::find(kModes, *known) - kModes.begin()));

@@ -40,7 +40,7 @@ absl::StatusOr<RankSet> ReadNumbers(const std::string& list) {
         !absl::SimpleAtoi(ends.back(), &last) || first > last || last == UINT32_MAX) {
       return Invalid("'", list, "' is not a list such as 0-3,8");
     }
-    numbers.Add({first, last + 1});
+    numbers.Add(RankRange{first, last + 1});
   }
   return numbers;
 }

@@ -57,7 +57,7 @@ void Archive::SaveLive(const wire::LiveJobRecord& record, Store::Committed done)
   store_.Commit(std::move(writes), std::move(done));
 }
 
-void Archive::SaveFinished(const v1::Job& job, const std::string& request_key,
+void Archive::SaveFinished(const v1::Job& job, const std::string& request_key, std::string evidence,
                            Store::Committed done) {
   const JobId id{job.id()};
   wire::FinishedRecord finished;
@@ -68,6 +68,7 @@ void Archive::SaveFinished(const v1::Job& job, const std::string& request_key,
   store_.Commit({ClusterWrite(),
                  {keys::LiveJob(id), std::nullopt},
                  {keys::Job(id), job.SerializeAsString()},
+                 {keys::Evidence(id), std::move(evidence)},
                  {keys::Finished(sequence), finished.SerializeAsString()}},
                 std::move(done));
   Prune();
@@ -91,6 +92,7 @@ void Archive::Prune() {
         }
         for (const wire::FinishedRecord& record : *records) {
           writes.push_back({keys::Job(JobId{record.job_id()})});
+          writes.push_back({keys::Evidence(JobId{record.job_id()})});
           if (!record.request_key().empty()) writes.push_back({record.request_key()});
           dropped.Notify(JobId{record.job_id()});
         }

@@ -35,7 +35,8 @@ class Archive {
   bool WasGivenOut(JobId id) const { return Number(id) < cluster_.next_job_id(); }
 
   void SaveLive(const wire::LiveJobRecord& record, Store::Committed done);
-  void SaveFinished(const v1::Job& job, const std::string& request_key, Store::Committed done);
+  void SaveFinished(const v1::Job& job, const std::string& request_key, std::string evidence,
+                    Store::Committed done);
 
   void FindRequest(const std::string& request_key, Reply<std::vector<wire::RequestRecord>> done);
   // The finished jobs from `first` on.

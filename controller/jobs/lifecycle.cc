@@ -102,10 +102,12 @@ void Lifecycle::ArmTimeout(LiveJob& job) {
   job.deadline = scheduler_.After(left, [this, &job, timeout] {
     // Its ranks were done in time, and only the reader of their output is slow.
     if (job.AllReached(Report::PHASE_GONE)) return;
-    EndLine(job.id(),
-            MakeResult(v1::JobResult::CAUSE_TIMEOUT, kExitTimeout,
-                       Cat("the job ran into its timeout of ", absl::FormatDuration(timeout))),
-            SIGTERM);
+    hooks_.before_timeout(job, [this, id = job.id(), timeout] {
+      EndLine(id,
+              MakeResult(v1::JobResult::CAUSE_TIMEOUT, kExitTimeout,
+                         Cat("the job ran into its timeout of ", absl::FormatDuration(timeout))),
+              SIGTERM);
+    });
   });
 }
 
@@ -157,15 +159,15 @@ void Lifecycle::OnReport(const std::string& node, const Report& report) {
     job->shares_failure = !report.failed_after_finalize();
     End(*job, report.failure());
   }
-  job->NotePids(node, report);
+  job->NoteDetails(node, report);
+  if (!report.warning().empty() && std::exchange(job->warning, report.warning()).empty())
+    warned.Notify(*job);
   NoteExits(*job, node, report);
   if (Report::Phase_IsValid(report.phase())) Advance(*job, node, report.phase());
 }
 
 void Lifecycle::NoteExits(LiveJob& job, const std::string& node, const Report& report) {
-  for (int i = 0; i + 1 < report.exited_size(); i += 2) {
-    job.exited.Add({report.exited(i), report.exited(i + 1)});
-  }
+  job.exited.Add(FromBounds(report.exited()));
   if (!report.exited().empty()) ranks_exited.Notify(job);
   // The slot is free before anyone hears of the death, and may want it for a replacement.
   ReturnSlots(job, node, report.casualties_size());
@@ -273,7 +275,8 @@ void Lifecycle::Finish(LiveJob& job) {
 // Agents keep a job until it is released, so its outcome survives a controller that dies here.
 void Lifecycle::StoreFinished(JobId id, const v1::Job& outcome) {
   archive_.SaveFinished(
-      outcome, Find(id)->record.request_key(), [this, id, outcome](const absl::Status& status) {
+      outcome, Find(id)->record.request_key(), hooks_.evidence_of(*Find(id)),
+      [this, id, outcome](const absl::Status& status) {
         if (Find(id) == nullptr) return;
         if (!status.ok()) {
           log::Error("cannot record the end of job ", Number(id), ": ", status.message());

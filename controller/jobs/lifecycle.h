@@ -21,6 +21,14 @@ class Lifecycle {
  public:
   Lifecycle(Scheduler& scheduler, Archive& archive, NodeTable& nodes);
 
+  struct Hooks {
+    // A job has run out of time, and ends when the function that is passed is called.
+    std::function<void(const LiveJob&, std::function<void()>)> before_timeout;
+    // What to store beside a finished job.
+    std::function<std::string(const LiveJob&)> evidence_of;
+  };
+  void set_hooks(Hooks hooks) { hooks_ = std::move(hooks); }
+
   // Takes in a job that is new, or was live when the controller last stopped.
   LiveJob& Add(wire::LiveJobRecord record);
   // Notes that it is in the store.
@@ -55,6 +63,7 @@ class Lifecycle {
   Observers<LiveJob&> failed;
   Observers<LiveJob&, const v1::JobResult&> rank_lost;  // Of a recoverable job.
   Observers<const LiveJob&> ranks_exited;
+  Observers<const LiveJob&> warned;
   // It is no longer among the live jobs.
   Observers<const LiveJob&, const v1::Job&> finished;
   // Slots have come free, or a job has left the queue.
@@ -78,6 +87,7 @@ class Lifecycle {
   Scheduler& scheduler_;
   Archive& archive_;
   NodeTable& nodes_;
+  Hooks hooks_;
   Subscription on_node_lost_;
   std::map<JobId, std::unique_ptr<LiveJob>> jobs_;
 };

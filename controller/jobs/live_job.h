@@ -33,6 +33,7 @@ struct Share {
   int casualties = 0;  // Those that have been made known.
   Phase phase = wire::JobReport::PHASE_UNSPECIFIED;
   std::vector<int32_t> pids;
+  wire::History history;   // Once it is delivered.
   bool abandoned = false;  // The node was lost. What it says of the job no longer counts.
 };
 
@@ -46,6 +47,8 @@ class LiveJob {
 
   bool ending() const { return job().has_result(); }
   bool spawned() const { return job().parent_id() != 0; }
+  // Its caller is a rank, which may hold the very slots that it waits for.
+  bool impatient() const { return spawned() || spec().nested(); }
   JobId root() const { return spawned() ? JobId{job().root_id()} : id(); }
   RankRange AppOf(Rank rank) const;
 
@@ -57,8 +60,9 @@ class LiveJob {
 
   // A share only moves forward.
   void Advance(const std::string& node, Phase phase);
-  void NotePids(const std::string& node, const wire::JobReport& report) {
+  void NoteDetails(const std::string& node, const wire::JobReport& report) {
     shares_.at(node).pids.assign(report.pids().begin(), report.pids().end());
+    shares_.at(node).history = report.history();
   }
   // By rank. 0 for one that has not started, or has exited.
   std::vector<int32_t> Pids() const;
@@ -85,6 +89,8 @@ class LiveJob {
 
   RankSet exited;  // Told with a short delay, and not at all by a job that is over by then.
   uint32_t casualty_count = 0;
+  std::string warning;
+  google::protobuf::RepeatedPtrField<v1::Finding> at_timeout;
   bool shares_failure = true;
   bool failure_passed_on = false;
   bool ordered_to_end = false;  // With its whole line, so no failure need be passed on to it.

@@ -19,7 +19,7 @@ constexpr size_t kMaxListedCommandBytes = 4096;
 // free by then may be held by the very rank that waits for them.
 constexpr absl::Duration kSpawnPatience = absl::Seconds(10);
 
-std::pair<bool, JobId> PlaceOf(const LiveJob& job) { return {!job.spawned(), job.id()}; }
+std::pair<bool, JobId> PlaceOf(const LiveJob& job) { return {!job.impatient(), job.id()}; }
 
 uint64_t DigestOf(const v1::JobSpec& spec) {
   std::string bytes;
@@ -104,7 +104,7 @@ JobId Queue::NewJobId() {
 }
 
 void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
-  const bool spawned = record.job().parent_id() != 0;
+  const bool impatient = record.job().parent_id() != 0 || record.spec().nested();
   v1::JobSpec& spec = *record.mutable_spec();
   if (const absl::Status status = planner_.Settle(spec, record.job().user()); !status.ok())
     return done(status);
@@ -112,7 +112,7 @@ void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
   LiveJob* parent = lifecycle_.Find(JobId{record.job().parent_id()});
   const Reservations::Loan loan = reservations_.Lend(parent);
   Outlook outlook =
-      planner_.Consider(spec, parent, spawned ? 0 : CountAhead(JobId{}, /*enough=*/1));
+      planner_.Consider(spec, parent, impatient ? 0 : CountAhead(JobId{}, /*enough=*/1));
   const bool waits_for_nodes = FromProto(spec.wait_for_nodes()) > absl::ZeroDuration() &&
                                !absl::IsInvalidArgument(outlook.obstacle);
   if (outlook.admission == Admission::kNever && !waits_for_nodes) return done(outlook.obstacle);
@@ -157,7 +157,7 @@ void Queue::Restore(wire::LiveJobRecord record) {
 
 void Queue::Enqueue(LiveJob& job) {
   queued_.insert(PlaceOf(job));
-  const absl::Duration patience = std::max(job.spawned() ? kSpawnPatience : absl::ZeroDuration(),
+  const absl::Duration patience = std::max(job.impatient() ? kSpawnPatience : absl::ZeroDuration(),
                                            FromProto(job.spec().wait_for_nodes()));
   const absl::Time limit = FromProto(job.job().create_time()) + patience;
   job.deadline = scheduler_.After(limit - scheduler_.Now(), [this, &job] {
@@ -186,16 +186,20 @@ bool Queue::ServeOne(LiveJob& job, size_t ahead) {
   const Reservations::Loan loan = reservations_.Lend(parent);
   // A rank's spawn may be what the jobs ahead of it are waiting to see finish.
   Outlook outlook =
-      planner_.Consider(*job.record.mutable_spec(), parent, job.spawned() ? 0 : ahead);
+      planner_.Consider(*job.record.mutable_spec(), parent, job.impatient() ? 0 : ahead);
   if (outlook.laid) {
     lifecycle_.Start(job, *std::move(outlook.laid));
     return false;
   }
   // A cluster that reboots keeps its queue.
   const bool hopeless = outlook.admission == Admission::kNever && !outlook.fits_with_lost_nodes;
-  if (!job.deadline && (hopeless || job.spawned())) {
-    lifecycle_.End(job, MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
-                                   Cat(outlook.obstacle.message())));
+  if (!job.deadline && (hopeless || job.impatient())) {
+    lifecycle_.End(job,
+                   MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
+                              Cat(outlook.obstacle.message(),
+                                  job.spec().nested() ? "; it was started within a job that may "
+                                                        "hold those slots, so try --oversubscribe"
+                                                      : "")));
     return false;
   }
   job.waits_aside = outlook.admission != Admission::kWaitInTurn;

@@ -20,6 +20,8 @@ Outputs::Outputs(Scheduler& scheduler, Archive& archive, Lifecycle& lifecycle, O
       lifecycle.rank_lost.Add([this](const LiveJob& job, const v1::JobResult& loss) {
         Remark(job, Cat(loss.message(), "; the job goes on without it"));
       }));
+  subscriptions_.push_back(
+      lifecycle.warned.Add([this](const LiveJob& job) { Remark(job, job.warning); }));
   if (options_.directory.empty()) return;
   subscriptions_.push_back(archive.dropped.Add([this](JobId id) {
     std::error_code ignored;

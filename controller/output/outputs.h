@@ -31,6 +31,9 @@ class Outputs {
   // live then, it is killed.
   absl::StatusOr<Subscription> Claim(JobId id);
 
+  // One line of Muster's own, among a live job's output.
+  void Remark(const LiveJob& job, const std::string& text) const;
+
  private:
   struct Held {
     std::shared_ptr<JobOutput> output;
@@ -41,7 +44,7 @@ class Outputs {
 
   void Add(const LiveJob& job);
   void OnFinished(const LiveJob& job, const v1::Job& outcome);
-  void Remark(const LiveJob& job, const std::string& text) const;
+
   void Disown(JobId id, std::string_view why);
   void DropIfDone(JobId id);
   std::unique_ptr<OutputLog> OpenLog(JobId id) const;

@@ -7,6 +7,7 @@
 
 #include "common/rpc/identity.h"
 #include "common/scheduler.h"
+#include "controller/diagnosis/inspector.h"
 #include "controller/jobs/archive.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/jobs/queue.h"
@@ -42,7 +43,8 @@ struct Core {
         names(scheduler, store, options.names),
         expiry(lifecycle, names),
         outputs(scheduler, archive, lifecycle, options.outputs),
-        map_display(nodes, lifecycle, outputs) {}
+        map_display(nodes, lifecycle, outputs),
+        inspector(scheduler, store, nodes, lifecycle, outputs) {}
 
   // A job as it is now, and its live state unless it has finished. NOT_FOUND if it is not the
   // caller's to see. `live` is valid during the call only.
@@ -61,6 +63,7 @@ struct Core {
   NameExpiry expiry;
   Outputs outputs;
   MapDisplay map_display;
+  Inspector inspector;
 
   // Agents' answers to ReadPostedData.
   Observers<const wire::PostedData&> posted_data;

@@ -68,8 +68,31 @@ void LetGo(Core& core, const v1::ReleaseRequest& /*request*/,
 }
 
 void Get(const v1::GetRequest& /*request*/, const Responder<v1::GetResponse>& responder,
-         const v1::Job& job, LiveJob* /*live*/) {
-  responder.Finish(WithJob<v1::GetResponse>(job));
+         const v1::Job& job, LiveJob* live) {
+  constexpr uint32_t kMaxRanksWithPids = 1 << 19;  // They must fit in a response.
+  auto response = WithJob<v1::GetResponse>(job);
+  if (live != nullptr && job.size() <= kMaxRanksWithPids) {
+    Rank rank = 0;
+    for (const int32_t pid : live->Pids())
+      response.mutable_job()
+          ->mutable_placement(static_cast<int>(Number(live->map().NodeOf(rank++))))
+          ->add_pids(pid);
+  }
+  responder.Finish(response);
+}
+
+// Serves a method of the inspector's.
+template <class Request, class Response>
+void ServeInspecting(rpc::Router& router, Core& core, rpc::Method<Request, Response> method,
+                     void (Inspector::*ask)(const v1::Job&, Reply<Response>)) {
+  ServeForJob(router, core, method,
+              [&core, ask](const Request& /*request*/, const Responder<Response>& responder,
+                           const v1::Job& job, LiveJob* /*live*/) {
+                (core.inspector.*ask)(job, [responder](const absl::StatusOr<Response>& response) {
+                  return response.ok() ? responder.Finish(*response)
+                                       : responder.Fail(response.status());
+                });
+              });
 }
 
 void Wait(const v1::WaitRequest& /*request*/, const Responder<v1::WaitResponse>& responder,
@@ -171,6 +194,8 @@ void ServeJobs(rpc::Router& router, Core& core) {
   rpc::Serve(router, rpc::kPlan, rpc::Role::kUser, std::bind_front(Rehearse, std::ref(core)));
   ServeForJob(router, core, rpc::kRelease, std::bind_front(LetGo, std::ref(core)));
   ServeForJob(router, core, rpc::kGet, Get);
+  ServeInspecting(router, core, rpc::kWhy, &Inspector::Why);
+  ServeInspecting(router, core, rpc::kTrace, &Inspector::Trace);
   ServeForJob(router, core, rpc::kWait, Wait);
   ServeForJob(router, core, rpc::kWatch, Watch);
   ServeForJob(router, core, rpc::kSignal, std::bind_front(Signal, std::ref(core)));

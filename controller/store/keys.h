@@ -13,6 +13,7 @@ inline constexpr const char* kCluster = "cluster";     // ClusterRecord
 inline constexpr const char* kNodes = "node/";         // NodeRecord
 inline constexpr const char* kLiveJobs = "live/";      // LiveJobRecord
 inline constexpr const char* kJobs = "job/";           // muster.v1.Job, once it has finished
+inline constexpr const char* kEvidence = "evidence/";  // EvidenceRecord
 inline constexpr const char* kFinished = "finished/";  // FinishedRecord
 inline constexpr const char* kRequests = "request/";   // RequestRecord
 inline constexpr const char* kNames = "name/";         // NameRecord
@@ -25,6 +26,7 @@ inline std::string Numbered(const char* prefix, uint64_t number) {
 inline std::string Node(const std::string& name) { return kNodes + name; }
 inline std::string LiveJob(JobId id) { return Numbered(kLiveJobs, Number(id)); }
 inline std::string Job(JobId id) { return Numbered(kJobs, Number(id)); }
+inline std::string Evidence(JobId id) { return Numbered(kEvidence, Number(id)); }
 inline std::string Finished(uint64_t sequence) { return Numbered(kFinished, sequence); }
 inline std::string Request(const std::string& user, const std::string& request_id) {
   return absl::StrCat(kRequests, user, "/", request_id);

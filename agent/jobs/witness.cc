@@ -1,0 +1,104 @@
+#include "agent/jobs/witness.h"
+
+#include <sys/wait.h>
+
+#include "common/text.h"
+
+namespace muster::agent {
+namespace {
+
+constexpr size_t kLastStderrBytes = 1024;
+// A program may do some work of its own before it calls MPI_Init.
+constexpr absl::Duration kInitPatience = absl::Seconds(30);
+
+}  // namespace
+
+void Witness::NoteStarted() {
+  if (!std::exchange(started_, true)) activity_.Note(kWholeJob, "launch", activity_.start());
+}
+
+void Witness::NoteInit(Rank rank) {
+  any_init_ = true;
+  activity_.Note(rank, "init", job_.StateOf(rank).joined ? scheduler_.Now() : activity_.start());
+}
+
+void Witness::NoteOutput(const keeper::Output& output) {
+  if (!output.is_stderr) return;
+  std::string& last = last_stderr_[output.rank];
+  last +=
+      output.bytes.substr(output.bytes.size() - std::min(output.bytes.size(), kLastStderrBytes));
+  if (last.size() < kLastStderrBytes) return;
+  const size_t line = last.find('\n', last.size() - kLastStderrBytes);
+  last.erase(0, line < last.size() - 1 ? line + 1 : last.size() - kLastStderrBytes);
+}
+
+void Witness::NoteExit(const keeper::RankExited& exit) {
+  exited_.Add(exit.rank);
+  const int status = exit.wait_status;
+  activity_.Note(exit.rank,
+                 WIFSIGNALED(status) ? "killed by " + DescribeSignal(WTERMSIG(status))
+                                     : Cat("exit ", WEXITSTATUS(status)),
+                 scheduler_.Now());
+}
+
+void Witness::NoteMpiLoaded(const std::string& library) {
+  mpi_library_ = library;
+  patience_ = scheduler_.After(kInitPatience, [this] { WarnIfAlone(); });
+}
+
+void Witness::NoteEnding(std::optional<Rank> culprit) {
+  if (ended_) return;
+  culprit_ = culprit;
+  ended_.emplace();
+  job_.here().ForEach([&](Rank rank) {
+    if (started_ && !exited_.Contains(rank) && rank != culprit) ended_->Add(rank);
+  });
+}
+
+void Witness::NoteAllGone() {
+  if (started_) WarnIfAlone();
+}
+
+void Witness::WarnIfAlone() {
+  const std::string library = std::exchange(mpi_library_, "");
+  if (any_init_ || library.empty()) return;
+  const bool is_open_mpi = library.find(".so.40") != std::string::npos;
+  on_warning_(Cat("the ranks have loaded ", library,
+                  ", but none has contacted Muster, so each may be a world of one. ",
+                  is_open_mpi
+                      ? "The likely cause is an Open MPI with its own PMIx, or a wrapper that "
+                        "drops LD_PRELOAD; try --pmi openpmix"
+                      : "The likely cause is a wrapper that drops PMI_FD, or a library that was "
+                        "built for another launcher; try --pmi pmi or --pmi openpmix"));
+}
+
+wire::Inspection Witness::Inspect(v1::Hold held) const {
+  wire::Inspection inspection;
+  const RankSet waiting = activity_.DescribeWaits(inspection);
+  std::map<v1::Finding::Kind, RankSet> others;
+  job_.here().ForEach([&](Rank rank) {
+    const RankState state = job_.StateOf(rank);
+    v1::Finding::Kind kind =
+        state.finished() ? v1::Finding::KIND_FINALIZED : v1::Finding::KIND_RUNNING;
+    if (!state.joined) kind = v1::Finding::KIND_NOT_INITIALIZED;
+    if (held == (state.joined ? v1::HOLD_IN_INIT : v1::HOLD_ON_EXEC)) kind = v1::Finding::KIND_HELD;
+    if (state.exited) kind = v1::Finding::KIND_EXITED;
+    if (!waiting.Contains(rank)) others[kind].Add(rank);
+  });
+  for (const auto& [kind, ranks] : others) {
+    wire::Inspection::Group& group = *inspection.add_groups();
+    group.set_kind(kind);
+    *group.mutable_ranks() = ToBounds(ranks);
+  }
+  return inspection;
+}
+
+wire::History Witness::History() const {
+  wire::History history = activity_.history();
+  if (ended_) *history.mutable_ended_ranks() = ToBounds(*ended_);
+  if (culprit_ && last_stderr_.contains(*culprit_))
+    history.set_last_stderr(ToText(last_stderr_.at(*culprit_)));
+  return history;
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,51 @@
+// Notes what a user may later want explained of one job on one node. It decides nothing.
+#pragma once
+
+#include "agent/keeper/protocol.h"
+#include "agent/local/activity.h"
+
+namespace muster::agent {
+
+class Witness {
+ public:
+  // `on_warning` is called at most once.
+  Witness(Scheduler& scheduler, const JobData& job,
+          std::function<void(const std::string&)> on_warning)
+      : scheduler_(scheduler),
+        job_(job),
+        activity_(scheduler, job.info()),
+        on_warning_(std::move(on_warning)) {}
+
+  Activity& activity() { return activity_; }
+
+  void NoteStarted();
+  void NoteInit(Rank rank);
+  void NoteOutput(const keeper::Output& output);
+  void NoteExit(const keeper::RankExited& exit);
+  void NoteMpiLoaded(const std::string& library);
+  // `culprit` is the rank whose failure ends the job, if it is one of these.
+  void NoteEnding(std::optional<Rank> culprit);
+  void NoteAllGone();
+
+  // `held` says whether ranks that have got that far are held for a debugger.
+  wire::Inspection Inspect(v1::Hold held) const;
+  wire::History History() const;
+
+ private:
+  void WarnIfAlone();
+
+  Scheduler& scheduler_;
+  const JobData& job_;
+  Activity activity_;
+  std::function<void(const std::string&)> on_warning_;
+  bool started_ = false;
+  bool any_init_ = false;
+  std::string mpi_library_;
+  Subscription patience_;
+  RankSet exited_;
+  std::optional<RankSet> ended_;
+  std::optional<Rank> culprit_;
+  std::map<Rank, std::string> last_stderr_;
+};
+
+}  // namespace muster::agent

@@ -1,0 +1,18 @@
+// What a gateway must know before any rank has connected. It finds this in the job's directory, the
+// job's segment at kPmiFd, and the rest in the environment of a rank. It answers on stdout with the
+// variables that ranks need, each ending in a NUL, and then closes that.
+#pragma once
+
+#include "common/base/job_info.h"
+
+namespace muster::keeper {
+
+inline constexpr std::string_view kGatewayBriefFile = "gateway-brief";
+
+struct GatewayBrief {
+  JobInfo job;
+  std::string node;
+  static auto Fields(auto& m) { return std::tie(m.job, m.node); }
+};
+
+}  // namespace muster::keeper

@@ -1,0 +1,23 @@
+// Which MPI library a program will load, or a process has.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+namespace muster::keeper {
+
+struct ProgramKind {
+  bool is_binary = false;
+  std::string mpi_library;  // One that it names itself; or empty.
+  // Its PMIx client is of a kind that preloading cannot replace.
+  bool needs_gateway = false;
+};
+
+// Reads the program's ELF headers, and runs nothing. `library_path` is its LD_LIBRARY_PATH.
+ProgramKind ExamineProgram(const std::string& path, const std::string& library_path);
+
+// The path of an MPI library that the process or one of its descendants has mapped; or empty.
+std::string LoadedMpiLibrary(pid_t pid);
+
+}  // namespace muster::keeper

@@ -1,0 +1,153 @@
+#include "controller/diagnosis/findings.h"
+
+#include <absl/strings/str_join.h>
+
+#include "common/text.h"
+
+namespace muster::controller {
+namespace {
+
+using v1::Finding;
+
+constexpr int kMaxFindings = 100;
+constexpr size_t kMaxShownBytes = 200;
+constexpr size_t kMaxShownNodes = 4;
+
+struct Group {
+  RankSet ranks;
+  RankSet awaited;
+  int64_t waited_ms = 0;
+};
+using Groups = std::map<std::pair<Finding::Kind, std::string>, Group>;
+
+// "rank 2", or "ranks 0-1,3".
+std::string NameRanks(const RankSet& ranks) {
+  const std::string list = ranks.ToString();
+  if (list.size() > kMaxShownBytes)
+    return Cat(ranks.size(), " ranks (", list.substr(0, list.rfind(',', kMaxShownBytes)), ",...)");
+  return Cat(ranks.size() == 1 ? "rank " : "ranks ", list);
+}
+
+// What is said of one rank, and of several.
+std::pair<std::string_view, std::string_view> Predicate(Finding::Kind kind) {
+  switch (kind) {
+    case Finding::KIND_HELD: return {"is held for a debugger", "are held for a debugger"};
+    case Finding::KIND_NOT_INITIALIZED: return {"has not called init", "have not called init"};
+    case Finding::KIND_NOT_IN_FENCE:
+      return {"has not entered the fence", "have not entered the fence"};
+    case Finding::KIND_FINALIZED:
+      return {"has finalized but not exited", "have finalized but not exited"};
+    case Finding::KIND_EXITED: return {"has exited", "have exited"};
+    case Finding::KIND_RUNNING:
+      return {"is running, and waits for nothing of Muster's",
+              "are running, and wait for nothing of Muster's"};
+    case Finding::KIND_ENDED_AFTERWARDS:
+      return {"was ended by Muster afterwards", "were ended by Muster afterwards"};
+    default: return {"has waited", "have waited"};
+  }
+}
+
+Finding Describe(const LiveJob& job, Finding::Kind kind, const std::string& what,
+                 const Group& group) {
+  std::vector<std::string> nodes;
+  for (const NodeId node : job.map().NodesOf(group.ranks))
+    nodes.push_back(job.record.layout().nodes(static_cast<int>(Number(node))).name());
+  Finding finding;
+  finding.set_kind(kind);
+  finding.set_ranks(group.ranks.ToString());
+  if (nodes.size() == 1) finding.set_node(nodes.front());
+  const std::string_view predicate =
+      group.ranks.size() == 1 ? Predicate(kind).first : Predicate(kind).second;
+  if (what.empty()) {
+    finding.set_text(Cat(
+        NameRanks(group.ranks), " on ",
+        nodes.size() > kMaxShownNodes ? Count(nodes.size(), "node") : absl::StrJoin(nodes, ", "),
+        " ", predicate));
+  } else {
+    *finding.mutable_waited() = ToProto(absl::Milliseconds(group.waited_ms));
+    finding.set_text(
+        Cat(NameRanks(group.ranks), " ", predicate, " ", group.waited_ms / 1000, " s ", what));
+  }
+  return finding;
+}
+
+Groups MergeNodes(const Inspections& inspections) {
+  Groups groups;
+  for (const auto& [node, inspection] : inspections) {
+    for (const wire::Inspection::Group& part : inspection.groups()) {
+      Group& group = groups[{part.kind(), part.what()}];
+      group.ranks.Add(FromBounds(part.ranks()));
+      group.awaited.Add(FromBounds(part.awaited()));
+      group.waited_ms = std::max(group.waited_ms, part.waited_ms());
+    }
+  }
+  // Those who are busy elsewhere are of interest only if somebody waits for them.
+  RankSet awaited;
+  for (const auto& [name, group] : groups) awaited.Add(group.awaited);
+  const RankSet running = std::exchange(groups[{Finding::KIND_RUNNING, ""}].ranks, {});
+  running.ForEach([&](Rank rank) {
+    groups[{awaited.Contains(rank) ? Finding::KIND_NOT_IN_FENCE : Finding::KIND_RUNNING, ""}]
+        .ranks.Add(rank);
+  });
+  return groups;
+}
+
+Finding Plain(Finding::Kind kind, const std::string& text, const std::string& node = "") {
+  Finding finding;
+  finding.set_kind(kind);
+  finding.set_text(text);
+  finding.set_node(node);
+  return finding;
+}
+
+}  // namespace
+
+Findings ExplainRunning(const LiveJob& job, const Inspections& inspections) {
+  Findings findings;
+  if (!job.warning.empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning));
+  for (const auto& [node, share] : job.shares()) {
+    if (inspections.contains(node) || findings.size() == kMaxFindings) continue;
+    findings.Add(Plain(
+        Finding::KIND_NODE_SILENT,
+        Cat(node, ", which has ", NameRanks(job.map().RanksOn(share.node)), ", does not answer"),
+        node));
+  }
+  for (const auto& [name, group] : MergeNodes(inspections)) {
+    if (!group.ranks.empty() && findings.size() < kMaxFindings)
+      findings.Add(Describe(job, name.first, name.second, group));
+  }
+  return findings;
+}
+
+Finding ExplainResult(const v1::Job& job) {
+  const v1::JobResult& result = job.result();
+  Finding finding =
+      Plain(Finding::KIND_RESULT,
+            job.state() == v1::JOB_STATE_SUCCEEDED ? "the job succeeded" : result.message(),
+            result.node());
+  if (result.has_rank()) finding.set_ranks(Cat(result.rank()));
+  return finding;
+}
+
+Findings ExplainEnding(const LiveJob& job) {
+  Findings findings;
+  if (!job.warning.empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning));
+  if (!job.ending()) return findings;
+  const v1::JobResult& result = job.job().result();
+  Group ended;
+  for (const auto& [node, share] : job.shares()) {
+    ended.ranks.Add(FromBounds(share.history.ended_ranks()));
+    if (node != result.node() || share.history.last_stderr().empty()) continue;
+    findings.Add(Plain(Finding::KIND_LAST_STDERR, share.history.last_stderr(), node));
+    findings.rbegin()->set_ranks(Cat(result.rank()));
+  }
+  if (!ended.ranks.empty()) findings.Add(Describe(job, Finding::KIND_ENDED_AFTERWARDS, "", ended));
+  return findings;
+}
+
+std::string InOneLine(const Findings& findings) {
+  return absl::StrJoin(findings, "; ",
+                       [](std::string* out, const Finding& finding) { *out += finding.text(); });
+}
+
+}  // namespace muster::controller

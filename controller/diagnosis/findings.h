@@ -1,0 +1,19 @@
+// From what nodes report of a job to what a user is told. Pure functions.
+#pragma once
+
+#include "controller/jobs/live_job.h"
+
+namespace muster::controller {
+
+using Findings = google::protobuf::RepeatedPtrField<v1::Finding>;
+using Inspections = std::map<std::string, wire::Inspection>;  // By node. A silent one is missing.
+
+Findings ExplainRunning(const LiveJob& job, const Inspections& inspections);
+v1::Finding ExplainResult(const v1::Job& job);
+// What the nodes' last reports add to the result.
+Findings ExplainEnding(const LiveJob& job);
+
+// With semicolons between.
+std::string InOneLine(const Findings& findings);
+
+}  // namespace muster::controller

@@ -1,0 +1,157 @@
+#include "controller/diagnosis/inspector.h"
+
+#include "common/text.h"
+#include "controller/store/keys.h"
+
+namespace muster::controller {
+namespace {
+
+constexpr absl::Duration kInspectionTimeout = absl::Seconds(2);
+
+void AddHistory(const std::string& node, const wire::History& history, v1::TraceResponse& trace) {
+  for (const v1::TraceEvent& event : history.events()) (*trace.add_events() = event).set_node(node);
+  trace.set_dropped_events(trace.dropped_events() + history.dropped_events());
+}
+
+void AddOwnEvents(const v1::Job& job, absl::Time now, v1::TraceResponse& trace) {
+  const auto add = [&](const char* name, absl::Time from, absl::Time to) {
+    v1::TraceEvent& event = *trace.add_events();
+    event.set_name(name);
+    event.set_start_microseconds(absl::ToUnixMicros(from));
+    event.set_duration_microseconds(absl::ToUnixMicros(to) - absl::ToUnixMicros(from));
+  };
+  const absl::Time end = job.has_finish_time() ? FromProto(job.finish_time()) : now;
+  add("queue", FromProto(job.create_time()),
+      job.has_start_time() ? FromProto(job.start_time()) : end);
+  if (job.has_start_time()) add("run", FromProto(job.start_time()), end);
+}
+
+}  // namespace
+
+Inspector::Inspector(Scheduler& scheduler, Store& store, NodeTable& nodes, Lifecycle& lifecycle,
+                     Outputs& outputs)
+    : scheduler_(scheduler),
+      store_(store),
+      nodes_(nodes),
+      lifecycle_(lifecycle),
+      outputs_(outputs) {
+  lifecycle.set_hooks({.before_timeout = std::bind_front(&Inspector::OnTimeout, this),
+                       .evidence_of = std::bind_front(&Inspector::EvidenceOf, this)});
+}
+
+void Inspector::Inspect(const LiveJob& job, bool with_history, Inspected done) {
+  const uint64_t id = ++rounds_begun_;
+  Round& round = rounds_[id] = {.job = job.id(), .done = std::move(done)};
+  wire::SessionResponse order;
+  order.mutable_inspect()->set_id(id);
+  order.mutable_inspect()->set_nspace(job.job().nspace());
+  order.mutable_inspect()->set_with_history(with_history);
+  for (const auto& [name, share] : job.shares()) {
+    const Node* node = nodes_.Find(name);
+    if (node != nullptr && node->session != nullptr) ++round.awaited;
+  }
+  lifecycle_.Broadcast(job, order);
+  round.deadline = scheduler_.After(round.awaited == 0 ? absl::ZeroDuration() : kInspectionTimeout,
+                                    [this, id] { Conclude(id); });
+}
+
+void Inspector::OnInspection(const std::string& node, const wire::Inspection& inspection) {
+  const auto round = rounds_.find(inspection.id());
+  const LiveJob* job = round == rounds_.end() ? nullptr : lifecycle_.Find(round->second.job);
+  if (job == nullptr || !job->shares().contains(node)) return;
+  round->second.inspections[node] = inspection;
+  if (round->second.inspections.size() == round->second.awaited) Conclude(inspection.id());
+}
+
+void Inspector::Conclude(uint64_t round) {
+  const Round over = std::move(rounds_.extract(round).mapped());
+  over.done(lifecycle_.Find(over.job), over.inspections);
+}
+
+void Inspector::OnTimeout(const LiveJob& job, std::function<void()> end) {
+  Inspect(job, /*with_history=*/false,
+          [this, end = std::move(end)](LiveJob* live, const Inspections& inspections) {
+            if (live != nullptr && !live->finishing) {
+              live->at_timeout = ExplainRunning(*live, inspections);
+              outputs_.Remark(*live, "at the timeout, " + InOneLine(live->at_timeout));
+            }
+            end();
+          });
+}
+
+std::string Inspector::EvidenceOf(const LiveJob& job) const {
+  wire::EvidenceRecord evidence;
+  *evidence.mutable_findings() = job.at_timeout;
+  evidence.mutable_findings()->MergeFrom(ExplainEnding(job));
+  for (const auto& [node, share] : job.shares())
+    AddHistory(node, share.history, *evidence.mutable_trace());
+  return evidence.SerializeAsString();
+}
+
+void Inspector::ReadEvidence(JobId id, Reply<std::pair<v1::Job, wire::EvidenceRecord>> done) {
+  ScanRecords<v1::Job>(
+      store_, Store::Range::Only(keys::Job(id)),
+      [this, id, done = std::move(done)](const auto& jobs) {
+        if (!jobs.ok()) return done(jobs.status());
+        if (jobs->empty()) return done(absl::NotFoundError(Cat("there is no job ", Number(id))));
+        ScanRecords<wire::EvidenceRecord>(
+            store_, Store::Range::Only(keys::Evidence(id)),
+            [job = jobs->front(), done](const auto& records) {
+              if (!records.ok()) return done(records.status());
+              done(std::pair(job, records->empty() ? wire::EvidenceRecord() : records->front()));
+            });
+      });
+}
+
+void Inspector::Why(const v1::Job& job, Reply<v1::WhyResponse> done) {
+  const JobId id{job.id()};
+  const LiveJob* live = lifecycle_.Find(id);
+  v1::WhyResponse why;
+  if (live == nullptr) {
+    return ReadEvidence(id, [done = std::move(done)](const auto& stored) {
+      if (!stored.ok()) return done(stored.status());
+      v1::WhyResponse told;
+      *told.add_findings() = ExplainResult(stored->first);
+      told.mutable_findings()->MergeFrom(stored->second.findings());
+      done(told);
+    });
+  }
+  if (job.has_result()) *why.add_findings() = ExplainResult(job);
+  if (!live->launched) {
+    if (job.has_result()) return done(why);
+    why.add_findings()->set_kind(v1::Finding::KIND_QUEUED);
+    why.mutable_findings(0)->set_text(job.waiting_for().empty()
+                                          ? "the job is about to start"
+                                          : "the job is queued: " + job.waiting_for());
+    return done(why);
+  }
+  Inspect(*live, /*with_history=*/false,
+          [this, job, why, done = std::move(done)](LiveJob* still,
+                                                   const Inspections& inspections) mutable {
+            if (still == nullptr) return Why(job, done);
+            why.mutable_findings()->MergeFrom(ExplainRunning(*still, inspections));
+            done(why);
+          });
+}
+
+void Inspector::Trace(const v1::Job& job, Reply<v1::TraceResponse> done) {
+  const LiveJob* live = lifecycle_.Find(JobId{job.id()});
+  if (live == nullptr) {
+    return ReadEvidence(JobId{job.id()}, [this, done = std::move(done)](auto stored) {
+      if (!stored.ok()) return done(stored.status());
+      AddOwnEvents(stored->first, scheduler_.Now(), *stored->second.mutable_trace());
+      done(stored->second.trace());
+    });
+  }
+  Inspect(*live, /*with_history=*/true,
+          [this, job, done = std::move(done)](LiveJob* still, const Inspections& inspections) {
+            if (still == nullptr) return Trace(job, done);
+            v1::TraceResponse trace;
+            for (const auto& [node, inspection] : inspections)
+              AddHistory(node, inspection.history(), trace);
+            AddOwnEvents(still->job(), scheduler_.Now(), trace);
+            done(trace);
+          });
+}
+
+}  // namespace muster::controller

@@ -1,0 +1,47 @@
+// Asks a job's nodes what its ranks are doing, and keeps what there is to tell once it has
+// finished.
+#pragma once
+
+#include "controller/diagnosis/findings.h"
+#include "controller/output/outputs.h"
+
+namespace muster::controller {
+
+class Inspector {
+ public:
+  Inspector(Scheduler& scheduler, Store& store, NodeTable& nodes, Lifecycle& lifecycle,
+            Outputs& outputs);
+
+  // `job` is as callers see it.
+  void Why(const v1::Job& job, Reply<v1::WhyResponse> done);
+  void Trace(const v1::Job& job, Reply<v1::TraceResponse> done);
+
+  void OnInspection(const std::string& node, const wire::Inspection& inspection);
+
+ private:
+  // The job is null if it has finished meanwhile.
+  using Inspected = std::function<void(LiveJob* job, const Inspections&)>;
+  struct Round {
+    JobId job;
+    size_t awaited = 0;
+    Inspections inspections;
+    Inspected done;
+    Subscription deadline;
+  };
+
+  void Inspect(const LiveJob& job, bool with_history, Inspected done);
+  void Conclude(uint64_t round);
+  void OnTimeout(const LiveJob& job, std::function<void()> end);
+  std::string EvidenceOf(const LiveJob& job) const;
+  void ReadEvidence(JobId id, Reply<std::pair<v1::Job, wire::EvidenceRecord>> done);
+
+  Scheduler& scheduler_;
+  Store& store_;
+  NodeTable& nodes_;
+  Lifecycle& lifecycle_;
+  Outputs& outputs_;
+  std::map<uint64_t, Round> rounds_;
+  uint64_t rounds_begun_ = 0;
+};
+
+}  // namespace muster::controller
