@@ -1,9 +1,8 @@
 muster_library(muster_keeper
-  SOURCES keeper/children.cc keeper/environment.cc keeper/exec.cc keeper/gateway_process.cc keeper/input_pipes.cc
-          keeper/job_files.cc
-          keeper/keeper.cc keeper/mpi_libraries.cc
-          keeper/launcher.cc keeper/output_pipes.cc keeper/pmi_socket.cc
-          keeper/poller.cc keeper/rank_streams.cc keeper/shepherd.cc
+  SOURCES keeper/children.cc keeper/environment.cc keeper/exec.cc keeper/gateway_process.cc
+          keeper/input_pipes.cc keeper/job_files.cc keeper/keeper.cc keeper/launcher.cc
+          keeper/mpi_libraries.cc keeper/output_pipes.cc keeper/pmi_socket.cc keeper/poller.cc
+          keeper/rank_streams.cc keeper/shepherd.cc
   USES muster_base)
 
 # Static, so that it runs in any user's image.
@@ -22,9 +21,8 @@ muster_library(muster_agent
           jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc jobs/output_format.cc
           jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc jobs/witness.cc
           local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc
-          local/pmi_commands.cc local/pmi_session.cc
-          local/pmi_wire.cc local/pmix_session.cc local/translation.cc
-          relay/link.cc relay/relay.cc
+          local/pmi_commands.cc local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc
+          local/translation.cc relay/link.cc relay/relay.cc
   USES muster_common)
 target_link_libraries(muster_agent PRIVATE hwloc)
 

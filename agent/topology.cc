@@ -94,7 +94,8 @@ void AddGpus(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& threads,
     const char* variable = VisibilityVariable(device->attr->pcidev);
     const uint32_t number = counts[variable]++;
     const absl::StatusOr<RankSet> visible = spec::ReadNumbers(std::string(GetEnv(variable)));
-    if (visible.ok() && !visible->Contains(number)) continue;
+    // An empty list or -1 hides all of them. So does one of UUIDs, which hwloc does not know here.
+    if (std::getenv(variable) != nullptr && !(visible.ok() && visible->Contains(number))) continue;
     wire::Hardware::Gpu& gpu = *hardware.add_gpus();
     gpu.set_variable(variable);
     gpu.set_number(number);

@@ -55,6 +55,10 @@ def one_host_rows() -> Iterator[Row]:
             yield Row(*row(f"{title}, no probing", {name: launcher}, job), "ranks 2", NO_PROBING)
         yield Row(*row(f"{title}, defaults", {name: launcher}, job), "ranks 2")
 
+    own_mpirun = {"mpirun 4.1.6": [str(TOOLS / "openmpi416/bin/mpirun"), *UNBOUND]}
+    job = ["-n", "2", program("hello-openmpi416")]
+    yield Row(*row("MPI hello, 2 ranks, through the gateway", own_mpirun, job), "ranks 2")
+
     job = ["-n", "1", program("mpi_dynamic-openmpi5"), "rounds", "20"]
     spawning = NO_PROBING | {"OMPI_MCA_btl": "self,sm,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
     yield Row(

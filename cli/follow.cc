@@ -69,6 +69,8 @@ class AttachedRun {
     return Conclude();
   }
 
+  int first_signal() const { return first_signal_; }
+
  private:
   void Attach() {
     v1::StreamOutputRequest output;
@@ -197,8 +199,11 @@ class AttachedRun {
 
 }  // namespace
 
-int RunAttached(Client& client, const v1::SpawnRequest& request) {
-  return AttachedRun(client).Run(request);
+int RunAttached(Client& client, const v1::SpawnRequest& request, bool& interrupted) {
+  AttachedRun run(client);
+  const int status = run.Run(request);
+  interrupted = run.first_signal() == SIGINT && status == ExitForSignal(SIGINT);
+  return status;
 }
 
 absl::Status ShowOutput(Client& client, uint64_t job_id, bool follow) {

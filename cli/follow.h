@@ -8,8 +8,9 @@
 
 namespace muster::cli {
 
-// Spawns an attached job and stays with it: output, input and signals. Returns the exit status.
-int RunAttached(Client& client, const v1::SpawnRequest& request);
+// Spawns an attached job and stays with it: output, input and signals. Returns the exit status, and
+// sets `interrupted` if Ctrl-C is its cause.
+int RunAttached(Client& client, const v1::SpawnRequest& request, bool& interrupted);
 
 // Writes a job's output, up to now or, with `follow`, to its end.
 absl::Status ShowOutput(Client& client, uint64_t job_id, bool follow);

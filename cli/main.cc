@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -9,12 +10,18 @@
 
 namespace {
 
+// Or the next file that is opened would become stdin, stdout or stderr. Some libraries open one
+// before main.
+void OpenStandardStreams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (syscall(SYS_fcntl, fd, F_GETFD) < 0) syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+  }
+}
+[[gnu::section(".preinit_array"),
+  gnu::used]] void (*const kBeforeLibraries)() = OpenStandardStreams;
+
 // Undoes what a caller may have left us that the rest of the program should not have to think of.
 void NormaliseProcess() {
-  // Or the next file that we open would become stdin, stdout or stderr.
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
-  }
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);

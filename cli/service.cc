@@ -104,7 +104,8 @@ absl::StatusOr<FleetOptions> HostsOf(const UpFlags& flags) {
   }
   FleetOptions fleet{HostsNamedIn(*builder.Finish()), flags.ssh};
   // The service leaves this directory.
-  if (fleet.ssh.command.starts_with('.'))
+  const size_t slash = fleet.ssh.command.find_first_of("/ '\"");
+  if (slash != std::string::npos && slash > 0 && fleet.ssh.command[slash] == '/')
     fleet.ssh.command = Cat("'", std::filesystem::current_path().string(), "'/", fleet.ssh.command);
   return fleet;
 }

@@ -73,6 +73,10 @@ Standalone::Standalone(EventLoop& loop, std::unique_ptr<controller::Store> store
 
 controller::ControllerOptions Standalone::WithNodes(controller::ControllerOptions options) {
   options.planner.nodes.head_node = DefaultNodeName();
+  options.may_return = [this](const std::string& node) {
+    return nodes_.foothold ? node == DefaultNodeName()
+                           : std::ranges::count(nodes_.fleet.hosts, node, &v1::Host::name) > 0;
+  };
   if (!nodes_.foothold)
     options.planner.start_agent = [this](const v1::Host& host) { fleet_->Add(host); };
   return options;

@@ -6,7 +6,7 @@
 namespace muster::controller {
 
 Controller::Controller(Scheduler& scheduler, Store& store, const ControllerOptions& options)
-    : store_(store), core_(scheduler, store, options) {
+    : store_(store), may_return_(options.may_return), core_(scheduler, store, options) {
   ServeJobs(router_, core_);
   ServeOutput(router_, core_);
   ServeNodes(router_, core_);
@@ -16,22 +16,26 @@ Controller::Controller(Scheduler& scheduler, Store& store, const ControllerOptio
   ServeAgents(router_, core_, stdin_service_);
 }
 
-void Controller::Load(std::function<void(const absl::Status&)> done) {
-  ScanRecords<wire::NodeRecord>(store_, Store::Range::Under(keys::kNodes),
-                                [this, done = std::move(done)](const auto& nodes) {
-                                  if (!nodes.ok()) return done(nodes.status());
-                                  for (const wire::NodeRecord& node : *nodes)
-                                    core_.nodes.Restore(node);
-                                  core_.archive.Load([this, done](auto jobs) {
-                                    if (!jobs.ok()) return done(jobs.status());
-                                    for (wire::LiveJobRecord& job : *jobs)
-                                      core_.queue.Restore(std::move(job));
-                                    core_.names.Load([this, done](const absl::Status& status) {
-                                      if (status.ok()) core_.expiry.ExpireOrphans();
-                                      done(status);
-                                    });
-                                  });
-                                });
+void Controller::Load(Loaded done) {
+  const auto restore = [this, done = std::move(done)](const auto& nodes) {
+    if (!nodes.ok()) return done(nodes.status());
+    for (const wire::NodeRecord& node : *nodes) {
+      if (!may_return_ || may_return_(node.peer().name())) core_.nodes.Restore(node);
+    }
+    LoadJobsAndNames(done);
+  };
+  ScanRecords<wire::NodeRecord>(store_, Store::Range::Under(keys::kNodes), restore);
+}
+
+void Controller::LoadJobsAndNames(const Loaded& done) {
+  core_.archive.Load([this, done](auto jobs) {
+    if (!jobs.ok()) return done(jobs.status());
+    for (wire::LiveJobRecord& job : *jobs) core_.queue.Restore(std::move(job));
+    core_.names.Load([this, done](const absl::Status& status) {
+      if (status.ok()) core_.expiry.ExpireOrphans();
+      done(status);
+    });
+  });
 }
 
 }  // namespace muster::controller

@@ -17,13 +17,17 @@ class Controller {
   Controller(Scheduler& scheduler, Store& store, const ControllerOptions& options);
 
   // Reads what an earlier controller left. No call may be routed before this has succeeded.
-  void Load(std::function<void(const absl::Status&)> done);
+  using Loaded = std::function<void(const absl::Status&)>;
+  void Load(Loaded done);
 
   const rpc::Router& router() const { return router_; }
   Observers<const wire::Peer&>& node_registered() { return core_.nodes.registered; }
 
  private:
+  void LoadJobsAndNames(const Loaded& done);
+
   Store& store_;
+  const std::function<bool(const std::string&)> may_return_;
   Core core_;
   rpc::Router router_;
   StdinService stdin_service_{router_, core_};

@@ -15,9 +15,16 @@ target_compile_definitions(muster_test_support PRIVATE
 muster_mpi_program(mpi_failure programs/mpi_failure.c)
 muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
 
+find_library(PMI2_LIBRARY pmi2)
+if(PMI2_LIBRARY)
+  add_executable(pmi2_ring programs/pmi2_ring.c)
+  target_link_libraries(pmi2_ring PRIVATE ${PMI2_LIBRARY})
+  set_target_properties(pmi2_ring PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+endif()
+
 # It is linked against the system's libpmix, as an application would be, and gets ours by preloading.
 # Under a sanitizer the shim is linked in instead, so that it is checked too.
-add_executable(pmix_probe 
+add_executable(pmix_probe
   programs/dynamic_scenarios.cc programs/exchange_scenarios.cc programs/pmix_probe.cc)
 set_target_properties(pmix_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 if(MUSTER_SANITIZERS)
@@ -44,22 +51,21 @@ function(muster_test name)
 endfunction()
 
 muster_test(unit_tests
-  SOURCES unit/base_test.cc unit/controller_test.cc unit/exchange_test.cc 
+  SOURCES unit/base_test.cc unit/controller_test.cc unit/exchange_test.cc
           unit/host_files_test.cc unit/line_merger_test.cc unit/names_test.cc unit/placement_test.cc
-          unit/relay_test.cc
-          unit/segment_test.cc unit/storage_test.cc unit/values_test.cc unit/words_test.cc
+          unit/relay_test.cc unit/segment_test.cc unit/storage_test.cc unit/values_test.cc
+          unit/words_test.cc
   USES muster_cli muster_shim hwloc rapidcheck GTest::gmock_main)
 target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The shim finds hwloc among the program's symbols.
 target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 
 muster_test(e2e_tests
-  SOURCES e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
+  SOURCES e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
-          e2e/run_test.cc
-          e2e/service_test.cc e2e/socket_test.cc
+          e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
-  ASAN "-*Mpi*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
+  ASAN "-*Mpi*:*HeldTest*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
 
 if(MUSTER_SANITIZERS MATCHES thread)

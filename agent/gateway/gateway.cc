@@ -142,13 +142,18 @@ pmix_status_t OnSpawn(const pmix_proc_t* proc, const pmix_info_t info[], size_t 
 }
 
 pmix_status_t OnNotify(pmix_status_t code, const pmix_proc_t* source, pmix_data_range_t range,
-                       pmix_info_t info[], size_t ninfo, pmix_op_cbfunc_t callback, void* data) {
+                       pmix_info_t info[], size_t ninfo, pmix_op_cbfunc_t /*callback*/,
+                       void* /*data*/) {
   const bool from_rank = source != nullptr &&
                          shim::NspaceView(source->nspace) == state->brief.job.nspace &&
                          state->ranks.Find(source->rank);
   if (!from_rank || range == PMIX_RANGE_PROC_LOCAL || range == PMIX_RANGE_LOCAL)
     return PMIX_OPERATION_SUCCEEDED;
-  return As<PMIx_Notify_event>(source, code, source, range, info, ninfo, callback, data);
+  // OpenPMIx frees the callback's data without waiting for it.
+  const pmix_op_cbfunc_t ignore = [](pmix_status_t /*status*/, void* /*data*/) {};
+  const pmix_status_t status =
+      As<PMIx_Notify_event>(source, code, source, range, info, ninfo, ignore, nullptr);
+  return status == PMIX_SUCCESS ? PMIX_OPERATION_SUCCEEDED : status;
 }
 
 pmix_server_module_t Module() {
@@ -178,6 +183,9 @@ pmix_server_module_t Module() {
 void StartServer(const keeper::GatewayBrief& brief) {
   // Shared-memory stores differ between versions of PMIx. Every client can use this one.
   setenv("PMIX_MCA_gds", "hash", 1);
+  // OpenPMIx packs an answer that had to wait in its own newest encoding, whatever the client's is.
+  // So all are held to that of version 3, which is what Open MPI 4 brings.
+  setenv("PMIX_MCA_bfrops", "v3", 1);
   // The agent must see each fence, to tell who is missing and to notice a rank that has left.
   setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);
   // These load OpenCL and X11, to find devices that nobody here asks about.
@@ -208,7 +216,10 @@ std::vector<std::string> Serve(const keeper::GatewayBrief& brief, segment::Reade
   char** entries = nullptr;
   Require(OpenPmix::Get().setup_fork(&first, &entries), "prepare the ranks' environment");
   std::vector<std::string> variables = shim::StringsOf(entries);
-  std::erase_if(variables, [](const std::string& entry) { return !entry.starts_with("PMIX_"); });
+  std::erase_if(variables, [](const std::string& entry) {
+    const bool offers_newer_encoding = entry.starts_with("PMIX_SERVER_URI") && entry[15] > '3';
+    return !entry.starts_with("PMIX_") || offers_newer_encoding;
+  });
   return variables;
 }
 

@@ -26,6 +26,18 @@ bool EqualSecrets(std::string_view a, std::string_view b) {
   return difference == 0;
 }
 
+// MPI_Comm_spawn tells the children of a port, and then waits at it.
+bool IsChildOfMpi(const wire::LaunchJob& launch) {
+  const auto has_port = [](const v1::App& app) {
+    return std::ranges::count(app.environment_directives(), "OMPI_PARENT_PORT",
+                              &v1::EnvironmentDirective::name) > 0;
+  };
+  return launch.spec().pmi() != v1::PMI_NONE && launch.outline().has_origin() &&
+         (std::ranges::any_of(launch.outline().apps(), has_port) ||
+          std::ranges::count(launch.outline().origin().data(), "PARENT_ROOT_PORT_NAME",
+                             &wire::JobDatum::key) > 0);
+}
+
 }  // namespace
 
 LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
@@ -36,6 +48,7 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       grace_(GraceOf(launch.spec())),
       max_restarts_(launch.spec().max_restarts()),
       continuous_(launch.spec().continuous()),
+      awaited_by_parent_(IsChildOfMpi(launch)),
       shepherd_(std::move(shepherd)),
       hold_(launch.spec().hold()),
       output_(context.loop, launch, context.own_node,
@@ -73,6 +86,8 @@ void LocalJob::OnShepherdGone() {
 void LocalJob::Handle(const keeper::Started& event) {
   report_.mutable_pids()->Assign(event.pids.begin(), event.pids.end());
   witness_.NoteStarted();
+  behind_gateway_ = event.behind_gateway;
+  NoteUnseenWait();
   Enter(wire::JobReport::PHASE_RUNNING);
 }
 
@@ -110,13 +125,17 @@ void LocalJob::Handle(const keeper::RankExited& event) {
   }
   if (failure) *report_.add_casualties() = *failure;
   if (!state.joined && !left_without_joining_) left_without_joining_ = rank;
-  if (!state.joined && uses_pmi_) NoteDesertion(rank);
+  if (!state.joined && awaited_by_parent_) NoteDesertion(rank);
+  NoteUnseenWait();
   NoteExitForGood(rank);
   if (failure) Report();
 }
 
 bool LocalJob::Restart(Rank rank, bool failed) {
   if (!continuous_ && (!failed || max_restarts_ == 0)) return false;
+  // It would wait in its init for ranks that are past theirs, and know nothing of it.
+  const bool has_met_others = data_->StateOf(rank).joined && data_->info().size() > 1;
+  if (!continuous_ && has_met_others && !data_->recoverable()) return false;
   Restarts& restarts = restarts_[rank];
   if (!continuous_ && restarts.count == max_restarts_) return false;
   pmi_.erase(rank);
@@ -226,8 +245,14 @@ void LocalJob::NoteInit(Rank rank, Protocol protocol) {
   if (protocol == Protocol::kPmi && !std::exchange(uses_pmi_, true)) {
     Tell(keeper::AddLitter{MpichLitter(data_->nspace(), data_->info().map.NodeOf(rank))});
   }
-  // The ranks of MPICH 5 on one node wait for each other in shared memory, where we cannot see it.
-  if (uses_pmi_ && left_without_joining_) NoteDesertion(*left_without_joining_);
+  NoteUnseenWait();
+}
+
+// The ranks of MPICH 5 on one node wait for each other in shared memory, and those behind a gateway
+// do so within it.
+void LocalJob::NoteUnseenWait() {
+  if ((uses_pmi_ || (behind_gateway_ && contacted_)) && left_without_joining_)
+    NoteDesertion(*left_without_joining_);
 }
 
 // After a rank that has finalized, a failed fence is the program's to deal with. One that never
@@ -239,8 +264,8 @@ void LocalJob::NoteDesertion(Rank rank) {
 void LocalJob::NoteHangUp(Rank rank) {
   if (data_->StateOf(rank).exited || !data_->StateOf(rank).joined) return;
   hung_up_[rank] = context_.loop.After(kExitWait, [this, rank] {
-    if (!data_->recoverable() && max_restarts_ == 0 && !continuous_)
-      return EndWith(On(rank).OnHangUp());
+    const bool may_restart = continuous_ || (max_restarts_ > 0 && data_->info().size() == 1);
+    if (!data_->recoverable() && !may_restart) return EndWith(On(rank).OnHangUp());
     Tell(keeper::Signal{SIGKILL, {rank, rank + 1}});
   });
 }

@@ -56,6 +56,7 @@ class LocalJob final : public JobHost {
   ControllerCalls& controller() override { return context_.controller_calls; }
   bool Admits(uid_t user, std::string_view secret) const override;
   std::string TopologyPath() const override;
+  bool behind_gateway() const override { return behind_gateway_; }
   void NoteInit(Rank rank, Protocol protocol) override;
   bool held_in_init() const override { return hold_ == v1::HOLD_IN_INIT; }
   void AwaitRelease(const std::shared_ptr<Waiter>& waiter) override;
@@ -78,6 +79,7 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::StdinTaken& event);
   bool Restart(Rank rank, bool failed);
   void NoteExitForGood(Rank rank);
+  void NoteUnseenWait();
   void OnShepherdFrame(Frame& frame);
   void OnShepherdGone();
 
@@ -95,6 +97,7 @@ class LocalJob final : public JobHost {
   const absl::Duration grace_;
   const uint32_t max_restarts_;
   const bool continuous_;
+  const bool awaited_by_parent_;
   std::unique_ptr<FrameChannel> shepherd_;
   v1::Hold hold_;
   std::vector<std::shared_ptr<Waiter>> held_;
@@ -111,6 +114,7 @@ class LocalJob final : public JobHost {
   std::map<Rank, Subscription> hung_up_;
   std::optional<Rank> left_without_joining_;
   bool uses_pmi_ = false;
+  bool behind_gateway_ = false;
   bool contacted_ = false;
 
   struct Restarts {

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -32,13 +33,24 @@ bool LooksCutByBuffer(std::string_view read) {
          read.find('\0') == std::string_view::npos;
 }
 
+// Its length without a UTF-8 character at its end of which some bytes are missing.
+size_t WholeCharacters(std::string_view bytes) {
+  for (size_t back = 1; back <= std::min<size_t>(bytes.size(), 3); ++back) {
+    const size_t length = std::countl_one(static_cast<unsigned char>(bytes[bytes.size() - back]));
+    if (length != 1) return bytes.size() - (length > back ? back : 0);
+  }
+  return bytes.size();
+}
+
 // The length of the first piece of formatted output, and its lines.
 std::pair<size_t, size_t> FormattedPiece(std::string_view bytes) {
   size_t length = 0;
   size_t lines = 0;
   for (; length < bytes.size() && lines < kFormattedPieceLines; ++lines) {
     const size_t next = std::min(bytes.find('\n', length), bytes.size() - 1) + 1;
-    if (next > kFormattedReadBytes) return {lines == 0 ? kFormattedReadBytes : length, lines + 1};
+    if (next > kFormattedReadBytes)
+      return {lines == 0 ? WholeCharacters(bytes.substr(0, kFormattedReadBytes)) : length,
+              lines + 1};
     length = next;
   }
   return {length, lines};
@@ -84,7 +96,8 @@ void OutputPipes::Read(size_t index) {
   const std::string_view bytes(buffer_.data(), held + count);
   const void* newline = memrchr(bytes.data() + held, '\n', count);
   size_t ready = newline == nullptr ? 0 : static_cast<const char*>(newline) + 1 - bytes.data();
-  if (!plan_.whole_lines || bytes.size() - ready >= kReadBytes) ready = bytes.size();
+  if (!plan_.whole_lines || bytes.size() - ready >= kReadBytes)
+    ready = plan_.formatted ? WholeCharacters(bytes) : bytes.size();
   if (ready > 0) PassOn(pipe, bytes.substr(0, ready));
   pipe.unfinished = bytes.substr(ready);
   if (!pipe.unfinished.empty()) {
@@ -100,7 +113,12 @@ void OutputPipes::Read(size_t index) {
 
 void OutputPipes::ShowUnfinishedLines() {
   for (Pipe& pipe : pipes_) {
-    if (HasRoom() && HasPassed(pipe.show_at)) PassOn(pipe, std::exchange(pipe.unfinished, {}));
+    if (!HasRoom() || !HasPassed(pipe.show_at)) continue;
+    const size_t ready =
+        plan_.formatted ? WholeCharacters(pipe.unfinished) : pipe.unfinished.size();
+    pipe.show_at.reset();
+    if (ready > 0) PassOn(pipe, std::string_view(pipe.unfinished).substr(0, ready));
+    pipe.unfinished.erase(0, ready);
   }
 }
 

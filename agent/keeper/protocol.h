@@ -248,7 +248,8 @@ struct Prepared {
 struct Started {
   static constexpr Type kType = Type::kStarted;
   std::vector<int32_t> pids;  // In the order of the launch's ranks, and as the ranks see them.
-  static auto Fields(auto& m) { return std::tie(m.pids); }
+  bool behind_gateway = false;
+  static auto Fields(auto& m) { return std::tie(m.pids, m.behind_gateway); }
 };
 
 // The ranks that did start are killed. kLater is a failure of ours after the launch itself.

@@ -187,7 +187,7 @@ void Shepherd::StartSomeRanks() {
   if (!to_start_.empty()) return;
   if (!plan_->restartable) launcher_.reset();
   input_.Start();
-  Started started;
+  Started started{.behind_gateway = gateway_.pid() != 0};
   for (const auto& [rank, pid] : pids_) started.pids.push_back(pid);
   std::erase_if(history_, [](const Event& event) { return event.subject == kWholeJob; });
   Announce(EncodeFrame(started), kWholeJob);

@@ -30,6 +30,7 @@ class JobHost {
   // The topology file, as ranks see it.
   virtual std::string TopologyPath() const = 0;
 
+  virtual bool behind_gateway() const = 0;
   virtual void NoteInit(Rank rank, Protocol protocol) = 0;
 
   // Ranks wait for a debugger before their init returns.

@@ -264,6 +264,7 @@ void PmiCommands::Spawn(const Call& call) {
   absl::StatusOr<wire::AskRequest> ask = ToAsk(std::exchange(spawn_, {}), info.NodeNameOf(rank_));
   if (!ask.ok()) return call.Fail(Cat(ask.status().message()));
   for (wire::JobDatum& datum : *ask->mutable_spawn()->mutable_data()) datum.set_shared(true);
+  ask->mutable_spawn()->set_remark_on_failure(true);
   Ask(call, *std::move(ask));
 }
 

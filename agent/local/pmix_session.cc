@@ -147,6 +147,7 @@ void PmixSession::Handle(uint64_t tag, local::Connect& request) {
 
 void PmixSession::Handle(uint64_t tag, const local::Spawn& request) {
   absl::StatusOr<wire::AskRequest> ask = ToAsk(request, host_.data()->info().NodeNameOf(rank_));
+  if (ask.ok()) ask->mutable_spawn()->set_remark_on_failure(host_.behind_gateway());
   return ask.ok() ? Ask(tag, *std::move(ask)) : Reply(tag, ask.status());
 }
 

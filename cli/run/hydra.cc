@@ -12,10 +12,10 @@ namespace muster::cli {
 namespace {
 
 // They are for all programs, and ranks beyond their slots go round them again.
-absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list, uint32_t slots_of_bare_host) {
+absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list) {
   if (!list.ok()) return list.status();
   for (v1::Host& host : list->hosts) {
-    if (host.slots() == 0) host.set_slots(slots_of_bare_host);
+    if (host.slots() == 0) host.set_slots(1);
     p.hydra_hosts.hosts.push_back(host);
   }
   p.hydra_hosts.excluded.insert(p.hydra_hosts.excluded.end(), list->excluded.begin(),
@@ -26,19 +26,22 @@ absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list, uint32_t sl
 
 }  // namespace
 
-absl::Status AddHydraHosts(Parse& p) { return AddToJob(p, spec::ParseHostList(p.value()), 1); }
+absl::Status AddHydraHosts(Parse& p) { return AddToJob(p, spec::ParseHostList(p.value())); }
 
 absl::Status AddHydraHostFile(Parse& p) {
   const absl::StatusOr<spec::UserFile> file = ReadUserFile(p.value());
-  return file.ok() ? AddToJob(p, spec::ParseHostFile(*file), 0) : file.status();
+  return file.ok() ? AddToJob(p, spec::ParseHostFile(*file)) : file.status();
 }
 
 absl::Status InheritOnly(Parse& p) {
-  if (p.spec().apps_size() > 1)
-    return spec::Invalid("cannot be honoured for one program of several");
   const std::vector<std::string> names = spec::Items(p.value());
   p.result.inherited.emplace(names.begin(), names.end());
   return absl::OkStatus();
+}
+
+absl::Status InheritOnlyInApp(Parse& p) {
+  p.app_limits_variables = true;
+  return InheritOnly(p);
 }
 
 absl::Status SetLauncher(Parse& p) {
@@ -80,6 +83,8 @@ absl::Status SetUniverse(Parse& p) {
 }
 
 absl::Status FinishHydraOptions(Parse& p) {
+  if (p.app_limits_variables && p.spec().apps_size() > 1)
+    return spec::Invalid("-envlist and -envnone cannot be honoured for one program of several");
   p.values = {std::string(GetEnv("HYDRA_HOST_FILE"))};
   if (!p.value().empty() && p.hydra_hosts.hosts.empty() && !p.builder.has_hosts())
     MUSTER_RETURN_IF_ERROR(AddHydraHostFile(p));

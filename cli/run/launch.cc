@@ -3,6 +3,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
@@ -52,8 +54,10 @@ absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) 
   const std::string allocated(GetEnv("SLURM_JOB_NODELIST").empty() ? GetEnv("SLURM_NODELIST")
                                                                    : GetEnv("SLURM_JOB_NODELIST"));
   // Within a rank, the allocation is in use by the job around it.
-  const bool has_list = std::ranges::any_of(
-      fleet.hosts, [](const v1::Host& host) { return !host.name().starts_with('+'); });
+  const auto is_name = [](const std::string& host) { return !host.starts_with('+'); };
+  const bool has_list =
+      std::ranges::any_of(spec.placement().hosts(), is_name, &v1::Host::name) ||
+      std::ranges::any_of(spec.placement().seats(), is_name, &v1::Placement::Seat::host);
   if (has_list || allocated.empty() || !GetEnv("MUSTER_JOB_ID").empty()) return fleet;
   const std::string_view tasks = GetEnv("SLURM_TASKS_PER_NODE");
   const auto hosts = spec::ParseSlurmHosts(
@@ -61,6 +65,8 @@ absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) 
   if (!hosts.ok())
     return spec::Invalid("Slurm's list of nodes cannot be read: ", hosts.status().message());
   fleet.hosts = hosts->hosts;
+  for (const v1::App& app : spec.apps())
+    fleet.hosts.insert(fleet.hosts.end(), app.added_hosts().begin(), app.added_hosts().end());
   return fleet;
 }
 
@@ -92,7 +98,8 @@ void PassOnTerminal(v1::JobSpec& spec) {
   spec.mutable_output()->mutable_terminal()->set_columns(size.ws_col);
 }
 
-int Launch(const std::string& command, std::span<const std::string> words, bool attached) {
+int Launch(const std::string& command, std::span<const std::string> words, bool attached,
+           bool& interrupted) {
   const absl::StatusOr<std::string> directory = WorkingDirectory();
   absl::StatusOr<RunArguments> arguments =
       ParseRunArguments(words, directory.value_or(""), attached);
@@ -126,17 +133,25 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
   spec.set_attached(true);
   spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
   PassOnTerminal(spec);
-  return RunAttached(**client, request);
+  return RunAttached(**client, request, interrupted);
 }
 
 }  // namespace
 
 int Run(const std::string& command, std::span<const std::string> words) {
-  return Launch(command, words, /*attached=*/true);
+  bool interrupted = false;
+  const int status = Launch(command, words, /*attached=*/true, interrupted);
+  // A shell leaves its loop or script only if we die of the signal.
+  if (interrupted) {
+    std::signal(SIGINT, SIG_DFL);
+    raise(SIGINT);
+  }
+  return status;
 }
 
 int Submit(std::span<const std::string> words) {
-  return Launch("muster submit", words, /*attached=*/false);
+  bool interrupted = false;
+  return Launch("muster submit", words, /*attached=*/false, interrupted);
 }
 
 }  // namespace muster::cli

@@ -15,6 +15,24 @@ bool IsOn(const std::string& value) {
          !spec::Lower(value).starts_with('n');
 }
 
+struct Policy {
+  std::string_view framework;
+  std::string kind;
+  std::string_view directive;
+};
+
+// Null unless the parameter is one of placement, as in "rmaps_base_mapping_policy".
+const Policy* PolicyNamed(const std::string& parameter) {
+  static const auto* const policies = new std::array<Policy, 3>{{{"rmaps_", "mapping", "map-by"},
+                                                                 {"rmaps_", "ranking", "rank-by"},
+                                                                 {"hwloc_", "binding", "bind-to"}}};
+  const auto* found = std::ranges::find_if(*policies, [&](const Policy& policy) {
+    return parameter.starts_with(policy.framework) &&
+           parameter.ends_with(Cat("_", policy.kind, "_policy"));
+  });
+  return found == policies->end() ? nullptr : found;
+}
+
 // The parameters that are the launcher's own, under their names in Open MPI 4 and 5.
 absl::Status ApplyToLauncher(Parse& p, const std::string& name, const std::string& value) {
   if (name == "plm_rsh_agent" || name == "plm_ssh_agent" || name == "orte_rsh_agent") {
@@ -63,14 +81,9 @@ absl::Status SetFaultTolerance(Parse& p) {
 }
 
 absl::Status SetLauncherParameter(Parse& p) {
-  const std::string& name = p.value();
-  if (name.starts_with("rmaps_") && name.ends_with("_mapping_policy"))
-    return p.builder.Apply("map-by", p.values[1]);
-  if (name.starts_with("rmaps_") && name.ends_with("_ranking_policy"))
-    return p.builder.Apply("rank-by", p.values[1]);
-  if (name.starts_with("hwloc_") && name.ends_with("_binding_policy"))
-    return p.builder.Apply("bind-to", p.values[1]);
-  return ApplyToLauncher(p, name, p.values[1]);
+  const Policy* policy = PolicyNamed(p.value());
+  return policy != nullptr ? p.builder.Apply(policy->directive, p.values[1])
+                           : ApplyToLauncher(p, p.value(), p.values[1]);
 }
 
 absl::Status SetParameter(Parse& p) {
@@ -152,6 +165,12 @@ absl::Status ReadOpenMpiVariables(Parse& p) {
     if (!text.starts_with("OMPI_MCA_") && !text.starts_with("PRTE_MCA_")) continue;
     const spec::Setting parameter(std::string(text.substr(std::string_view("OMPI_MCA_").size())));
     MUSTER_RETURN_IF_ERROR(ApplyToLauncher(p, parameter.name, parameter.value));
+    const Policy* policy = PolicyNamed(parameter.name);
+    // Within a rank, they were meant for the job around it.
+    if (policy == nullptr || p.builder.has_policy(policy->kind) || !GetEnv("MUSTER_JOB_ID").empty())
+      continue;
+    const absl::Status status = p.builder.Apply(policy->directive, parameter.value);
+    if (!status.ok()) return spec::Invalid(text, ": ", status.message());
   }
   if (!given.command.empty()) p.result.ssh.command = given.command;
   if (!given.arguments.empty()) p.result.ssh.arguments = given.arguments;

@@ -65,8 +65,8 @@ constexpr Option kOptions[] = {
     {"genv", "NAME VALUE", "set one for all programs", MUSTER_DO(AddVariable(p, p.value(), p.values[1]))},
     {"env", "NAME VALUE", "set one for this program",
      MUSTER_DO(AddVariable(p, p.value(), p.values[1], /*for_job=*/false))},
-    {"genvlist envlist", "LIST", "pass on only these of the caller's", InheritOnly},
-    {"genvnone envnone", "", "pass on none", InheritOnly},
+    {"genvlist", "LIST", "pass on only these of the caller's", InheritOnly},
+    {"genvnone", "", "pass on none", InheritOnly},
     {"mca omca gmca", "NAME VALUE", "set a parameter of Open MPI", SetParameter},
     {"tune", "FILE", "read such parameters from a file", ReadParameterFile},
     {"torch-env", "", "set RANK, WORLD_SIZE, MASTER_ADDR and the like",
@@ -89,7 +89,8 @@ constexpr Option kOptions[] = {
        google::protobuf::Duration timeout;
        absl::Status status = ReadSeconds(p.value(), timeout);
        p.result.ssh.timeout = FromProto(timeout);
-       return status;
+       const bool is_zero = status.ok() && p.result.ssh.timeout == absl::ZeroDuration();
+       return is_zero ? spec::Invalid("needs more than 0 seconds") : status;
      }},
 
     {"", "", "Placement"},
@@ -155,6 +156,7 @@ constexpr Option kOptions[] = {
     {"byslot", "", "", nullptr, "map-by slot"},
     {"bycore", "", "", nullptr, "map-by core"},
     {"bysocket", "", "", nullptr, "map-by package"},
+    {"bind-to-none", "", "", nullptr, "bind-to none"},
     {"bind-to-core", "", "", nullptr, "bind-to core"},
     {"bind-to-socket", "", "", nullptr, "bind-to package"},
     {"rankmap", "MAP", "", SetRankMap},
@@ -165,16 +167,19 @@ constexpr Option kOptions[] = {
     {"pmixmca gpmixmca", "NAME VALUE", "", MUSTER_DO(AddVariable(p, "PMIX_MCA_" + p.value(), p.values[1]))},
     {"launcher bootstrap", "NAME", "", SetLauncher},
     {"iface", "NAME", "", MUSTER_DO(AddVariable(p, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", p.value()))},
+    {"envlist", "LIST", "", InheritOnlyInApp},
+    {"envnone", "", "", InheritOnlyInApp},
     {"genvall envall", "", "", MUSTER_DO(p.result.inherited.reset())},
     {"membind", "POLICY", "", AcceptDefaultMemory},
 
     // These ask for what is done anyway, or have no meaning here.
     {"allow-run-as-root noprefix pmi-port report-state-on-timeout quiet q verbose v "
-     "leave-session-attached disable-x disable-hostname-propagation enable-hostname-propagation", "", "", Accept},
+     "leave-session-attached report-child-jobs-separately disable-x "
+     "disable-hostname-propagation enable-hostname-propagation", "", "", Accept},
     {"rmk demux topolib personality forward-signals", "NAME", "", Accept},
 
     {"dvm hnp report-uri report-pid ompi-server nameserver", "", "", RefuseForService},
-    {"get-stack-traces print-all-exitcodes report-child-jobs-separately xml xterm stop-in-app debug "
+    {"get-stack-traces print-all-exitcodes xml xterm stop-in-app debug "
      "display-topo enable-x tmpdir binding", "", "", Refuse},
 };
 // clang-format on
@@ -260,7 +265,9 @@ absl::Status FinishOptions(Parse& parse) {
   const absl::StatusOr<spec::UserFile> file = ReadUserFile(parse.default_host_file);
   const absl::StatusOr<spec::HostList> hosts =
       file.ok() ? spec::ParseHostFile(*file) : file.status();
-  if (hosts.ok()) parse.builder.AddHostsOfJob(*hosts);
+  if (hosts.ok() && parse.spec().apps_size() > 1) parse.builder.AddHostsOfJob(*hosts);
+  if (hosts.ok() && parse.spec().apps_size() == 1)
+    parse.builder.AddHosts(*hosts, /*from_file=*/true);
   return hosts.status();
 }
 

@@ -22,6 +22,7 @@ struct Parse {
   std::string default_host_file;
   spec::HostList hydra_hosts;
   uint32_t ranks_per_host = 0;
+  bool app_limits_variables = false;
   std::vector<uint32_t> rank_map;
 };
 
@@ -43,6 +44,7 @@ absl::Status ReadOpenMpiVariables(Parse& p);
 absl::Status AddHydraHosts(Parse& p);
 absl::Status AddHydraHostFile(Parse& p);
 absl::Status InheritOnly(Parse& p);
+absl::Status InheritOnlyInApp(Parse& p);
 absl::Status SetLauncher(Parse& p);
 absl::Status SetRankMap(Parse& p);
 absl::Status SetUniverse(Parse& p);

@@ -22,10 +22,37 @@ using Text = const std::string&;
 
 std::string BaseName(Text path) { return path.substr(path.rfind('/') + 1); }
 
+// Replaces "+n2" and "+e:2" with the hosts of a file that they stand for.
+void NameRelativeHosts(HostList& listed, const HostList& file) {
+  std::vector<std::string> names;
+  for (const v1::Host& line : file.hosts) {
+    if (std::ranges::count(names, line.name()) == 0) names.push_back(line.name());
+  }
+  std::vector<std::string> unnamed = names;
+  std::erase_if(unnamed, [&](Text name) {
+    return std::ranges::count(listed.hosts, name, &v1::Host::name) > 0;
+  });
+  for (const v1::Host& host : std::exchange(listed.hosts, {})) {
+    const std::string& name = host.name();
+    size_t number = unnamed.size();
+    if (name.starts_with("+e:")) std::ignore = absl::SimpleAtoi(name.substr(3), &number);
+    if (name.starts_with("+e") && number > 0 && number <= unnamed.size()) {
+      for (; number > 0; --number, unnamed.erase(unnamed.begin()))
+        listed.hosts.emplace_back(host).set_name(unnamed.front());
+      continue;
+    }
+    const bool counted = name.starts_with("+n") && absl::SimpleAtoi(name.substr(2), &number) &&
+                         number < names.size();
+    listed.hosts.emplace_back(host).set_name(counted ? names[number] : name);
+    std::erase(unnamed, listed.hosts.back().name());
+  }
+}
+
 // A host on the command line is one slot, or as many as the host file beside it says.
 HostList Combine(std::optional<HostList> listed, std::optional<HostList> from_file, bool is_rank) {
   if (!listed) return from_file.value_or(HostList());
   HostList known = from_file.value_or(HostList());
+  NameRelativeHosts(*listed, known);
   HostList combined{.excluded = known.excluded};
   combined.excluded.insert(combined.excluded.end(), listed->excluded.begin(),
                            listed->excluded.end());
@@ -111,13 +138,15 @@ absl::Status Builder::Apply(std::string_view name, Text given) {
           MUSTER_DIRECTIVE("stop-in-init", b.spec_.set_hold(v1::HOLD_IN_INIT)),
 
           {"output", &Builder::Output},
-          {"output-filename", [](Builder& b, Text value) { return b.Output("file=" + value); }},
-          {"output-directory", [](Builder& b, Text value) { return b.Output("dir=" + value); }},
+          {"output-filename",
+           [](Builder& b, Text value) { return b.OutputUnder(value, /*is_directory=*/false); }},
+          {"output-directory",
+           [](Builder& b, Text value) { return b.OutputUnder(value, /*is_directory=*/true); }},
           {"outfile-pattern",
            [](Builder& b, Text value) { return b.OutputFile(value, /*is_stderr=*/false); }},
           {"errfile-pattern",
            [](Builder& b, Text value) { return b.OutputFile(value, /*is_stderr=*/true); }},
-          MUSTER_DIRECTIVE("prepend-pattern", b.spec_.mutable_output()->set_tag(ToText(value))),
+          MUSTER_DIRECTIVE("prepend-pattern", SetTag(ToText(value), *b.spec_.mutable_output())),
           {"stdin", &Builder::Stdin},
       };
   const auto directive = directives->find(name);
@@ -160,9 +189,13 @@ void Builder::AddHostsOfJob(const HostList& list) {
 }
 
 bool Builder::has_hosts() const {
-  return !spec_.placement().hosts().empty() || !spec_.placement().seats().empty() ||
-         std::ranges::any_of(extras_,
-                             [](const AppExtras& app) { return app.listed || app.from_file; });
+  const auto is_name = [](Text host) { return !host.starts_with('+'); };
+  return !spec_.placement().hosts().empty() ||
+         std::ranges::any_of(spec_.placement().seats(), is_name, &v1::Placement::Seat::host) ||
+         std::ranges::any_of(extras_, [&](const AppExtras& app) {
+           return app.from_file ||
+                  (app.listed && std::ranges::any_of(app.listed->hosts, is_name, &v1::Host::name));
+         });
 }
 
 void Builder::NameOwnHost(std::string& name) const {
@@ -261,6 +294,17 @@ absl::Status Builder::Output(Text list) {
                                       : OutputFile(FromText(format.stderr_file()), true);
 }
 
+// A path may have colons of its own, so only a last word that is known is taken for a qualifier.
+absl::Status Builder::OutputUnder(Text path, bool is_directory) {
+  const size_t colon = path.rfind(':');
+  const std::string qualifier = colon == std::string::npos ? "" : Lower(path.substr(colon + 1));
+  const bool qualified = qualifier == "copy" || qualifier == "nocopy";
+  const std::string base = qualified ? path.substr(0, colon) : path;
+  if (base.empty()) return Invalid("needs a path");
+  SetOutputFiles(ToText(base), is_directory, *spec_.mutable_output());
+  return Output(qualified ? qualifier : "");
+}
+
 absl::Status Builder::OutputFile(Text pattern, bool is_stderr) {
   if (pattern.empty()) return Invalid("needs a path");
   v1::OutputFormat& format = *spec_.mutable_output();
@@ -302,7 +346,11 @@ absl::Status Builder::FinishApp(v1::App& app, AppExtras& extras) {
   const HostList list = Combine(extras.listed, extras.from_file, requester_.is_rank);
   if (requester_.is_rank || spec_.apps_size() > 1)
     app.mutable_hosts()->Add(list.hosts.begin(), list.hosts.end());
-  AddHostsOfJob(requester_.is_rank ? HostList{.excluded = list.excluded} : list);
+  // A file says what its hosts have, however many programs are given it.
+  std::string content;
+  for (const v1::Host& host : list.hosts) content += host.SerializeAsString();
+  const bool repeated = !extras.listed && !host_files_.insert(content).second;
+  AddHostsOfJob(requester_.is_rank || repeated ? HostList{.excluded = list.excluded} : list);
 
   if (app.argv().empty()) return absl::OkStatus();
   const std::string program = FromText(app.argv(0));

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "common/spec/hosts.h"
 #include "muster/v1/job.pb.h"
@@ -36,7 +37,10 @@ class Builder {
   // For the latest app, or for the job as a whole.
   void AddHosts(HostList list, bool from_file);
   void AddHostsOfJob(const HostList& list);
+  // Whether any is given by its name.
   bool has_hosts() const;
+  // "mapping", "ranking" or "binding".
+  bool has_policy(const std::string& policy) const { return policies_.contains(policy); }
 
   absl::StatusOr<v1::JobSpec> Finish();
 
@@ -59,6 +63,7 @@ class Builder {
   absl::Status Mapper(const std::string& name);
   absl::Status RankFile(const std::string& path);
   absl::Status Output(const std::string& list);
+  absl::Status OutputUnder(const std::string& path, bool is_directory);
   absl::Status OutputFile(const std::string& pattern, bool is_stderr);
   absl::Status Stdin(const std::string& target);
   absl::Status Beside(const std::string& job);
@@ -77,6 +82,7 @@ class Builder {
   const Requester requester_;
   v1::JobSpec spec_;
   std::vector<AppExtras> extras_;
+  std::set<std::string> host_files_;  // The contents of those whose hosts the job has.
   std::map<std::string, std::pair<std::string, int>> policies_;  // Each one's value, and its app.
 };
 

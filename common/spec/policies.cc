@@ -29,10 +29,11 @@ struct Keyword {
     }                                                               \
   }
 
-constexpr std::array<std::pair<std::string_view, v1::Level>, 8> kLevels = {
+constexpr std::array<std::pair<std::string_view, v1::Level>, 9> kLevels = {
     {{"hwthread", v1::LEVEL_HWTHREAD},
      {"core", v1::LEVEL_CORE},
      {"l1cache", v1::LEVEL_L1CACHE},
+     {"l1dcache", v1::LEVEL_L1CACHE},
      {"l2cache", v1::LEVEL_L2CACHE},
      {"l3cache", v1::LEVEL_L3CACHE},
      {"numa", v1::LEVEL_NUMA},
@@ -103,6 +104,8 @@ absl::Status ReadCpuList(Mapping& to, const std::string& value) {
 }
 
 absl::Status ReadMappingPolicy(Mapping& mapping) {
+  // A qualifier alone, which would pass for the start of "pe-list".
+  if (Lower(mapping.words.front()).starts_with("pe=")) return absl::OkStatus();
   const std::string word = mapping.Take();
   if (word.empty()) return absl::OkStatus();
   v1::Level level = v1::LEVEL_UNSPECIFIED;
@@ -160,15 +163,17 @@ struct Output {
   bool is_directory = false;
   bool is_pattern = false;
 
-  // The time goes first, in whichever order the two are asked for.
-  void Tag(const std::string& tag) const {
-    format.set_tag(format.tag().starts_with("[%t]") ? "[%t]" + tag : tag);
-  }
+  void Tag(const std::string& tag) const { SetTag(tag, format); }
   void Timestamp() const {
     if (!format.tag().starts_with("[%t]"))
       format.set_tag("[%t]" + (format.tag().empty() ? "<%s>: " : format.tag()));
   }
 };
+
+void NameFiles(const std::string& stem, bool is_directory, v1::OutputFormat& format) {
+  format.set_stdout_file(stem + (is_directory ? "stdout" : ".out"));
+  format.set_stderr_file(stem + (is_directory ? "stderr" : ".err"));
+}
 
 absl::Status ReadOutputWord(const std::string& word, Output& output) {
   return ApplyKeyword<Output>(
@@ -254,6 +259,7 @@ absl::Status ParseBindTo(const std::string& text, Placement& placement) {
   if (level != v1::LEVEL_UNSPECIFIED) placement.set_bind_to(level);
   for (const std::string& word : std::span(words).subspan(1)) {
     const bool is_count = !word.empty() && absl::ascii_isdigit(word.front());
+    if (word == "1" && level < v1::LEVEL_CORE) continue;
     if (is_count && level < v1::LEVEL_CORE)
       return Invalid("only cores and hardware threads can be counted");
     MUSTER_RETURN_IF_ERROR(
@@ -279,13 +285,20 @@ absl::Status ParseOutput(const std::string& list, v1::OutputFormat& format) {
     if (word.ends_with('=')) return Invalid(word, " needs a path");
   }
   if (output.path.empty()) return absl::OkStatus();
-  const std::string stem =
-      output.is_pattern
-          ? output.path
-          : EscapePattern(output.path) + (output.is_directory ? "/%n/rank.%r/" : ".%n.%r");
-  format.set_stdout_file(stem + (output.is_directory ? "stdout" : ".out"));
-  format.set_stderr_file(stem + (output.is_directory ? "stderr" : ".err"));
+  if (output.is_pattern) {
+    NameFiles(output.path, output.is_directory, format);
+  } else {
+    SetOutputFiles(output.path, output.is_directory, format);
+  }
   return absl::OkStatus();
+}
+
+void SetOutputFiles(const std::string& path, bool is_directory, v1::OutputFormat& format) {
+  NameFiles(EscapePattern(path) + (is_directory ? "/%n/rank.%r/" : ".%n.%r"), is_directory, format);
+}
+
+void SetTag(const std::string& tag, v1::OutputFormat& format) {
+  format.set_tag(format.tag().starts_with("[%t]") ? "[%t]" + tag : tag);
 }
 
 std::string EscapePattern(const std::string& text) {

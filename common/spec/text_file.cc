@@ -47,6 +47,11 @@ std::string WithoutComments(std::string_view line, bool& open) {
   return kept;
 }
 
+bool EndsInComment(const std::string& command) {
+  const auto words = SplitCommand(command);
+  return words.ok() && words == SplitCommand(command + " more");
+}
+
 }  // namespace
 
 absl::Status ForEachLine(const UserFile& file, Comments comments,
@@ -67,7 +72,7 @@ absl::Status ForEachLine(const UserFile& file, Comments comments,
         Trim(comments == Comments::kAnywhere ? WithoutComments(next, in_comment) : next);
     if (piece.starts_with('#')) continue;
     line += piece;
-    if (line.ends_with('\\')) {
+    if (line.ends_with('\\') && (comments == Comments::kAnywhere || !EndsInComment(line))) {
       line.back() = ' ';
       continue;
     }

@@ -3,6 +3,8 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+
 #include "common/check.h"
 #include "common/spec/hosts.h"
 #include "common/text.h"
@@ -14,7 +16,9 @@ using Hosts = google::protobuf::RepeatedPtrField<v1::Host>;
 
 class Resolver {
  public:
-  Resolver(const v1::Placement& placement, const NodeTable& nodes) : nodes_(nodes) {
+  Resolver(const v1::Placement& placement, const NodeTable& nodes)
+      : nodes_(nodes),
+        excluded_(placement.excluded_hosts().begin(), placement.excluded_hosts().end()) {
     for (const v1::Host& host : placement.hosts()) {
       if (!host.name().starts_with('+') && seen_.insert(host.name()).second)
         counted_.push_back(host.name());
@@ -34,7 +38,10 @@ class Resolver {
     }
     absl::StatusOr<std::string> node = NodeNamed(name, nodes_);
     if (node.ok()) name = *node;
-    return node.status();
+    // A host that is left out need not be there.
+    const bool left_out =
+        std::ranges::any_of(excluded_, std::bind_front(spec::MayBeSameHost, name));
+    return left_out && absl::IsFailedPrecondition(node.status()) ? absl::OkStatus() : node.status();
   }
 
   absl::Status Resolve(Hosts& hosts) {
@@ -66,6 +73,7 @@ class Resolver {
   }
 
   const NodeTable& nodes_;
+  const std::vector<std::string> excluded_;
   std::vector<std::string> counted_;  // What "+n" counts: the job's own list, if it has one.
   std::set<std::string> seen_;
 };

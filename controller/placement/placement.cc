@@ -26,6 +26,20 @@ uint64_t QuotaOf(const Placement& placement, const Seater& seater) {
   return uint64_t{placement.ranks_per_object()} * seater.Objects();
 }
 
+// Hydra's laps go on from one program to the next, as if they were one.
+std::vector<v1::App> AppsToMap(const v1::JobSpec& spec) {
+  std::vector<v1::App> apps;
+  for (const v1::App& app : spec.apps()) {
+    if (spec.placement().wrap() && !apps.empty() && apps.back().hosts().empty() &&
+        app.hosts().empty()) {
+      apps.back().set_count(apps.back().count() + app.count());
+    } else {
+      apps.push_back(app);
+    }
+  }
+  return apps;
+}
+
 class Mapper {
  public:
   Mapper(const v1::JobSpec& spec, std::span<const Offer> offers)
@@ -35,7 +49,7 @@ class Mapper {
   }
 
   absl::StatusOr<Plan> Run() {
-    for (const v1::App& app : spec_.apps()) {
+    for (const v1::App& app : AppsToMap(spec_)) {
       ranks_of_app_.emplace_back();
       MUSTER_RETURN_IF_ERROR(IsListed(placement_) ? FollowList(app) : Deal(app));
     }
@@ -176,6 +190,8 @@ class Mapper {
     const int lines = written ? placement_.seats_size() : hosts.size();
     for (uint32_t index = 0; index < app.count(); ++index) {
       const int line = own_list ? static_cast<int>(index) : next_line_++;
+      // The first program's list is also the start of the job's.
+      if (own_list && ranks_of_app_.size() == 1) ++next_line_;
       if (line >= lines) {
         return absl::FailedPreconditionError(Cat("each rank needs a line of the ",
                                                  written ? "rank file" : "host list",

@@ -24,6 +24,8 @@ namespace muster::controller {
 struct ControllerOptions {
   // Long enough for an agent to be restarted, and short enough for someone to wait for.
   absl::Duration node_timeout = absl::Seconds(15);
+  // Whether a stored node's agent can come back. Unset, all can.
+  std::function<bool(const std::string& node)> may_return;
   Archive::Options archive;
   Outputs::Options outputs;
   NameTable::Quota names;

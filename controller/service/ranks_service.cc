@@ -43,6 +43,8 @@ class RankCall {
   }
 
  private:
+  using Refuse = std::function<void(const absl::Status&)>;
+
   std::string RequestId() const { return Cat(request_.nspace(), "/", request_.request_id()); }
 
   Party party() const {
@@ -74,6 +76,8 @@ class RankCall {
     *spec.mutable_output() = inherited.output();
     spec.set_attached(inherited.attached());
     spec.set_recoverable(inherited.recoverable());
+    // Ranks behind a gateway can read only what others behind one have posted.
+    if (inherited.pmi() == v1::PMI_OPENPMIX) spec.set_pmi(v1::PMI_OPENPMIX);
     spec.MergeFrom(spawn.spec());
 
     child.mutable_job()->set_user(job_.job().user());
@@ -90,28 +94,37 @@ class RankCall {
 
   // The answer waits for the launch, so that a missing program is the caller's error. After a
   // failure it waits for the slots to be back.
-  static void AnswerWhenLaunched(const Responder& responder, const v1::Job& child) {
+  static void AnswerWhenLaunched(const Responder& responder, const Refuse& refuse,
+                                 const v1::Job& child) {
     if (child.result().cause() != v1::JobResult::CAUSE_LAUNCH_FAILED) {
       if (child.state() >= v1::JOB_STATE_RUNNING) FinishWithText(responder, child.nspace());
     } else if (IsFinished(child)) {
       const bool missing = child.result().exit_status() == kExitNotFound;
-      responder.Fail({missing ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
-                      child.result().message()});
+      refuse({missing ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
+              child.result().message()});
     }
   }
 
   void Spawn(wire::AskRequest::Spawn& spawn) {
     if (job_.ending()) return responder_.Fail(absl::FailedPreconditionError("the job is ending"));
-    core_.queue.Spawn(
-        ChildOf(spawn), RequestId(), [&core = core_, responder = responder_](const auto& id) {
-          if (!id.ok()) return responder.Fail(id.status());
-          core.FindJob({rpc::Role::kOwner}, *id, [responder](const auto& child, LiveJob* live) {
-            if (!child.ok()) return responder.Fail(child.status());
-            AnswerWhenLaunched(responder, *child);
-            if (live != nullptr)
-              responder.Keep(live->watchers.Add(std::bind_front(AnswerWhenLaunched, responder)));
-          });
-        });
+    const Refuse refuse = [&core = core_, responder = responder_, id = job_.id(),
+                           remark = spawn.remark_on_failure()](const absl::Status& why) {
+      if (const LiveJob* parent = core.lifecycle.Find(id); parent != nullptr && remark)
+        core.outputs.Remark(*parent, Cat("a spawn failed: ", why.message()));
+      responder.Fail(why);
+    };
+    const Core::Found await_launch = [responder = responder_, refuse](const auto& child,
+                                                                      LiveJob* live) {
+      if (!child.ok()) return refuse(child.status());
+      AnswerWhenLaunched(responder, refuse, *child);
+      if (live != nullptr)
+        responder.Keep(live->watchers.Add(std::bind_front(AnswerWhenLaunched, responder, refuse)));
+    };
+    core_.queue.Spawn(ChildOf(spawn), RequestId(),
+                      [&core = core_, refuse, await_launch](const auto& id) {
+                        return id.ok() ? core.FindJob({rpc::Role::kOwner}, *id, await_launch)
+                                       : refuse(id.status());
+                      });
   }
 
   // A job that is not there fails the fence that follows.

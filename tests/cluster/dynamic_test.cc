@@ -38,6 +38,25 @@ TEST_F(ClusterDynamicTest, NamesEventsAndGroupsBehaveAsOnOneNode) {
               Prints("passed\npassed\npassed\npassed\npassed\n"));
 }
 
+TEST_F(ClusterDynamicTest, GatewaysRelayDirectModexAndEvents) {
+  StartAll();
+  const Words run = {"run", "-n", "5", "--pmi", "openpmix", ProgramPath("pmix_probe")};
+  EXPECT_EQ(CountOf(Muster(run + Words{"wire-up", "direct", "100", "1"}).out, "passed"), 5);
+  EXPECT_EQ(CountOf(Muster(run + Words{"announce"}).out, "passed"), 5);
+}
+
+TEST_F(ClusterDynamicTest, WhyGathersWhatEachNodeKnows) {
+  StartAll();
+  Process run(Probe(5, {"wire-up", "collect", "8", "2", "go"}));
+  ASSERT_TRUE(run.AwaitOut("paused"));
+  EXPECT_TRUE(Eventually([&] {
+    return Muster({"why", "1"})
+        .out.starts_with("rank 4 on n3 has not entered the fence\nranks 0-3 have waited");
+  }));
+  WriteScript(PathOf("go"), "");
+  EXPECT_THAT(run.Wait(), ExitsWith(0));
+}
+
 TEST_F(ClusterDynamicTest, AChildBeginsWhereItsParentStoppedOrOnTheHostThatIsNamed) {
   StartAll();
   const auto spawn = [&](const std::string& host) {

@@ -40,6 +40,7 @@ INSTANTIATE_TEST_SUITE_P(Modes, ClusterExchangeTest,
                          ParameterAsName());
 
 TEST_P(ClusterExchangeTest, OpenMpi4) { ExpectOneWorld("openmpi4"); }
+TEST_P(ClusterExchangeTest, OpenMpi4WithItsOwnPmix) { ExpectOneWorld("openmpi416"); }
 TEST_P(ClusterExchangeTest, OpenMpi5) { ExpectOneWorld("openmpi5"); }
 TEST_P(ClusterExchangeTest, Mpich5) { ExpectOneWorld("mpich5"); }
 

@@ -57,6 +57,35 @@ TEST_F(SshTest, AHostListRunsAnMpiJobAndLeavesNothing) {
               ElementsAre("0 n3 10.77.0.3 input", "1 n1 10.77.0.3 input", "2 n3 10.77.0.3 input"));
 }
 
+TEST_F(SshTest, ListsChooseAmongTheHostsOfAFile) {
+  WriteScript(PathOf("slots"), "n1 slots=2\nn2 slots=2\nn3 slots=2\n");
+  WriteScript(PathOf("bare"), "n1\nn2\n");
+  const auto hosts = [&](const std::string& options) {
+    std::string names;
+    for (const std::string& line :
+         SortedLines(Execute(Inside({"sh", "-c", "$0 run -l " + options, MusterPath()})).out))
+      names += line.substr(line.find(' '));
+    return names;
+  };
+  EXPECT_EQ(hosts("--hostfile slots -H ^n2 hostname"), " n1 n1 n3 n3");
+  EXPECT_EQ(hosts("--hostfile slots -H +n1,n1:1,+e:1 -N 1 hostname"), " n2 n1 n3");
+  EXPECT_EQ(hosts("--default-hostfile bare -H ^n1 -n 1 hostname"), " n2");
+  EXPECT_EQ(hosts("-f bare -n 3 hostname"), " n1 n2 n1");
+  EXPECT_EQ(hosts("-hosts n1,n2 -ppn 2 -n 1 hostname : -n 3 hostname"), " n1 n1 n2 n2");
+  EXPECT_EQ(hosts("-H n1,n2,n3 --map-by seq -n 1 hostname : -n 2 hostname"), " n1 n2 n3");
+  EXPECT_EQ(hosts("--hostfile slots -n 2 hostname : --hostfile slots -n 1 hostname"), " n1 n1 n2");
+}
+
+TEST_F(SshTest, TheHostsOfAServiceThatIsDownAreForgotten) {
+  ASSERT_THAT(
+      Muster({"up", "--hosts", "n1,n2", "--launch-agent", "ssh -F " + PathOf("ssh_config")}),
+      Prints(""));
+  ASSERT_THAT(Muster({"down"}), Prints(""));
+  ASSERT_THAT(Muster({"up", "--slots", "1"}), Prints(""));
+  EXPECT_THAT(Muster({"run", "-n", "2", "true"}), FailsWith(125, "cannot fit"));
+  EXPECT_THAT(Muster({"down"}), Prints(""));
+}
+
 TEST_F(SshTest, AHostThatRefusesOrIsSilentIsNamedAndNothingIsLeftOnTheOthers) {
   EXPECT_THAT(Muster({"run", "-H", "n1,n4,n2", "touch", "ran"}),
               FailsWith(125, "cannot start an agent on n4: ssh: connect to host n4"));

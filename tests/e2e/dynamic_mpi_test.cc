@@ -29,7 +29,18 @@ TEST_P(DynamicMpiTest, SpawnsWithoutAService) {
 }
 
 TEST_P(DynamicMpiTest, AMissingProgramIsAnErrorToTheCaller) {
-  ExpectLines(1, "missing", {"refused"});
+  const Outcome outcome = Execute(Scenario(1, {"missing"}));
+  EXPECT_THAT(outcome, Prints("refused\n"));
+  EXPECT_THAT(outcome.err, HasSubstr("cannot run 'no-such-program'"));
+}
+
+TEST_P(DynamicMpiTest, AChildThatNeverCallsInitIsNamed) {
+  EXPECT_THAT(Execute(Scenario(1, {"deserted"})), FailsWith(1, "exited without calling init"));
+}
+
+TEST_P(DynamicMpiTest, ARankThatTheOthersHaveMetIsNotRestarted) {
+  EXPECT_THAT(Execute(Scenario(2, {"crash"}, {"--max-restarts", "1"})),
+              FailsWith(137, "was killed by signal 9"));
 }
 
 TEST_P(DynamicMpiTest, AConnectedChildTakesItsParentDown) {

@@ -1,5 +1,6 @@
 // The flags of mpirun and Hydra, on one machine.
 
+#include <csignal>
 #include <filesystem>
 
 #include "tests/support/service.h"
@@ -40,6 +41,48 @@ TEST_F(FlagsTest, RunsScriptsWrittenForMpirunAndForHydra) {
                                          show + Words{":", "-n", "1"} + show))
                               .out),
               ElementsAre("0 g l a", "1 g a"));
+}
+
+TEST_F(FlagsTest, ACommentIsNotContinuedByABackslash) {
+  WriteScript(PathOf("apps"), "-n 1 echo one # a comment \\\n-n 1 echo two\n");
+  EXPECT_THAT(SortedLines(Muster({"run", "--app", "apps"}).out), ElementsAre("one", "two"));
+}
+
+TEST_F(FlagsTest, PlacementComesFromOpenMpisVariablesUnlessAnOptionSaysOtherwise) {
+  environment_["OMPI_MCA_rmaps_base_mapping_policy"] = "ppr:1:node";
+  EXPECT_THAT(Muster({"run", "echo"}), Prints("\n"));
+  EXPECT_THAT(Muster({"run", "-N", "3", "echo"}), Prints("\n\n\n"));
+}
+
+TEST_F(FlagsTest, GpusThatTheCallerHasHiddenAreNotHandedOut) {
+  environment_.insert(
+      {{"HWLOC_XMLFILE", SourcePath("tests/data/four_gpus.xml")}, {"CUDA_VISIBLE_DEVICES", ""}});
+  EXPECT_THAT(Muster({"run", "-n", "1", "--gpus-per-rank", "1", "true"}), FailsWith(125, "GPU"));
+}
+
+TEST_F(FlagsTest, OutputOptionsTakeAnyPathInAnyOrder) {
+  EXPECT_THAT(Execute(Script(1, "echo hi", {"--output-directory", "at,12:30"})), Prints(""));
+  EXPECT_THAT(Execute(Inside({"sh", "-c", "cat at,12:30/*/rank.0/stdout"})), Prints("hi\n"));
+  EXPECT_THAT(Execute(Script(1, "echo hi", {"--timestamp-output", "-l"})).out,
+              ContainsRegex("Z\\]\\[0\\] hi"));
+}
+
+TEST_F(FlagsTest, JsonNeverCutsACharacter) {
+  const std::string script =
+      R"(yes € | head -20000 | tr -d '\n'; printf '\342'; sleep 0.1; printf '\202\254')";
+  EXPECT_EQ(CountOf(Execute(Script(1, script, {"--json"})).out, "€"), 20001);
+}
+
+TEST_F(FlagsTest, AClosedStdinIsAnEmptyOne) {
+  EXPECT_THAT(Execute(Inside({"sh", "-c", "$0 run -n 1 cat <&-", MusterPath()})), Prints(""));
+}
+
+TEST_F(FlagsTest, CtrlCEndsTheScriptAroundTheJobToo) {
+  Process script(
+      Inside({"bash", "-c", "$0 run -n 1 sh -c 'echo up; exec sleep 99'; echo on", MusterPath()}));
+  ASSERT_TRUE(script.AwaitOut("up"));
+  kill(-script.pid(), SIGINT);
+  EXPECT_EQ(script.Wait().out, "up\n");
 }
 
 TEST_F(FlagsTest, AnAppFileMayHaveQuotesCommentsAndWindowsLineEnds) {

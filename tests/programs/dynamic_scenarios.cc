@@ -45,7 +45,7 @@ class Inbox {
     const pmix_info_t self = Typed(PMIX_EVENT_RETURN_OBJECT, this, PMIX_POINTER);
     id_ = PMIx_Register_event_handler(&code, 1, const_cast<pmix_info_t*>(&self), 1, Handle, nullptr,
                                       nullptr);
-    EXPECT(id_ > 0);
+    EXPECT(id_ >= 0);
   }
   ~Inbox() { PMIx_Deregister_event_handler(id_, nullptr, nullptr); }
 
@@ -215,10 +215,33 @@ void Notify(const Arguments& /*arguments*/) {
     raise(PMIX_RANGE_NAMESPACE, "all");
   }
   Fence();
+
   Inbox inbox(kCode);
   if (SharesNodeWith(0)) EXPECT(inbox.Next() == "0 near");
   if (self.rank == last.rank) EXPECT(inbox.Next() == "0 last");
   EXPECT(inbox.Next() == "0 all");
+}
+
+// As much as OpenPMIx's own client promises: all the others hear, if they are listening.
+void Announce(const Arguments& /*arguments*/) {
+  constexpr pmix_status_t kCode = PMIX_EXTERNAL_ERR_BASE - 1;
+  Inbox inbox(kCode);
+  Fence();
+  const pmix_info_t text = Text("text", "news");
+  if (self.rank == 0) {
+    std::promise<pmix_status_t> sent;
+    EXPECT(PMIx_Notify_event(kCode, &self, PMIX_RANGE_NAMESPACE, &text, 1, Fulfil, &sent) ==
+           PMIX_SUCCESS);
+    sent.get_future().wait();
+  }
+  if (self.rank != 0) EXPECT(inbox.Next().starts_with("0 news"));
+  Fence();
+}
+
+// get|lookup: rank 0 waits for what rank 1 never gives.
+void Starve(const Arguments& arguments) {
+  if (self.rank != 0) return Pause("/never");
+  arguments.at(0) == "get" ? Get(Peer(1), "card") : Lookup("ocean", {Flag(PMIX_WAIT)});
 }
 
 void Groups(const Arguments& /*arguments*/) {

@@ -101,6 +101,12 @@ static void Missing(void) {
   puts(status == MPI_SUCCESS ? "spawned" : "refused");
 }
 
+static void Deserted(void) {
+  MPI_Comm children = MPI_COMM_NULL;
+  MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
+                 MPI_ERRCODES_IGNORE);
+}
+
 static void Server(void) {
   char port[MPI_MAX_PORT_NAME];
   MPI_Comm client = MPI_COMM_NULL;
@@ -209,6 +215,7 @@ static const struct {
     {"crash", Crash},
     {"crash-after-disconnect", CrashAfterDisconnect},
     {"crash-while-connected", CrashWhileConnected},
+    {"deserted", Deserted},
     {"grandchildren", Grandchildren},
     {"merge", Merge},
     {"middle", Middle},

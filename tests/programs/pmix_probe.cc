@@ -167,6 +167,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)(const probe::Arguments&)> scenarios = {
       {"abort", probe::Abort},
       {"allocate", probe::Allocate},
+      {"announce", probe::Announce},
       {"departed", probe::Departed},
       {"events", probe::Events},
       {"facts", probe::Facts},
@@ -191,6 +192,7 @@ int main(int argc, char** argv) {
       {"spawn-command", probe::SpawnCommand},
       {"spawn-with", probe::SpawnWith},
       {"spawned", probe::Spawned},
+      {"starve", probe::Starve},
       {"subsets", probe::Subsets},
       {"survive", probe::Survive},
       {"threads", probe::Threads},

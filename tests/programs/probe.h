@@ -135,6 +135,8 @@ void Meet(const Arguments& arguments);
 void Names(const Arguments& arguments);
 void FirstRead(const Arguments& arguments);
 void Notify(const Arguments& arguments);
+void Announce(const Arguments& arguments);
+void Starve(const Arguments& arguments);
 void Groups(const Arguments& arguments);
 void Queries(const Arguments& arguments);
 void SpawnAndVisit(const Arguments& arguments);

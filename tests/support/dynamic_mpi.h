@@ -11,7 +11,7 @@ class DynamicMpi : public Place, public ::testing::WithParamInterface<std::strin
  protected:
   // Transports by which two jobs can reach each other, and that are quick to start.
   void UseInterface(const std::string& interface) {
-    const char* shared_memory = GetParam() == "openmpi4" ? "vader" : "sm";
+    const char* shared_memory = GetParam().starts_with("openmpi4") ? "vader" : "sm";
     this->environment_.insert({{"OMPI_MCA_pml", "ob1"},
                                {"OMPI_MCA_btl", std::string("self,tcp,") + shared_memory},
                                {"OMPI_MCA_btl_tcp_if_include", interface},
@@ -59,6 +59,8 @@ class DynamicMpi : public Place, public ::testing::WithParamInterface<std::strin
   }
 };
 
-inline auto SpawningStacks() { return ::testing::Values("openmpi4", "openmpi5", "mpich5"); }
+inline auto SpawningStacks() {
+  return ::testing::Values("openmpi4", "openmpi416", "openmpi5", "mpich5");
+}
 
 }  // namespace muster::test

@@ -1,0 +1,156 @@
+// `why`, `trace` and held ranks, on real jobs that are stuck or have failed.
+
+#include <sys/stat.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/support/service.h"
+
+namespace muster::test {
+namespace {
+
+using ::testing::ContainsRegex;
+
+class DiagnosisTest : public Service {
+ protected:
+  // Whether the answer comes to match.
+  ::testing::AssertionResult Explains(const std::string& job, const std::string& pattern) const {
+    std::string answer;
+    const bool matched = Eventually([&] {
+      answer = Muster({"why", job}).out;
+      return ::testing::Matches(ContainsRegex(pattern))(answer);
+    });
+    return ::testing::AssertionResult(matched) << answer;
+  }
+
+  static std::string ProbeLine(const std::string& scenario) {
+    return "exec " + ProgramPath("pmix_probe") + " " + scenario;
+  }
+};
+
+TEST_F(DiagnosisTest, AQueuedJobIsToldWhatItLacks) {
+  Submit(3, kUntilGo);
+  EXPECT_TRUE(Explains(Submit(2, "true"), "the job is queued: .*2 slots"));
+}
+
+TEST_F(DiagnosisTest, ARankThatHasNotCalledInitHoldsUpAFence) {
+  const std::string job =
+      Submit(4, "[ $PMI_RANK = 2 ] && sleep 99; " + ProbeLine("wire-up collect 8 1"));
+  EXPECT_TRUE(Explains(
+      job, "rank 2 on .* has not called init\nranks 0-1,3 have waited [0-9]+ s in a fence\n"));
+  EXPECT_THAT(Muster({"why", "--json", job}).out, HasSubstr("KIND_NOT_INITIALIZED"));
+}
+
+TEST_F(DiagnosisTest, ARankThatIsBusyElsewhereHoldsUpAFence) {
+  EXPECT_TRUE(Explains(Submit(3, ProbeLine("wire-up collect 8 2 never")),
+                       "rank 2 on .* has not entered the fence\nranks 0-1 have waited"));
+}
+
+TEST_F(DiagnosisTest, WaitingGetsAndLookupsAreNamed) {
+  EXPECT_TRUE(Explains(Submit(2, ProbeLine("starve get")),
+                       "rank 0 has waited [0-9]+ s for the key 'card' of rank 1"));
+  EXPECT_TRUE(Explains(Submit(2, ProbeLine("starve lookup")),
+                       "rank 0 has waited [0-9]+ s for the name 'ocean'"));
+}
+
+TEST_F(DiagnosisTest, TheFirstFailureIsToldApartFromTheRanksThatWereEnded) {
+  const std::string job = Submit(3, R"(
+    [ $PMI_RANK = 1 ] || { touch up$PMI_RANK; exec sleep 99; }
+    until [ -e up0 ] && [ -e up2 ]; do sleep 0.01; done; echo no mesh >&2; exit 3)");
+  ASSERT_THAT(Muster({"wait", job}), ExitsWith(3));
+  // The answer is stored with the job.
+  ASSERT_THAT(Muster({"down"}), Prints(""));
+  ASSERT_THAT(Muster({"up"}), Prints(""));
+  EXPECT_TRUE(Explains(job,
+                       "rank 1 on .* exited with status 3\nthe last that rank 1 wrote to stderr:\n "
+                       " no mesh\nranks 0,2 on .* were ended by Muster afterwards"));
+}
+
+TEST_F(DiagnosisTest, AnAbortIsToldWithItsMessage) {
+  const std::string job =
+      Submit(1, "bash -c 'echo cmd=abort exitcode=5 message=diverged >&$PMI_FD; sleep 99'");
+  EXPECT_TRUE(Explains(job, "rank 0 on .* called abort with status 5: diverged"));
+}
+
+// A control group within this process's own. Empty if none can be made.
+std::string MakeMemoryGroup(const std::string& limit) {
+  for (const std::string& line : Lines(ReadFile("/proc/self/cgroup").value_or(""))) {
+    const bool is_old = line.find(":memory:") != std::string::npos;
+    if (!is_old && !line.starts_with("0::")) continue;
+    std::string group = is_old ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
+    group += line.substr(line.find('/')) + "/muster-test-" + std::to_string(getpid());
+    const std::string file = group + (is_old ? "/memory.limit_in_bytes" : "/memory.max");
+    if (mkdir(group.c_str(), 0700) != 0) continue;
+    if (Exists(file) && std::ofstream(file) << limit << std::flush) return group;
+    rmdir(group.c_str());
+  }
+  return "";
+}
+
+TEST_F(DiagnosisTest, AKillForLackOfMemoryIsToldAsSuch) {
+  const std::string group = MakeMemoryGroup("16M");
+  MUSTER_REQUIRE(!group.empty(), "a control group with a memory limit needs root");
+  const std::string job = Submit(
+      1, "echo $$ >" + group + "/cgroup.procs; exec dd bs=512M count=1 </dev/zero >/dev/null");
+  EXPECT_THAT(Muster({"wait", job}), ExitsWith(137));
+  EXPECT_TRUE(Explains(job, "the kernel reports a kill for lack of memory"));
+  EXPECT_TRUE(Eventually([&] { return rmdir(group.c_str()) == 0; }));
+}
+
+TEST_F(DiagnosisTest, ATimeoutSaysWhoWasWaitedFor) {
+  const Outcome outcome = Execute(Script(2, "sleep 99", {"--timeout", "1"}));
+  EXPECT_THAT(outcome, ExitsWith(124));
+  EXPECT_THAT(outcome.err, ContainsRegex("at the timeout, ranks 0-1 on .* have not called init"));
+}
+
+TEST_F(DiagnosisTest, ATraceHasEachStepOfEachRankAndIsBounded) {
+  const std::string job = Submit(2, ProbeLine("wire-up collect 8 1"));
+  ASSERT_THAT(Muster({"wait", job}), ExitsWith(0));
+  Command read = Inside({"/usr/bin/python3", "-c", R"(
+import json, sys
+spans = [each for each in json.load(sys.stdin)["traceEvents"] if each["ph"] == "X"]
+assert all(each["ts"] >= 0 and each["dur"] >= 0 for each in spans)
+print(*sorted(each["name"] for each in spans), sep=",", end=""))"});
+  read.input = Muster({"trace", job}).out;
+  EXPECT_THAT(Execute(read),
+              Prints("exit 0,exit 0,fence,fence,fence,fence,init,init,launch,queue,run"));
+
+  const std::string longer = Submit(2, ProbeLine("wire-up collect 8 4000"));
+  ASSERT_THAT(Muster({"wait", longer}), ExitsWith(0));
+  EXPECT_THAT(Muster({"trace", longer}), FailsWith(0, "the trace is full"));
+}
+
+class HeldTest : public DiagnosisTest, public ::testing::WithParamInterface<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Stacks, HeldTest, ::testing::Values("openmpi4", "mpich4"),
+                         ParameterAsName());
+
+TEST_P(HeldTest, ADebuggerAttachesToARankThatThenRunsToItsEnd) {
+  const std::string program = ProgramPath("allreduce-" + GetParam());
+  MUSTER_REQUIRE(Exists(program) && Exists("/usr/bin/gdb"), "gdb or the MPI library is missing");
+  for (const std::string hold : {"--stop-on-exec", "--stop-in-init"}) {
+    const std::string job = Lines(Muster({"submit", "-n", "2", hold, program}).out).at(0);
+    ASSERT_TRUE(Explains(job, "ranks 0-1 on .* are held for a debugger"));
+    const std::string script =
+        R"(gdb -q -batch -ex 'info proc exe' -ex bt -p $($0 ps $1 | awk '$1 == 1 {print $3}'))";
+    const Outcome seen = Execute(Inside({"sh", "-c", script, MusterPath(), job}));
+    EXPECT_THAT(seen.out, HasSubstr(hold == "--stop-in-init" ? "MPI_Init" : program)) << seen;
+    EXPECT_THAT(Muster({"logs", job}), Prints(""));
+    ASSERT_THAT(Muster({"release", job}), Prints(""));
+    EXPECT_EQ(SortedLines(Muster({"attach", job}).out), AllreduceLines(2, 2));
+  }
+}
+
+class HeldWithoutServiceTest : public Sandbox {};
+
+TEST_F(HeldWithoutServiceTest, SigcontReleasesTheRanks) {
+  Process run(Script(1, "echo on", {"--stop-on-exec"}));
+  ASSERT_TRUE(run.AwaitErr("kill -CONT"));
+  EXPECT_EQ(run.out(), "");
+  run.Signal(SIGCONT);
+  EXPECT_THAT(run.Wait(), Prints("on\n"));
+}
+
+}  // namespace
+}  // namespace muster::test
