@@ -84,7 +84,7 @@ def compare_lookups(rounds: int) -> None:
         for names in ("1000000", "1000"):
             there = ["env", f"MUSTER_HOME=names{names}"]
             subprocess.run([*there, MUSTER, "up"], check=True)
-            services.callback(subprocess.run, [*there, MUSTER, "down"])
+            services.callback(subprocess.call, [*there, MUSTER, "down"])
             commands[names] = [*there, program("lookups"), names]
             subprocess.run(commands[names], check=True, capture_output=True)
         row = Row(

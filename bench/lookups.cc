@@ -27,7 +27,7 @@ absl::Status Fill(Client& client, int names) {
       entry.set_key(Cat("service-", name));
       entry.mutable_value()->set_text(std::string(64, 'p'));
     }
-    const absl::Status status = client.Call(rpc::kPublish, request).status();
+    absl::Status status = client.Call(rpc::kPublish, request).status();
     if (!status.ok() && !absl::IsAlreadyExists(status)) return status;
   }
   return absl::OkStatus();

@@ -20,7 +20,7 @@ void ControllerCalls::Ask(const JobData& job, Rank rank, const std::string& id,
 }
 
 void ControllerCalls::Send(Call& call) {
-  constexpr absl::Duration kAskAgainAfter = absl::Milliseconds(250);
+  static constexpr absl::Duration kAskAgainAfter = absl::Milliseconds(250);
   const rpc::Method<wire::AskRequest, wire::AskResponse> method{rpc::kAskPath};
   call.stream = rpc::Call(channel_(), method, call.request, [this, &call](const auto& response) {
     if (absl::IsUnavailable(response.status()) || absl::IsCancelled(response.status())) {

@@ -48,7 +48,7 @@ absl::Status TakeOption(WordSpan& words, Parse& parse) {
   }
   parse.values.resize(2);
 
-  const absl::Status status = option->Apply(parse);
+  absl::Status status = option->Apply(parse);
   if (status.ok()) return status;
   const std::string reason = Cat(status.message());
   return Invalid(word.name,

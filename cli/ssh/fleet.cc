@@ -123,7 +123,7 @@ absl::Status Fleet::Start() {
   invitation_.set_key(made->agent.key);
 
   waiting_.assign(options_.hosts.begin(), options_.hosts.end());
-  std::ranges::stable_partition(waiting_, std::not_fn(IsOwnHost));
+  std::stable_partition(waiting_.begin(), waiting_.end(), std::not_fn(IsOwnHost));
   const Subscription deadline = loop_.After(options_.ssh.timeout, [this] { Fail(Unanswered()); });
   starting_ = true;
   loop_.Post([this] { InviteMore(); });

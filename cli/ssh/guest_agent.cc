@@ -37,7 +37,8 @@ absl::StatusOr<wire::Invitation> ReadInvitation() {
 std::vector<std::string> ControllerAddresses(const wire::Invitation& invitation) {
   std::vector<std::string> hosts(invitation.hosts().begin(), invitation.hosts().end());
   const std::string caller = spec::Split(std::string(GetEnv("SSH_CONNECTION")), ' ').front();
-  std::ranges::stable_partition(hosts, [&](const std::string& host) { return host == caller; });
+  std::stable_partition(hosts.begin(), hosts.end(),
+                        [&](const std::string& host) { return host == caller; });
   for (std::string& host : hosts)
     host = rpc::Address{.host = host, .port = static_cast<uint16_t>(invitation.port())}.ToString();
   return hosts;

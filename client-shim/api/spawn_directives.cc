@@ -130,7 +130,6 @@ class SpawnReader {
  public:
   SpawnReader(const Session& session, local::Spawn& spawn) : session_(session), spawn_(spawn) {}
 
-  // Directives of the job as a whole go with its first app.
   pmix_status_t AddApp(const pmix_app_t& given, const Directives& of_job) {
     if (given.maxprocs < 0) return PMIX_ERR_BAD_PARAM;
     local::SpawnApp& app = spawn_.apps.emplace_back(
@@ -147,7 +146,12 @@ class SpawnReader {
             {.name = entry.substr(0, equals), .value = entry.substr(equals + 1)});
     }
 
-    const Directives own(given.info, given.ninfo);
+    return AddDirectives({given.info, given.ninfo}, of_job, app);
+  }
+
+  // Directives of the job as a whole go with its first app.
+  pmix_status_t AddDirectives(const Directives& own, const Directives& of_job,
+                              local::SpawnApp& app) {
     for (const pmix_info_t& info : of_job.all()) {
       const Attribute* attribute = AttributeOf(info);
       if (attribute == nullptr) continue;
@@ -206,9 +210,12 @@ class SpawnReader {
 
   bool Bring(const std::string& path) {
     std::optional<std::string> bytes = ReadFile(path, local::kMaxValueBytes);
-    if (bytes) spawn_.files.push_back({path, *std::move(bytes), access(path.c_str(), X_OK) == 0});
-    if (!bytes) session_.Complain("spawn cannot read " + path + ": " + ErrorText(errno));
-    return bytes.has_value();
+    if (!bytes) {
+      session_.Complain("spawn cannot read " + path + ": " + ErrorText(errno));
+      return false;
+    }
+    spawn_.files.push_back({path, *std::move(bytes), access(path.c_str(), X_OK) == 0});
+    return true;
   }
 
   const Session& session_;

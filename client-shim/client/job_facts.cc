@@ -18,6 +18,7 @@ Value New(pmix_data_type_t type, T content) {
   auto* value = Allocate<pmix_value_t>();
   if (value == nullptr) return nullptr;
   value->type = type;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): for some types the pointer is the content.
   std::memcpy(&value->data, &content, sizeof content);
   return value;
 }

@@ -49,7 +49,8 @@ void NameRelativeHosts(HostList& listed, const HostList& file) {
 }
 
 // A host on the command line is one slot, or as many as the host file beside it says.
-HostList Combine(std::optional<HostList> listed, std::optional<HostList> from_file, bool is_rank) {
+HostList Combine(std::optional<HostList> listed, const std::optional<HostList>& from_file,
+                 bool is_rank) {
   if (!listed) return from_file.value_or(HostList());
   HostList known = from_file.value_or(HostList());
   NameRelativeHosts(*listed, known);
@@ -174,11 +175,12 @@ absl::StatusOr<HostList> Builder::ReadHostFile(Text path) const {
   return file.ok() ? ParseHostFile(*file) : file.status();
 }
 
-void Builder::AddHosts(HostList list, bool from_file) {
+void Builder::AddHosts(const HostList& list, bool from_file) {
   std::optional<HostList>& held = from_file ? extras_.back().from_file : extras_.back().listed;
   if (!held) held.emplace();
-  for (v1::Host& host : list.hosts) NameOwnHost(*held->hosts.emplace_back(host).mutable_name());
-  for (std::string& name : list.excluded) NameOwnHost(held->excluded.emplace_back(name));
+  for (const v1::Host& host : list.hosts)
+    NameOwnHost(*held->hosts.emplace_back(host).mutable_name());
+  for (Text name : list.excluded) NameOwnHost(held->excluded.emplace_back(name));
 }
 
 void Builder::AddHostsOfJob(const HostList& list) {
@@ -205,13 +207,13 @@ void Builder::NameOwnHost(std::string& name) const {
 absl::Status Builder::Hosts(Text list) {
   if (list.empty() && requester_.is_rank) return absl::OkStatus();
   absl::StatusOr<HostList> hosts = ParseHostList(list);
-  if (hosts.ok()) AddHosts(*std::move(hosts), /*from_file=*/false);
+  if (hosts.ok()) AddHosts(*hosts, /*from_file=*/false);
   return hosts.status();
 }
 
 absl::Status Builder::HostFile(Text path) {
   absl::StatusOr<HostList> hosts = ReadHostFile(path);
-  if (hosts.ok()) AddHosts(*std::move(hosts), /*from_file=*/true);
+  if (hosts.ok()) AddHosts(*hosts, /*from_file=*/true);
   return hosts.status();
 }
 

@@ -35,7 +35,7 @@ class Builder {
   absl::Status Apply(std::string_view name, const std::string& value);
 
   // For the latest app, or for the job as a whole.
-  void AddHosts(HostList list, bool from_file);
+  void AddHosts(const HostList& list, bool from_file);
   void AddHostsOfJob(const HostList& list);
   // Whether any is given by its name.
   bool has_hosts() const;

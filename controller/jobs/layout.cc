@@ -110,7 +110,7 @@ absl::StatusOr<Laid> Surveyor::Lay(const v1::JobSpec& spec, When when,
   if (parent != nullptr) {
     const auto last =
         std::ranges::find(offers, parent->NodeOf(parent->job().size() - 1), &Offer::name);
-    std::ranges::rotate(offers, last);
+    std::rotate(offers.begin(), last, offers.end());
   }
   absl::StatusOr<Plan> plan = Place(spec, offers);
   if (!plan.ok()) return plan.status();

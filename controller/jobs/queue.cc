@@ -50,7 +50,7 @@ Queue::Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle
              Reservations& reservations, const Planner& planner)
     : scheduler_(scheduler),
       archive_(archive),
-      nodes_(nodes),
+
       lifecycle_(lifecycle),
       reservations_(reservations),
       planner_(planner),

@@ -50,7 +50,6 @@ class Queue {
 
   Scheduler& scheduler_;
   Archive& archive_;
-  NodeTable& nodes_;
   Lifecycle& lifecycle_;
   Reservations& reservations_;
   const Planner& planner_;

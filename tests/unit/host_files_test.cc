@@ -34,9 +34,7 @@ std::string Utf16(const std::string& ascii, bool big_endian) {
 TEST(HostFileTest, ReadsTheSameHoweverItIsSaved) {
   for (const std::string& bytes :
        std::vector<std::string>{"a slots=2\nb slots=4\n", "a:2\nb:4", "a slots=2\r\nb slots=4\r\n",
-                                "a slots=2\rb slots=4\r",
-                                "\xef\xbb\xbf"
-                                "a slots=2\nb slots=4\n",
+                                "a slots=2\rb slots=4\r", "\ufeffa slots=2\nb slots=4\n",
                                 Utf16("a slots=2\r\nb:4\r\n", false), Utf16("a:2\nb:4", true),
                                 "\n  a\tSLOTS = 2  \n\n\tb cpu= 4\n\n",
                                 "# rack 1\na : 2 # fast\n/* gone:\nc\n*/ b count=4 // slow\n",

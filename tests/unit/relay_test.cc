@@ -35,7 +35,7 @@ class RelayTest : public ::testing::Test {
                },
            .on_link_lost =
                [this, name](const std::string& node) {
-                 events_.push_back(name + " lost " + node);
+                 events_.push_back(Cat(name, " lost ", node));
                }});
     }
   }
