@@ -65,7 +65,7 @@ muster_test(e2e_tests
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
           e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
-  ASAN "-*Mpi*:*HeldTest*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
+  ASAN "-*Mpi*:*HeldTest*:*LittleMemory:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
 
 if(MUSTER_SANITIZERS MATCHES thread)
