@@ -1,5 +1,6 @@
 #include "common/job_model.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "common/text.h"
@@ -80,6 +81,11 @@ google::protobuf::Timestamp ToProto(absl::Time time) {
   proto.set_seconds(parts.tv_sec);
   proto.set_nanos(static_cast<int32_t>(parts.tv_nsec));
   return proto;
+}
+
+bool IsChildOfOpenMpi(const v1::App& app) {
+  return std::ranges::count(app.environment_directives(), "OMPI_PARENT_PORT",
+                            &v1::EnvironmentDirective::name) > 0;
 }
 
 }  // namespace muster

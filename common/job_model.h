@@ -53,4 +53,7 @@ absl::Time FromProto(const google::protobuf::Timestamp& time);
 google::protobuf::Duration ToProto(absl::Duration duration);
 google::protobuf::Timestamp ToProto(absl::Time time);
 
+// Whether MPI_Comm_spawn has asked for it.
+bool IsChildOfOpenMpi(const v1::App& app);
+
 }  // namespace muster

@@ -46,7 +46,7 @@ constexpr std::array<std::string_view, 19> kOfEnclosingJob = {
 };
 
 // Users set these too, so they are dropped only if they come from a rank of ours.
-constexpr std::array<std::string_view, 12> kOfEnclosingMusterJob = {
+constexpr std::array<std::string_view, 13> kOfEnclosingMusterJob = {
     "MPIR_CVAR_PMI_VERSION",
     "OMPI_MCA_schizo",
     "OMPI_MCA_orte_bound_at_launch",
@@ -54,6 +54,7 @@ constexpr std::array<std::string_view, 12> kOfEnclosingMusterJob = {
     "OMPI_MCA_initial_wdir",
     "OMPI_WORLD_*",
     "OMPI_UNIVERSE_SIZE",
+    "OMPI_NUM_APP_CTX",
     "OMPI_COMMAND",
     "OMPI_FIRST_RANKS",
     "OMPI_APP_CTX_NUM_PROCS",

@@ -28,12 +28,8 @@ bool EqualSecrets(std::string_view a, std::string_view b) {
 
 // MPI_Comm_spawn tells the children of a port, and then waits at it.
 bool IsChildOfMpi(const wire::LaunchJob& launch) {
-  const auto has_port = [](const v1::App& app) {
-    return std::ranges::count(app.environment_directives(), "OMPI_PARENT_PORT",
-                              &v1::EnvironmentDirective::name) > 0;
-  };
   return launch.spec().pmi() != v1::PMI_NONE && launch.outline().has_origin() &&
-         (std::ranges::any_of(launch.outline().apps(), has_port) ||
+         (std::ranges::any_of(launch.outline().apps(), IsChildOfOpenMpi) ||
           std::ranges::count(launch.outline().origin().data(), "PARENT_ROOT_PORT_NAME",
                              &wire::JobDatum::key) > 0);
 }
@@ -83,11 +79,15 @@ void LocalJob::OnShepherdGone() {
   Enter(wire::JobReport::PHASE_DELIVERED);
 }
 
+void LocalJob::Handle(const keeper::Prepared& event) {
+  job_directory_ = event.job_directory;
+  behind_gateway_ = event.behind_gateway;
+}
+
 void LocalJob::Handle(const keeper::Started& event) {
   report_.mutable_pids()->Assign(event.pids.begin(), event.pids.end());
   witness_.NoteStarted();
-  behind_gateway_ = event.behind_gateway;
-  NoteUnseenWait();
+
   Enter(wire::JobReport::PHASE_RUNNING);
 }
 
@@ -102,7 +102,7 @@ void LocalJob::Handle(const keeper::Output& event) {
 }
 
 wire::Inspection LocalJob::Inspect(bool with_history) const {
-  wire::Inspection inspection = witness_.Inspect(hold_);
+  wire::Inspection inspection = witness_.Inspect(hold_, behind_gateway_);
   if (with_history) *inspection.mutable_history() = witness_.History();
   return inspection;
 }
@@ -118,7 +118,7 @@ void LocalJob::Handle(const keeper::RankExited& event) {
   witness_.NoteExit(event);
   hung_up_.erase(rank);
   // The others are about to be ended. A failed fence would only have them print errors first.
-  if (ending_ || Restart(rank, failure.has_value())) return;
+  if (ending_ || Restart(rank, failure)) return;
   if (failure && !data_->recoverable()) {
     report_.set_failed_after_finalize(state.finished());
     return EndWith(*failure);
@@ -131,13 +131,17 @@ void LocalJob::Handle(const keeper::RankExited& event) {
   if (failure) Report();
 }
 
-bool LocalJob::Restart(Rank rank, bool failed) {
-  if (!continuous_ && (!failed || max_restarts_ == 0)) return false;
+bool LocalJob::Restart(Rank rank, const std::optional<v1::JobResult>& failure) {
+  if (!continuous_ && (!failure || max_restarts_ == 0)) return false;
   // It would wait in its init for ranks that are past theirs, and know nothing of it.
   const bool has_met_others = data_->StateOf(rank).joined && data_->info().size() > 1;
   if (!continuous_ && has_met_others && !data_->recoverable()) return false;
   Restarts& restarts = restarts_[rank];
   if (!continuous_ && restarts.count == max_restarts_) return false;
+  if (failure && report_.warning().empty()) {
+    report_.set_warning(Cat(failure->message(), ", and is started again"));
+    Report();
+  }
   pmi_.erase(rank);
   data_->SetState(rank, {});
   restarts.pause =

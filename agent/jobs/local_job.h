@@ -66,7 +66,7 @@ class LocalJob final : public JobHost {
   absl::Status CleanUpLater(std::vector<local::Litter> litter) override;
 
  private:
-  void Handle(const keeper::Prepared& event) { job_directory_ = event.job_directory; }
+  void Handle(const keeper::Prepared& event);
   void Handle(const keeper::Started& event);
   void Handle(const keeper::AllGone& event);
   void Handle(const keeper::MpiLoaded& event) { witness_.NoteMpiLoaded(event.library); }
@@ -77,7 +77,7 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::RankExited& event);
   void Handle(const keeper::PmiData& event);
   void Handle(const keeper::StdinTaken& event);
-  bool Restart(Rank rank, bool failed);
+  bool Restart(Rank rank, const std::optional<v1::JobResult>& failure);
   void NoteExitForGood(Rank rank);
   void NoteUnseenWait();
   void OnShepherdFrame(Frame& frame);

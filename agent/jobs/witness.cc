@@ -28,8 +28,9 @@ void Witness::NoteOutput(const keeper::Output& output) {
   last +=
       output.bytes.substr(output.bytes.size() - std::min(output.bytes.size(), kLastStderrBytes));
   if (last.size() < kLastStderrBytes) return;
-  const size_t line = last.find('\n', last.size() - kLastStderrBytes);
-  last.erase(0, line < last.size() - 1 ? line + 1 : last.size() - kLastStderrBytes);
+  last.erase(0, last.size() - kLastStderrBytes);
+  // The rest of a short line that has been cut says little.
+  if (const size_t end = last.find('\n'); end < kLastStderrBytes / 8) last.erase(0, end + 1);
 }
 
 void Witness::NoteExit(const keeper::RankExited& exit) {
@@ -72,8 +73,11 @@ void Witness::WarnIfAlone() {
                         "built for another launcher; try --pmi pmi or --pmi openpmix"));
 }
 
-wire::Inspection Witness::Inspect(v1::Hold held) const {
+wire::Inspection Witness::Inspect(v1::Hold held, bool behind_gateway) const {
   wire::Inspection inspection;
+  inspection.set_behind_gateway(behind_gateway);
+  // A gateway that holds one rank answers no other.
+  const bool holds_all = behind_gateway && any_init_ && held == v1::HOLD_IN_INIT;
   const RankSet waiting = activity_.DescribeWaits(inspection);
   std::map<v1::Finding::Kind, RankSet> others;
   job_.here().ForEach([&](Rank rank) {
@@ -81,7 +85,8 @@ wire::Inspection Witness::Inspect(v1::Hold held) const {
     v1::Finding::Kind kind =
         state.finished() ? v1::Finding::KIND_FINALIZED : v1::Finding::KIND_RUNNING;
     if (!state.joined) kind = v1::Finding::KIND_NOT_INITIALIZED;
-    if (held == (state.joined ? v1::HOLD_IN_INIT : v1::HOLD_ON_EXEC)) kind = v1::Finding::KIND_HELD;
+    if (holds_all || held == (state.joined ? v1::HOLD_IN_INIT : v1::HOLD_ON_EXEC))
+      kind = v1::Finding::KIND_HELD;
     if (state.exited) kind = v1::Finding::KIND_EXITED;
     if (!waiting.Contains(rank)) others[kind].Add(rank);
   });
@@ -94,7 +99,7 @@ wire::Inspection Witness::Inspect(v1::Hold held) const {
 }
 
 wire::History Witness::History() const {
-  wire::History history = activity_.history();
+  wire::History history = activity_.History();
   if (ended_) *history.mutable_ended_ranks() = ToBounds(*ended_);
   if (culprit_ && last_stderr_.contains(*culprit_))
     history.set_last_stderr(ToText(last_stderr_.at(*culprit_)));

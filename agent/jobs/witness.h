@@ -28,7 +28,7 @@ class Witness {
   void NoteAllGone();
 
   // `held` says whether ranks that have got that far are held for a debugger.
-  wire::Inspection Inspect(v1::Hold held) const;
+  wire::Inspection Inspect(v1::Hold held, bool behind_gateway) const;
   wire::History History() const;
 
  private:

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstring>
 #include <sstream>
@@ -141,6 +142,9 @@ std::string LoadedMpiLibrary(pid_t pid) {
   for (size_t next = 0; next < std::min(processes.size(), kMaxProcesses); ++next) {
     const std::string id = std::to_string(processes[next]);
     const std::string directory = "/proc/" + id;
+    // The ranks of a launcher within are its own to serve.
+    const std::string name = ReadFile(directory + "/comm").value_or("");
+    if (name == "muster\n" || name.starts_with("mpirun") || name.starts_with("mpiexec")) continue;
     std::istringstream maps(ReadFile(directory + "/maps").value_or(""));
     for (std::string line; std::getline(maps, line);) {
       const size_t slash = line.rfind('/');

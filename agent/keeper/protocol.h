@@ -241,15 +241,15 @@ struct Resume {
 struct Prepared {
   static constexpr Type kType = Type::kPrepared;
   std::string job_directory;
-  static auto Fields(auto& m) { return std::tie(m.job_directory); }
+  bool behind_gateway = false;
+  static auto Fields(auto& m) { return std::tie(m.job_directory, m.behind_gateway); }
 };
 
 // Every rank is running its program. It comes again after a restart.
 struct Started {
   static constexpr Type kType = Type::kStarted;
   std::vector<int32_t> pids;  // In the order of the launch's ranks, and as the ranks see them.
-  bool behind_gateway = false;
-  static auto Fields(auto& m) { return std::tie(m.pids, m.behind_gateway); }
+  static auto Fields(auto& m) { return std::tie(m.pids); }
 };
 
 // The ranks that did start are killed. kLater is a failure of ours after the launch itself.

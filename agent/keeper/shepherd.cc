@@ -139,10 +139,11 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   if (const std::optional<std::string> reason = files_.Create()) {
     return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   }
-  Announce(EncodeFrame(Prepared{files_.directory()}));
+
   to_start_.assign(plan_->ranks.begin(), plan_->ranks.end());
   launcher_.emplace(site_, *plan_, files_);
   if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) return FailLaunch(*failure);
+  Announce(EncodeFrame(Prepared{files_.directory(), launcher_->needs_gateway()}));
   out_of_memory_kills_ = CountOutOfMemoryKills();
   launched_at_ = Clock::now();
   if (plan_->watch_for_mpi && !launcher_->mpi_library().empty())
@@ -165,7 +166,7 @@ void Shepherd::LookForMpi() {
       live_ranks_.empty() ? "" : LoadedMpiLibrary(live_ranks_.begin()->first);
   if (!library.empty()) return Announce(EncodeFrame(MpiLoaded{library}));
   look_for_mpi_at_ = Clock::now() + std::min<Clock::duration>((Clock::now() - launched_at_) / 3,
-                                                              std::chrono::seconds(30));
+                                                              std::chrono::seconds(2));
 }
 
 void Shepherd::StartSomeRanks() {
@@ -187,7 +188,7 @@ void Shepherd::StartSomeRanks() {
   if (!to_start_.empty()) return;
   if (!plan_->restartable) launcher_.reset();
   input_.Start();
-  Started started{.behind_gateway = gateway_.pid() != 0};
+  Started started;
   for (const auto& [rank, pid] : pids_) started.pids.push_back(pid);
   std::erase_if(history_, [](const Event& event) { return event.subject == kWholeJob; });
   Announce(EncodeFrame(started), kWholeJob);

@@ -57,18 +57,27 @@ Subscription Activity::Begin(Rank rank, Wait wait) {
             const std::shared_ptr<Activity*> self = weak.lock();
             if (!self) return;
             const Open over = std::move((*self)->open_.extract(id).mapped());
-            (*self)->Record(over.rank, over.wait.name, over.since, (*self)->max_waits_recorded_);
+            (*self)->Record(over.rank, over.wait.name, over.since, (*self)->max_waits_recorded_,
+                            (*self)->history_);
           }};
 }
 
 void Activity::Note(Rank rank, const std::string& name, absl::Time since) {
-  Record(rank, name, since, 2 * max_waits_recorded_);
+  Record(rank, name, since, 2 * max_waits_recorded_, history_);
 }
 
-void Activity::Record(Rank rank, const std::string& name, absl::Time since, size_t limit) {
-  if (static_cast<size_t>(history_.events_size()) >= limit)
-    return history_.set_dropped_events(history_.dropped_events() + 1);
-  v1::TraceEvent& event = *history_.add_events();
+wire::History Activity::History() const {
+  wire::History history = history_;
+  for (const auto& [id, open] : open_)
+    Record(open.rank, open.wait.name, open.since, 2 * max_waits_recorded_, history);
+  return history;
+}
+
+void Activity::Record(Rank rank, const std::string& name, absl::Time since, size_t limit,
+                      wire::History& history) const {
+  if (static_cast<size_t>(history.events_size()) >= limit)
+    return history.set_dropped_events(history.dropped_events() + 1);
+  v1::TraceEvent& event = *history.add_events();
   event.set_name(name);
   if (rank != kWholeJob) event.set_rank(rank);
   event.set_start_microseconds(absl::ToUnixMicros(since));

@@ -34,7 +34,8 @@ class Activity {
   void Note(Rank rank, const std::string& name, absl::Time since);
 
   absl::Time start() const { return start_; }
-  const wire::History& history() const { return history_; }
+  // With the waits that are not over, up to now.
+  wire::History History() const;
   // Adds a group for each thing that is waited for, and returns all ranks that wait.
   RankSet DescribeWaits(wire::Inspection& inspection) const;
 
@@ -45,7 +46,8 @@ class Activity {
     absl::Time since;
   };
 
-  void Record(Rank rank, const std::string& name, absl::Time since, size_t limit);
+  void Record(Rank rank, const std::string& name, absl::Time since, size_t limit,
+              wire::History& history) const;
 
   const Scheduler& scheduler_;
   const absl::Time start_;

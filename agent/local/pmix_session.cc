@@ -147,8 +147,13 @@ void PmixSession::Handle(uint64_t tag, local::Connect& request) {
 
 void PmixSession::Handle(uint64_t tag, const local::Spawn& request) {
   absl::StatusOr<wire::AskRequest> ask = ToAsk(request, host_.data()->info().NodeNameOf(rank_));
-  if (ask.ok()) ask->mutable_spawn()->set_remark_on_failure(host_.behind_gateway());
-  return ask.ok() ? Ask(tag, *std::move(ask)) : Reply(tag, ask.status());
+  if (!ask.ok()) return Reply(tag, ask.status());
+  ask->mutable_spawn()->set_remark_on_failure(host_.behind_gateway());
+  // What is posted through a gateway can be read only through one.
+  v1::JobSpec& child = *ask->mutable_spawn()->mutable_spec();
+  if (child.pmi() == v1::PMI_UNSPECIFIED && std::ranges::any_of(child.apps(), IsChildOfOpenMpi))
+    child.set_pmi(host_.behind_gateway() ? v1::PMI_OPENPMIX : v1::PMI_SHIM);
+  Ask(tag, *std::move(ask));
 }
 
 void PmixSession::Ask(uint64_t tag, wire::AskRequest request) {

@@ -100,11 +100,22 @@ Finding Plain(Finding::Kind kind, const std::string& text, const std::string& no
   return finding;
 }
 
+// What has happened without ending the job.
+Findings Incidents(const LiveJob& job) {
+  Findings findings;
+  if (!job.warning.empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning));
+  for (const v1::JobResult& loss : job.first_casualties) {
+    if (loss.message() == job.job().result().message()) continue;
+    findings.Add(Plain(Finding::KIND_RANK_LOST, loss.message(), loss.node()));
+    findings.rbegin()->set_ranks(Cat(loss.rank()));
+  }
+  return findings;
+}
+
 }  // namespace
 
 Findings ExplainRunning(const LiveJob& job, const Inspections& inspections) {
-  Findings findings;
-  if (!job.warning.empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning));
+  Findings findings = Incidents(job);
   for (const auto& [node, share] : job.shares()) {
     if (inspections.contains(node) || findings.size() == kMaxFindings) continue;
     findings.Add(Plain(
@@ -115,6 +126,12 @@ Findings ExplainRunning(const LiveJob& job, const Inspections& inspections) {
   for (const auto& [name, group] : MergeNodes(inspections)) {
     if (!group.ranks.empty() && findings.size() < kMaxFindings)
       findings.Add(Describe(job, name.first, name.second, group));
+  }
+  const auto hides_fences = [](const auto& node) { return node.second.behind_gateway(); };
+  if (std::ranges::any_of(inspections, hides_fences)) {
+    findings.Add(Plain(Finding::KIND_WARNING,
+                       "ranks behind a gateway may be in a fence unseen, until all on their node "
+                       "have entered it"));
   }
   return findings;
 }
@@ -130,8 +147,7 @@ Finding ExplainResult(const v1::Job& job) {
 }
 
 Findings ExplainEnding(const LiveJob& job) {
-  Findings findings;
-  if (!job.warning.empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning));
+  Findings findings = Incidents(job);
   if (!job.ending()) return findings;
   const v1::JobResult& result = job.job().result();
   Group ended;

@@ -10,6 +10,7 @@ namespace {
 using Report = wire::JobReport;
 
 constexpr absl::Duration kStoreRetryDelay = absl::Seconds(1);
+constexpr size_t kMaxCasualtiesKept = 16;
 
 }  // namespace
 
@@ -174,7 +175,9 @@ void Lifecycle::NoteExits(LiveJob& job, const std::string& node, const Report& r
   for (int i = job.NoteCasualties(node, report.casualties_size()); i < report.casualties_size();
        ++i) {
     FreeSeat(job, node, report.casualties(i).rank());
-    if (++job.casualty_count == job.job().size()) return End(job, report.casualties(i));
+    if (job.first_casualties.size() < kMaxCasualtiesKept)
+      job.first_casualties.push_back(report.casualties(i));
+    if (++job.casualty_count == job.job().size()) return End(job, job.first_casualties.front());
     rank_lost.Notify(job, report.casualties(i));
   }
 }

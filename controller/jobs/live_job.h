@@ -89,6 +89,7 @@ class LiveJob {
 
   RankSet exited;  // Told with a short delay, and not at all by a job that is over by then.
   uint32_t casualty_count = 0;
+  std::vector<v1::JobResult> first_casualties;
   std::string warning;
   google::protobuf::RepeatedPtrField<v1::Finding> at_timeout;
   bool shares_failure = true;

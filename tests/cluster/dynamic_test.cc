@@ -45,6 +45,13 @@ TEST_F(ClusterDynamicTest, GatewaysRelayDirectModexAndEvents) {
   EXPECT_EQ(CountOf(Muster(run + Words{"announce"}).out, "passed"), 5);
 }
 
+TEST_F(ClusterDynamicTest, Pmi2WiresUpAcrossNodes) {
+  MUSTER_REQUIRE(Exists(ProgramPath("pmi2_ring")), "libpmi2-0-dev is not installed");
+  StartAll();
+  EXPECT_THAT(Muster({"run", "-n", "4", ProgramPath("pmi2_ring")}).out,
+              HasSubstr("3 of 4: of 0, shared, (vector,(0,2,2))"));
+}
+
 TEST_F(ClusterDynamicTest, WhyGathersWhatEachNodeKnows) {
   StartAll();
   Process run(Probe(5, {"wire-up", "collect", "8", "2", "go"}));

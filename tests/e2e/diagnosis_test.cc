@@ -41,6 +41,7 @@ TEST_F(DiagnosisTest, ARankThatHasNotCalledInitHoldsUpAFence) {
   EXPECT_TRUE(Explains(
       job, "rank 2 on .* has not called init\nranks 0-1,3 have waited [0-9]+ s in a fence\n"));
   EXPECT_THAT(Muster({"why", "--json", job}).out, HasSubstr("KIND_NOT_INITIALIZED"));
+  EXPECT_EQ(CountOf(Muster({"trace", job}).out, R"("fence")"), 3);
 }
 
 TEST_F(DiagnosisTest, ARankThatIsBusyElsewhereHoldsUpAFence) {
@@ -66,6 +67,17 @@ TEST_F(DiagnosisTest, TheFirstFailureIsToldApartFromTheRanksThatWereEnded) {
   EXPECT_TRUE(Explains(job,
                        "rank 1 on .* exited with status 3\nthe last that rank 1 wrote to stderr:\n "
                        " no mesh\nranks 0,2 on .* were ended by Muster afterwards"));
+}
+
+TEST_F(DiagnosisTest, FailuresThatAJobOutlivesAreToldToo) {
+  const std::string job =
+      Submit(2, "until [ $PMI_RANK = 0 ] || [ -e go ]; do sleep 0.01; done; exit $((3 + PMI_RANK))",
+             {"--recoverable"});
+  EXPECT_TRUE(Explains(job, "^rank 0 on .* exited with status 3"));
+  Go();
+  EXPECT_THAT(Muster({"wait", job}), ExitsWith(3));
+  EXPECT_TRUE(Explains(job, "^rank 0 on .* status 3\nrank 1 on .* status 4"));
+  EXPECT_TRUE(Explains(Submit(1, "exit 3", {"--continuous"}), "status 3, and is started again"));
 }
 
 TEST_F(DiagnosisTest, AnAbortIsToldWithItsMessage) {
@@ -123,7 +135,7 @@ print(*sorted(each["name"] for each in spans), sep=",", end=""))"});
 }
 
 class HeldTest : public DiagnosisTest, public ::testing::WithParamInterface<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Stacks, HeldTest, ::testing::Values("openmpi4", "mpich4"),
+INSTANTIATE_TEST_SUITE_P(Stacks, HeldTest, ::testing::Values("openmpi4", "openmpi416", "mpich4"),
                          ParameterAsName());
 
 TEST_P(HeldTest, ADebuggerAttachesToARankThatThenRunsToItsEnd) {

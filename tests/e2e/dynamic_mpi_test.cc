@@ -28,6 +28,8 @@ TEST_P(DynamicMpiTest, SpawnsWithoutAService) {
   ExpectLines(1, "grandchildren", {"merged 3", "top merged 2"});
 }
 
+TEST_P(DynamicMpiTest, SpawnsFromBehindAWrapper) { ExpectLines(2, "merge", {"merged 4"}, {"env"}); }
+
 TEST_P(DynamicMpiTest, AMissingProgramIsAnErrorToTheCaller) {
   const Outcome outcome = Execute(Scenario(1, {"missing"}));
   EXPECT_THAT(outcome, Prints("refused\n"));

@@ -3,6 +3,7 @@
 #include <slurm/pmi2.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void Check(int status, const char* call) {
   if (status == PMI2_SUCCESS) return;
@@ -27,7 +28,7 @@ int main(void) {
   CHECK(PMI2_Job_GetId(job, sizeof job));
   CHECK(PMI2_Info_GetJobAttr("PMI_process_mapping", map, sizeof map, &found));
 
-  if (rank == 0) CHECK(PMI2_Info_PutNodeAttr("note", "shared"));
+  if (strcmp(getenv("MPI_LOCALRANKID"), "0") == 0) CHECK(PMI2_Info_PutNodeAttr("note", "shared"));
   CHECK(PMI2_Info_GetNodeAttr("note", note, sizeof note, &found, /*waitfor=*/1));
 
   snprintf(key, sizeof key, "card-%d", rank);
