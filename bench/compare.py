@@ -109,11 +109,11 @@ def wait_until(condition: Callable[[], bool]) -> None:
 class Daemons(contextlib.ExitStack):
     """Starts the daemons of eight hosts in the working directory, and ends them on exit."""
 
-    def start(self, command: list[str]) -> "subprocess.Popen[bytes]":
-        quiet = subprocess.DEVNULL
-        process = self.enter_context(
-            subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
-        )
+    def start(self, command: list[str], log: str = os.devnull) -> "subprocess.Popen[bytes]":
+        with open(log, "w") as output:
+            process = self.enter_context(
+                subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            )
         self.callback(process.terminate)
         return process
 
@@ -162,29 +162,11 @@ class Daemons(contextlib.ExitStack):
 
     def prrte(self) -> list[str]:
         tools = TOOLS / "openmpi5/bin"
-        ssh = ["--prtemca", "plm_ssh_agent", STAND_IN]
-        self.start(
-            [
-                str(tools / "prte"),
-                "--allow-run-as-root",
-                *ssh,
-                "--host",
-                HOST_LIST,
-                "--report-uri",
-                "dvm",
-            ]
-        )
-        prun = [
-            str(tools / "prun"),
-            "--allow-run-as-root",
-            "--dvm-uri",
-            "file:dvm",
-            "--bind-to",
-            "none",
-        ]
-        trial = ["timeout", "-s", "KILL", "10", *prun, "-n", str(len(HOSTS) * SLOTS), "true"]
-        wait_until(lambda: subprocess.run(trial, capture_output=True).returncode == 0)
-        return prun
+        hosts = ["--prtemca", "plm_ssh_agent", STAND_IN, "--host", HOST_LIST]
+        root = "--allow-run-as-root"
+        self.start([str(tools / "prte"), root, *hosts, "--report-uri", "dvm"], log="prte.log")
+        wait_until(lambda: "DVM ready" in Path("prte.log").read_text())
+        return [str(tools / "prun"), root, "--dvm-uri", "file:dvm", "--bind-to", "none"]
 
 
 def resident_mebibytes(pid: int) -> float:
