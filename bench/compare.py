@@ -110,7 +110,7 @@ class Daemons(contextlib.ExitStack):
     """Starts the daemons of eight hosts in the working directory, and ends them on exit."""
 
     def start(self, command: list[str], log: str = os.devnull) -> "subprocess.Popen[bytes]":
-        with open(log, "w") as output:
+        with Path(log).open("w") as output:
             process = self.enter_context(
                 subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
             )
