@@ -22,6 +22,14 @@ if(PMI2_LIBRARY)
   set_target_properties(pmi2_ring PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 endif()
 
+find_library(PMIX_ARCHIVE libpmix.a HINTS ${PMIX_LIBRARY_DIRS})
+if(PMIX_ARCHIVE AND NOT MUSTER_SANITIZERS)
+  add_executable(wire_up_static ${PROJECT_SOURCE_DIR}/bench/wire_up.c)
+  target_link_libraries(wire_up_static PRIVATE pmix_headers ${PMIX_ARCHIVE}
+                        event_core event_pthreads hwloc -l:libmunge.so.2 z m)
+  set_target_properties(wire_up_static PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+endif()
+
 # It is linked against the system's libpmix, as an application would be, and gets ours by preloading.
 # Under a sanitizer the shim is linked in instead, so that it is checked too.
 add_executable(pmix_probe
@@ -65,7 +73,7 @@ muster_test(e2e_tests
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
           e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
-  ASAN "-*Mpi*:*HeldTest*:*LittleMemory:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
+  ASAN "-*Mpi*:*HeldTest*:*LittleMemory:*Statically*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
 
 if(MUSTER_SANITIZERS MATCHES thread)

@@ -28,9 +28,15 @@ class ElfFile {
   }
 
   std::string_view bytes() const { return {mapping_.data(), mapping_.size()}; }
+  // Among its constants, which lie beside the code only where that is in the first segment.
   bool Has(std::string_view text) const {
-    return mapping_ &&
-           memmem(mapping_.data(), mapping_.size(), text.data(), text.size()) != nullptr;
+    return std::ranges::any_of(Segments(), [&](const Elf64_Phdr& segment) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags != PF_R && segment.p_offset != 0))
+        return false;
+      const std::string_view part =
+          bytes().substr(std::min<uint64_t>(segment.p_offset, mapping_.size()), segment.p_filesz);
+      return memmem(part.data(), part.size(), text.data(), text.size()) != nullptr;
+    });
   }
 
   // The strings under a tag of the dynamic section.
@@ -116,7 +122,12 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   const ElfFile program(path);
   if (!program.bytes().starts_with(ELFMAG)) return {};
   const std::vector<std::string> needed = program.Dynamic(DT_NEEDED);
-  if (needed.empty()) return {.is_binary = true, .needs_gateway = program.Has("PMIX_SERVER_URI")};
+  const auto brings_pmix = [](const std::string& name) {
+    return IsMpiLibrary(name) || name.starts_with("libpmix.");
+  };
+  // A PMIx client that was linked in statically names the variable by which it finds its server.
+  if (std::ranges::none_of(needed, brings_pmix) && program.Has("PMIX_SERVER_URI"))
+    return {.is_binary = true, .needs_gateway = true};
 
   ProgramKind kind{.is_binary = true};
   if (const auto mpi = std::ranges::find_if(needed, IsMpiLibrary); mpi != needed.end())

@@ -37,6 +37,11 @@ TEST_F(WaysInTest, TheGatewayServesAnMpiThatHasLostThePreload) {
   }
 }
 
+TEST_F(WaysInTest, APmixThatIsLinkedStaticallyGetsAGateway) {
+  MUSTER_REQUIRE(Exists(ProgramPath("wire_up_static")), "there is no libpmix.a");
+  EXPECT_THAT(Muster({"run", "-n", "3", ProgramPath("wire_up_static")}).out, HasSubstr("ranks 3"));
+}
+
 TEST_F(WaysInTest, AGatewayWithoutItsLibrarySaysWhatToInstall) {
   environment_["MUSTER_OPENPMIX"] = PathOf("missing.so");
   EXPECT_THAT(Execute(Script(1, "true", {"--pmi", "openpmix"})),
