@@ -20,7 +20,6 @@ int Run(const std::string& command, std::span<const std::string> words);
 int Submit(std::span<const std::string> words);
 
 // job_commands.cc
-absl::Status Release(const ConnectionFlags& flags, uint64_t job_id);
 int Wait(const ConnectionFlags& flags, uint64_t job_id);
 int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin);
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow);
@@ -32,6 +31,7 @@ absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64
 // diagnosis_commands.cc
 absl::Status Why(const ConnectionFlags& flags, uint64_t job_id, bool json);
 absl::Status Trace(const ConnectionFlags& flags, uint64_t job_id);
+absl::Status Release(const ConnectionFlags& flags, uint64_t job_id);
 
 // name_commands.cc
 absl::Status Publish(const ConnectionFlags& flags, const std::string& key,

@@ -47,13 +47,6 @@ absl::StatusOr<int> ParseSignal(const std::string& text) {
 
 }  // namespace
 
-absl::Status Release(const ConnectionFlags& flags, uint64_t job_id) {
-  const auto client = Client::Connect(flags);
-  v1::ReleaseRequest request;
-  request.set_job_id(job_id);
-  return client.ok() ? (*client)->Call(rpc::kRelease, request).status() : client.status();
-}
-
 int Wait(const ConnectionFlags& flags, uint64_t job_id) {
   const auto client = Client::Connect(flags);
   return client.ok() ? WaitFor(**client, job_id) : ExitStatusOf(client.status());

@@ -1,7 +1,7 @@
 muster_library(muster_controller
   SOURCES controller.cc
           diagnosis/findings.cc diagnosis/inspector.cc
-          jobs/archive.cc jobs/host_names.cc jobs/layout.cc jobs/lifecycle.cc jobs/live_job.cc 
+          jobs/archive.cc jobs/host_names.cc jobs/layout.cc jobs/lifecycle.cc jobs/live_job.cc
           jobs/planner.cc jobs/queue.cc
           jobs/relations.cc jobs/reservations.cc jobs/validation.cc
           names/name_expiry.cc names/name_table.cc

@@ -1,6 +1,7 @@
 #include "agent/gateway/gateway.h"
 
 #include "agent/gateway/collectives.h"
+#include "agent/keeper/protocol.h"
 #include "client-shim/api/arguments.h"
 #include "client-shim/values/directives.h"
 #include "client-shim/values/memory.h"
@@ -191,7 +192,7 @@ void StartServer(const keeper::GatewayBrief& brief) {
   // These load OpenCL and X11, to find devices that nobody here asks about.
   setenv("HWLOC_PLUGINS_PATH", "/dev/null", 1);
   const std::string directory(GetEnv(local::kJobDirectoryVariable));
-  setenv("HWLOC_XMLFILE", (directory + "/topology.xml").c_str(), 1);
+  setenv("HWLOC_XMLFILE", (directory + "/" + std::string(keeper::kTopologyFile)).c_str(), 1);
 
   const Rank rank = 0;
   std::array<pmix_info_t, 5> infos{};

@@ -170,11 +170,12 @@ void Shepherd::LookForMpi() {
 }
 
 void Shepherd::StartSomeRanks() {
+  const std::vector<EnvironmentEdit> of_gateway = gateway_.Variables();
   for (size_t done = 0; done < kRanksPerBatch && !to_start_.empty();
        ++done, to_start_.pop_front()) {
     const RankPlan& rank = to_start_.front();
     std::variant<RankProcess, LaunchFailed> started =
-        launcher_->Start(rank, /*again=*/pids_.contains(rank.rank), gateway_.Variables());
+        launcher_->Start(rank, /*again=*/pids_.contains(rank.rank), of_gateway);
     if (const auto* failure = std::get_if<LaunchFailed>(&started)) return FailLaunch(*failure);
     auto& [pid, streams] = std::get<RankProcess>(started);
     live_ranks_[pid] = rank.rank;

@@ -28,10 +28,7 @@ absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list) {
 
 absl::Status AddHydraHosts(Parse& p) { return AddToJob(p, spec::ParseHostList(p.value())); }
 
-absl::Status AddHydraHostFile(Parse& p) {
-  const absl::StatusOr<spec::UserFile> file = ReadUserFile(p.value());
-  return file.ok() ? AddToJob(p, spec::ParseHostFile(*file)) : file.status();
-}
+absl::Status AddHydraHostFile(Parse& p) { return AddToJob(p, p.builder.ReadHostFile(p.value())); }
 
 absl::Status InheritOnly(Parse& p) {
   const std::vector<std::string> names = spec::Items(p.value());

@@ -54,10 +54,9 @@ absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) 
   const std::string allocated(GetEnv("SLURM_JOB_NODELIST").empty() ? GetEnv("SLURM_NODELIST")
                                                                    : GetEnv("SLURM_JOB_NODELIST"));
   // Within a rank, the allocation is in use by the job around it.
-  const auto is_name = [](const std::string& host) { return !host.starts_with('+'); };
   const bool has_list =
-      std::ranges::any_of(spec.placement().hosts(), is_name, &v1::Host::name) ||
-      std::ranges::any_of(spec.placement().seats(), is_name, &v1::Placement::Seat::host);
+      std::ranges::any_of(spec.placement().hosts(), spec::IsHostName, &v1::Host::name) ||
+      std::ranges::any_of(spec.placement().seats(), spec::IsHostName, &v1::Placement::Seat::host);
   if (has_list || allocated.empty() || !GetEnv("MUSTER_JOB_ID").empty()) return fleet;
   const std::string_view tasks = GetEnv("SLURM_TASKS_PER_NODE");
   const auto hosts = spec::ParseSlurmHosts(

@@ -262,9 +262,7 @@ absl::Status FinishOptions(Parse& parse) {
   MUSTER_RETURN_IF_ERROR(ReadOpenMpiVariables(parse));
   MUSTER_RETURN_IF_ERROR(FinishHydraOptions(parse));
   if (parse.default_host_file.empty() || parse.builder.has_hosts()) return absl::OkStatus();
-  const absl::StatusOr<spec::UserFile> file = ReadUserFile(parse.default_host_file);
-  const absl::StatusOr<spec::HostList> hosts =
-      file.ok() ? spec::ParseHostFile(*file) : file.status();
+  const absl::StatusOr<spec::HostList> hosts = parse.builder.ReadHostFile(parse.default_host_file);
   if (hosts.ok() && parse.spec().apps_size() > 1) parse.builder.AddHostsOfJob(*hosts);
   if (hosts.ok() && parse.spec().apps_size() == 1)
     parse.builder.AddHosts(*hosts, /*from_file=*/true);

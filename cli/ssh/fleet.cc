@@ -10,6 +10,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "agent/keeper/environment.h"
 #include "agent/keeper/exec.h"
 #include "cli/ssh/addresses.h"
 #include "common/base/codec.h"
@@ -39,12 +40,6 @@ std::string Quoted(const std::string& word) {
              : Cat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
-std::vector<std::string> OwnEnvironment() {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
-  return entries;
-}
-
 }  // namespace
 
 std::vector<v1::Host> HostsNamedIn(const v1::JobSpec& spec) {
@@ -70,7 +65,7 @@ std::vector<v1::Host> MergeHosts(const std::vector<v1::Host>& list) {
   std::vector<v1::Host> merged;
   std::map<std::string, size_t> positions;
   for (const v1::Host& host : list) {
-    if (host.name().starts_with('+')) continue;
+    if (!spec::IsHostName(host.name())) continue;
     const auto [at, is_new] =
         positions.try_emplace(IsOwnHost(host) ? "" : spec::Lower(host.name()), merged.size());
     v1::Host& sum = is_new ? merged.emplace_back(host) : merged[at->second];
@@ -184,14 +179,14 @@ absl::Status Fleet::Invite(const v1::Host& host) {
   if (IsOwnHost(host) && !address_that_works_.empty()) invitation.set_hosts(0, address_that_works_);
   WriteAll(input->second.get(), Encode(invitation.SerializeAsString()));
 
+  keeper::Environment environment = keeper::Environment::OfThisProcess();
+  // It would lead the agent on this host to dial whoever has logged in here.
+  environment.Apply({.action = keeper::EnvironmentEdit::Action::kUnset, .name = "SSH_CONNECTION"});
   keeper::Exec exec{.program = command->front(),
                     .argv = *command,
-                    .environment = OwnEnvironment(),
+                    .environment = environment.Entries(),
                     .stdio = {input->first.get(), errors->second.get(), errors->second.get()}};
   getrlimit(RLIMIT_NOFILE, &exec.descriptor_limit);
-  // It would lead the agent on this host to dial whoever has logged in here.
-  std::erase_if(exec.environment,
-                [](const std::string& entry) { return entry.starts_with("SSH_CONNECTION="); });
   const keeper::ExecResult started = keeper::Execute(exec);
   if (started.error != 0)
     return failure("cannot run ", exec.program, ": ", ErrorText(started.error));

@@ -191,12 +191,11 @@ void Builder::AddHostsOfJob(const HostList& list) {
 }
 
 bool Builder::has_hosts() const {
-  const auto is_name = [](Text host) { return !host.starts_with('+'); };
   return !spec_.placement().hosts().empty() ||
-         std::ranges::any_of(spec_.placement().seats(), is_name, &v1::Placement::Seat::host) ||
+         std::ranges::any_of(spec_.placement().seats(), IsHostName, &v1::Placement::Seat::host) ||
          std::ranges::any_of(extras_, [&](const AppExtras& app) {
-           return app.from_file ||
-                  (app.listed && std::ranges::any_of(app.listed->hosts, is_name, &v1::Host::name));
+           return app.from_file || (app.listed && std::ranges::any_of(app.listed->hosts, IsHostName,
+                                                                      &v1::Host::name));
          });
 }
 

@@ -28,12 +28,12 @@ class Builder {
   v1::App& AddApp();
   v1::App& app() { return *spec_.mutable_apps()->rbegin(); }
   v1::JobSpec& spec() { return spec_; }
-  const Requester& requester() const { return requester_; }
 
   // `name` is that of a flag of `muster run`, without dashes. A flag that takes no value ignores
   // it.
   absl::Status Apply(std::string_view name, const std::string& value);
 
+  absl::StatusOr<HostList> ReadHostFile(const std::string& path) const;
   // For the latest app, or for the job as a whole.
   void AddHosts(const HostList& list, bool from_file);
   void AddHostsOfJob(const HostList& list);
@@ -72,7 +72,6 @@ class Builder {
   // Refuses a policy that has been given before, unless a later app only repeats it.
   absl::Status Once(const std::string& policy, const std::string& value,
                     const std::function<absl::Status()>& apply);
-  absl::StatusOr<HostList> ReadHostFile(const std::string& path) const;
   absl::Status Preload(const std::string& path);
   absl::Status FinishApp(v1::App& app, AppExtras& extras);
   void NameOwnHost(std::string& name) const;

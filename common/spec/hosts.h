@@ -25,6 +25,9 @@ absl::StatusOr<HostList> ParseSlurmHosts(const std::string& nodes, const std::st
 // "rank 0=a slot=0:1-2" on each line. The result is by rank, and has no gap.
 absl::StatusOr<std::vector<v1::Placement::Seat>> ParseRankFile(const UserFile& file);
 
+// False of "+n2" and "+e", which stand for hosts of another list.
+inline bool IsHostName(const std::string& host) { return !host.starts_with('+'); }
+
 // Whether one is the other's short name, or they differ only in case.
 bool MayBeSameHost(const std::string& a, const std::string& b);
 

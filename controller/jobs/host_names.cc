@@ -20,7 +20,7 @@ class Resolver {
       : nodes_(nodes),
         excluded_(placement.excluded_hosts().begin(), placement.excluded_hosts().end()) {
     for (const v1::Host& host : placement.hosts()) {
-      if (!host.name().starts_with('+') && seen_.insert(host.name()).second)
+      if (spec::IsHostName(host.name()) && seen_.insert(host.name()).second)
         counted_.push_back(host.name());
     }
   }

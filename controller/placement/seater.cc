@@ -22,8 +22,7 @@ std::function<bool(uint32_t)> Selector(const std::string& list) {
   };
 }
 
-}  // namespace
-
+// The level that ranks are dealt to within a node; LEVEL_NODE if there is none.
 v1::Level MapLevelOf(const v1::Placement& placement) {
   const bool follows_binding = placement.map_by() == v1::Placement::MAP_BY_UNSPECIFIED &&
                                placement.ranks_per_object() == 0 && placement.gpus_per_rank() == 0;
@@ -35,6 +34,8 @@ v1::Level MapLevelOf(const v1::Placement& placement) {
                          !(level == v1::LEVEL_CORE && CountsThreads(placement));
   return level == v1::LEVEL_UNSPECIFIED || too_small ? v1::LEVEL_NODE : level;
 }
+
+}  // namespace
 
 // Hands out one set of CPUs. Each rank takes some as its own, and is bound to all of the set that
 // is in the same objects as those.

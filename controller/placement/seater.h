@@ -74,7 +74,4 @@ class Seater {
   const uint32_t cpus_each_;
 };
 
-// The level that ranks are dealt to within a node; LEVEL_NODE if there is none.
-v1::Level MapLevelOf(const v1::Placement& placement);
-
 }  // namespace muster::controller
