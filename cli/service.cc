@@ -15,6 +15,7 @@
 #include "cli/run/arguments.h"
 #include "cli/standalone.h"
 #include "common/base/posix.h"
+#include "common/base/unix_socket.h"
 #include "common/check.h"
 #include "common/file_lock.h"
 #include "common/log.h"
@@ -70,6 +71,7 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
   log::Start(log::Level::kInfo);
   Standalone service(loop, *std::move(store), options, *std::move(nodes));
   MUSTER_RETURN_IF_ERROR(service.Start());
+  unlink(files.address().path.c_str());  // The locks show that nobody serves it.
   transport::Transport transport(loop, {});
   MUSTER_RETURN_IF_ERROR(
       transport.Listen(files.address(), rpc::Role::kController, service.router()).status());
@@ -108,6 +110,20 @@ absl::StatusOr<FleetOptions> HostsOf(const UpFlags& flags) {
   if (slash != std::string::npos && slash > 0 && fleet.ssh.command[slash] == '/')
     fleet.ssh.command = Cat("'", std::filesystem::current_path().string(), "'/", fleet.ssh.command);
   return fleet;
+}
+
+// One that has been killed holds its locks and its socket until its last thread has gone.
+bool IsServing(const ServiceFiles& files) {
+  const absl::Time deadline = absl::Now() + kStopTimeout;
+  while (files.RunningProcess() && absl::Now() < deadline) {
+    // It speaks first. This is no call, because the process may have to fork afterwards.
+    const Fd socket = ConnectUnix(files.address().path);
+    pollfd greeting{.fd = socket.get(), .events = POLLIN};
+    char byte = 0;
+    if (poll(&greeting, 1, socket ? 1000 : 2) == 1 && read(socket.get(), &byte, 1) == 1)
+      return true;
+  }
+  return files.RunningProcess().has_value();
 }
 
 absl::Status EndAllJobs(const ServiceFiles& files) {
@@ -149,7 +165,7 @@ absl::Status Up(const UpFlags& flags) {
   if (!hosts.ok()) return hosts.status();
   const absl::StatusOr<ServiceFiles> files = LocateService();
   if (!files.ok()) return files.status();
-  if (files->RunningProcess()) {
+  if (IsServing(*files)) {
     Remark(flags.slots == 0 && hosts->hosts.empty()
                ? "the service is up already"
                : "the service is up already; these options take effect after 'muster down'");
@@ -181,8 +197,7 @@ absl::Status Down() {
   const absl::StatusOr<ServiceFiles> files = LocateService();
   if (!files.ok()) return files.status();
   // A service that was killed has left its jobs with the keeper, and only a new one can end them.
-  if (!files->RunningProcess() &&
-      access((files->directory + "/controller.sock").c_str(), F_OK) == 0) {
+  if (!IsServing(*files) && access((files->directory + "/controller.sock").c_str(), F_OK) == 0) {
     MUSTER_RETURN_IF_ERROR(Up({}));
   }
   if (!files->RunningProcess()) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
@@ -21,6 +22,18 @@ std::optional<pid_t> HolderOf(const Fd& file) {
   return lock.l_pid;
 }
 
+bool Lock(const Fd& file, LockWait wait) {
+  // A process that has just been killed takes a moment to let go.
+  constexpr int kTries = 200;
+  constexpr useconds_t kPauseMicroseconds = 5000;
+  for (int tries = 1;; ++tries) {
+    if (fcntl(file.get(), wait == LockWait::kWait ? F_SETLKW : F_SETLK, &kWholeFile) == 0)
+      return true;
+    if ((errno != EAGAIN && errno != EACCES) || tries == kTries) return false;
+    usleep(kPauseMicroseconds);
+  }
+}
+
 }  // namespace
 
 absl::Status MakePrivateDirectory(const std::string& directory) {
@@ -37,8 +50,7 @@ absl::StatusOr<Fd> LockDirectory(const std::string& directory, std::string_view 
   MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(directory));
   const std::string path = Cat(directory, "/", name);
   Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (file && fcntl(file.get(), wait == LockWait::kWait ? F_SETLKW : F_SETLK, &kWholeFile) == 0)
-    return file;
+  if (file && Lock(file, wait)) return file;
   if (file && (errno == EAGAIN || errno == EACCES)) {
     return absl::AlreadyExistsError(
         Cat(directory, " is in use by process ", HolderOf(file).value_or(0)));
