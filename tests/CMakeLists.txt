@@ -79,8 +79,13 @@ muster_test(e2e_tests
 if(MUSTER_SANITIZERS MATCHES thread)
   return()
 endif()
+add_executable(relay_peer programs/relay_peer.cc)
+target_link_libraries(relay_peer PRIVATE muster_agent muster_transport)
+set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+
 muster_test(cluster_tests
   SOURCES cluster/cluster.cc cluster/dynamic_test.cc cluster/exchange_test.cc
-          cluster/jobs_test.cc cluster/mpirun_test.cc cluster/security_test.cc cluster/ssh_test.cc
+          cluster/jobs_test.cc cluster/mpirun_test.cc cluster/relay_test.cc
+          cluster/security_test.cc cluster/ssh_test.cc
   USES muster_test_support muster_transport
   ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack")

@@ -67,11 +67,10 @@ void Cluster::StartAll(const Words& agent_options, const Words& controller_optio
   ASSERT_TRUE(AwaitIdleNodes(kHosts));
 }
 
-Outcome Cluster::Grpcurl(const Words& what) const {
-  return Execute(
-      Inside(Words{ToolPath("grpcurl/bin/grpcurl"), "-cacert", "admin/ca.crt", "-cert",
-                   "admin/tls.crt", "-key", "admin/tls.key", "-authority", "controller.muster"} +
-             what));
+Command Cluster::GrpcurlCommand(const Words& what) const {
+  return Inside(Words{ToolPath("grpcurl/bin/grpcurl"), "-cacert", "admin/ca.crt", "-cert",
+                      "admin/tls.crt", "-key", "admin/tls.key", "-authority", "controller.muster"} +
+                what);
 }
 
 bool Cluster::AwaitIdleNodes(size_t count) const {

@@ -33,7 +33,8 @@ class Cluster : public Sandbox {
   [[nodiscard]] bool AwaitIdleNodes(size_t count) const;
 
   // grpcurl knows nothing of Muster, and finds the methods by reflection.
-  Outcome Grpcurl(const Words& what) const;
+  Command GrpcurlCommand(const Words& what) const;
+  Outcome Grpcurl(const Words& what) const { return Execute(GrpcurlCommand(what)); }
 
   std::optional<Process> controller_;
   std::map<int, Process> agents_;

@@ -1,7 +1,10 @@
 // Jobs that spawn and meet each other across nodes.
 
+#include <csignal>
+
 #include "tests/cluster/cluster.h"
 #include "tests/support/dynamic_mpi.h"
+#include "tests/support/service.h"
 
 namespace muster::test {
 namespace {
@@ -62,6 +65,31 @@ TEST_F(ClusterDynamicTest, WhyGathersWhatEachNodeKnows) {
   }));
   WriteScript(PathOf("go"), "");
   EXPECT_THAT(run.Wait(), ExitsWith(0));
+}
+
+TEST_F(ClusterDynamicTest, WhyAnswersOverTheApiThoughANodeIsSilent) {
+  MUSTER_REQUIRE(Exists(ToolPath("grpcurl/bin/grpcurl")), "conda-forge's grpcurl is not installed");
+  StartAll({}, {"--node-timeout", "1000"});
+  Process run(Script(4, kUntilGo));
+  ASSERT_TRUE(run.AwaitOut("up", 4));
+  agents_.at(2).Signal(SIGSTOP);
+  const std::string why =
+      Grpcurl({"-d", R"({"job_id": 1})", kController, "muster.v1.Jobs/Why"}).out;
+  EXPECT_THAT(why, HasSubstr("n2, which has ranks 2-3, does not answer"));
+  EXPECT_THAT(why, HasSubstr("ranks 0-1 on n1 have not called init"));
+  agents_.at(2).Signal(SIGCONT);
+  WriteScript(PathOf("go"), "");
+  EXPECT_THAT(run.Wait(), ExitsWith(0));
+}
+
+TEST_F(ClusterDynamicTest, APmiSpawnGoesToTheHostThatIsNamed) {
+  StartAll();
+  const std::string request =
+      "mcmd=spawn\nnprocs=1\nexecname=hostname\ntotspawns=1\nspawnssofar=1\nargcnt=0\n"
+      "info_num=1\ninfo_key_0=host\ninfo_val_0=n3\nendcmd\n";
+  EXPECT_THAT(Muster({"run", "-n", "1", "bash", "-c",
+                      "printf %s \"$0\" >&$PMI_FD; head -1 <&$PMI_FD | grep -q rc=0", request}),
+              Prints("n3\n"));
 }
 
 TEST_F(ClusterDynamicTest, AChildBeginsWhereItsParentStoppedOrOnTheHostThatIsNamed) {

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <regex>
 
 #include "common/base/posix.h"
 #include "tests/cluster/cluster.h"
@@ -94,6 +95,33 @@ TEST_F(ClusterJobsTest, GrpcurlFindsTheApiAndIsToldWhatIsMalformed) {
   EXPECT_THAT(spawn(good).out, HasSubstr(R"("id": "1")"));
   EXPECT_THAT(spawn(good).out, HasSubstr(R"("id": "1")"));
   ExpectNextJobRuns();
+}
+
+TEST_F(ClusterJobsTest, GrpcurlPagesThroughJobsAndWatchesOneEnd) {
+  MUSTER_REQUIRE(Exists(ToolPath("grpcurl/bin/grpcurl")), "conda-forge's grpcurl is not installed");
+  StartAll();
+  for (int job = 0; job < 3; ++job) ASSERT_THAT(Muster({"run", "-n", "1", "true"}), Prints(""));
+  const auto list = [&](const std::string& token) {
+    return Grpcurl({"-d",
+                    R"({"page_size": 2, "include_finished": true, "page_token": ")" + token + "\"}",
+                    kController, "muster.v1.Jobs/List"})
+        .out;
+  };
+  const std::string first = list("");
+  std::smatch token;
+  ASSERT_TRUE(std::regex_search(first, token, std::regex(R"re(oken": "(.+)")re"))) << first;
+  const std::string second = list(token[1]);
+  EXPECT_EQ(CountOf(first, R"("id": )"), 2);
+  EXPECT_EQ(CountOf(second, R"("id": )"), 1);
+  EXPECT_THAT(second, HasSubstr(R"("id": "3")"));
+
+  ASSERT_THAT(Muster({"submit", "-n", "1", "sleep", "1000"}), Prints("4\n"));
+  Process watch(GrpcurlCommand({"-d", R"({"job_id": 4})", kController, "muster.v1.Jobs/Watch"}));
+  ASSERT_TRUE(watch.AwaitOut("JOB_STATE_RUNNING")) << watch.err();
+  ASSERT_THAT(Muster({"kill", "4"}), ExitsWith(0));
+  const Outcome watched = watch.Wait();
+  EXPECT_THAT(watched, ExitsWith(0));
+  EXPECT_THAT(watched.out, HasSubstr(R"("result")"));
 }
 
 TEST_F(ClusterJobsTest, ThePythonExampleSpawnsAJobAndBytesThatAreNoRequestAreRefused) {

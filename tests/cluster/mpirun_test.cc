@@ -71,6 +71,20 @@ HWLOC_SYNTHETIC=$shape exec on-host "$host" sh -c "$*"
   }
 };
 
+TEST_F(MpirunTest, AnotherLauncherRunsInsideAJobThatOffersNoPmi) {
+  const std::map<std::string, Words> launchers = {
+      {"openmpi4", {"mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"}},
+      {"mpich4", {"mpiexec.hydra"}}};
+  for (const auto& [library, launcher] : launchers) {
+    const std::string program = ProgramPath("allreduce-" + library);
+    MUSTER_REQUIRE(Exists(program), library + " is not installed");
+    const Outcome outcome =
+        Muster(Words{"run", "-n", "1", "--pmi", "none", "timeout", "-s", "KILL", "60"} + launcher +
+               Words{"-n", "2", program});
+    EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(2, 2)) << outcome;
+  }
+}
+
 TEST_F(MpirunTest, MapsAndRanksAlike) {
   ExpectSameMaps({"--map-by core", "-n 9 --map-by package", "-n 9 --map-by package --rank-by slot",
                   "-n 9 --map-by package --rank-by node", "-n 9 --map-by package --rank-by span",

@@ -1,10 +1,9 @@
 // `why`, `trace` and held ranks, on real jobs that are stuck or have failed.
 
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 
 #include "tests/support/service.h"
 
@@ -56,6 +55,22 @@ TEST_F(DiagnosisTest, WaitingGetsAndLookupsAreNamed) {
                        "rank 0 has waited [0-9]+ s for the name 'ocean'"));
 }
 
+TEST_F(DiagnosisTest, RanksThatWaitForNothingAreToldApartByHowFarTheyHaveCome) {
+  EXPECT_TRUE(Explains(Submit(2, "[ $PMI_RANK = 0 ] || sleep 99"), "rank 0 on .* has exited"));
+  EXPECT_TRUE(Explains(Submit(1, "(" + ProbeLine("wire-up collect 8 1") + "); sleep 99"),
+                       "rank 0 on .* has finalized but not exited"));
+  EXPECT_TRUE(Explains(
+      Submit(1, "bash -c 'echo cmd=init pmi_version=1 pmi_subversion=1 >&$PMI_FD; sleep 99'"),
+      "rank 0 on .* is running, and waits for nothing"));
+}
+
+TEST_F(DiagnosisTest, AWaitingSpawnAndWhatAGatewayHidesAreTold) {
+  EXPECT_TRUE(Explains(Submit(3, "sleep 99", {"--pmi", "openpmix"}),
+                       "behind a gateway may be in a fence unseen"));
+  EXPECT_TRUE(Explains(Submit(1, ProbeLine("spawn-command 1 '' true")),
+                       "rank 0 has waited [0-9]+ s for a spawn"));
+}
+
 TEST_F(DiagnosisTest, TheFirstFailureIsToldApartFromTheRanksThatWereEnded) {
   const std::string job = Submit(3, R"(
     [ $PMI_RANK = 1 ] || { touch up$PMI_RANK; exec sleep 99; }
@@ -86,23 +101,9 @@ TEST_F(DiagnosisTest, AnAbortIsToldWithItsMessage) {
   EXPECT_TRUE(Explains(job, "rank 0 on .* called abort with status 5: diverged"));
 }
 
-// A control group within this process's own. Empty if none can be made.
-std::string MakeMemoryGroup(const std::string& limit) {
-  for (const std::string& line : Lines(ReadFile("/proc/self/cgroup").value_or(""))) {
-    const bool is_old = line.find(":memory:") != std::string::npos;
-    if (!is_old && !line.starts_with("0::")) continue;
-    std::string group = is_old ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
-    group += line.substr(line.find('/')) + "/muster-test-" + std::to_string(getpid());
-    const std::string file = group + (is_old ? "/memory.limit_in_bytes" : "/memory.max");
-    if (mkdir(group.c_str(), 0700) != 0) continue;
-    if (Exists(file) && std::ofstream(file) << limit << std::flush) return group;
-    rmdir(group.c_str());
-  }
-  return "";
-}
-
 TEST_F(DiagnosisTest, AKillForLackOfMemoryIsToldAsSuch) {
-  const std::string group = MakeMemoryGroup("16M");
+  const std::string group =
+      MakeControlGroup("memory", "memory.limit_in_bytes", "memory.max", "16M");
   MUSTER_REQUIRE(!group.empty(), "a control group with a memory limit needs root");
   const std::string job = Submit(
       1, "echo $$ >" + group + "/cgroup.procs; exec dd bs=512M count=1 </dev/zero >/dev/null");

@@ -1,5 +1,7 @@
 // The flags of mpirun and Hydra, on one machine.
 
+#include <unistd.h>
+
 #include <csignal>
 #include <filesystem>
 
@@ -93,6 +95,37 @@ TEST_F(FlagsTest, AnAppFileMayHaveQuotesCommentsAndWindowsLineEnds) {
     EXPECT_THAT(SortedLines(Muster({"run", flag, "apps"}).out), ElementsAre("first 1", "second ."));
   WriteScript(PathOf("bad"), "-n 1 true\n-n none true\n");
   EXPECT_THAT(Muster({"run", "--app", "bad"}), FailsWith(2, "bad:2: -n needs a number"));
+}
+
+TEST_F(FlagsTest, HostAndRankFilesAreReadAsPeopleSaveThem) {
+  const std::string plain = "# mine\r\n\r\nLocalHost\tSLOTS = 2 # two\r\nme@localhost:1";
+  std::string wide = "\xff\xfe";
+  for (const char sign : plain) wide += {sign, '\0'};
+  for (const std::string& bytes : {plain, "\xef\xbb\xbf" + plain, wide}) {
+    WriteScript(PathOf("hosts"), bytes);
+    EXPECT_THAT(Muster({"run", "--hostfile", "hosts", "echo"}), Prints("\n\n\n"));
+  }
+  WriteScript(PathOf("hosts"), "localhost\nlocalhost slots=many\n");
+  EXPECT_THAT(Muster({"run", "--hostfile", "hosts", "true"}), FailsWith(2, "hosts:2: "));
+
+  WriteScript(PathOf("ranks"), "\xef\xbb\xbf# mine\r\n\r\nRANK 0 = localhost\tslot = 0");
+  EXPECT_THAT(Muster({"run", "--rankfile", "ranks", "echo"}), Prints("\n"));
+  WriteScript(PathOf("ranks"), "\nrank zero=localhost slot=0\n");
+  EXPECT_THAT(Muster({"run", "--rankfile", "ranks", "true"}), FailsWith(2, "ranks:2: "));
+}
+
+TEST_F(FlagsTest, ATypoGetsTheNearestFlagAndOneThatCannotBeHonouredIsNamed) {
+  EXPECT_THAT(Muster({"run", "--hostfiel", "h", "true"}), FailsWith(2, "did you mean --hostfile?"));
+  EXPECT_THAT(Muster({"run", "--xterm", "0", "true"}), FailsWith(2, "--xterm"));
+}
+
+TEST_F(FlagsTest, ACpuQuotaLimitsTheSlots) {
+  const std::string group = MakeControlGroup("cpu", "cpu.cfs_quota_us", "cpu.max", "100000");
+  MUSTER_REQUIRE(!group.empty(), "a control group with a CPU quota needs root");
+  EXPECT_THAT(Execute(Inside({"sh", "-c", R"(echo $$ >"$1/cgroup.procs"; exec "$0" run echo)",
+                              MusterPath(), group})),
+              Prints("\n"));
+  EXPECT_TRUE(Eventually([&] { return rmdir(group.c_str()) == 0; }));
 }
 
 TEST_F(FlagsTest, EmbeddedRanksAreBoundOnlyWhenAskedAndOnlyWithinTheCpuset) {

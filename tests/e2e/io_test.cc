@@ -133,8 +133,25 @@ TEST_F(IoTest, AtATerminalRanksAreLineBufferedAndNoByteChanges) {
   EXPECT_EQ(fcntl(screen.get(), F_GETFL) & O_NONBLOCK, 0);
 }
 
+TEST_F(IoTest, TheTerminalIsNotReadFromTheBackground) {
+  const Fd terminal(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  unlockpt(terminal.get());
+  WriteAll(terminal.get(), "for the shell\nfor the rank\n");
+  // A job that read the terminal from the background would be stopped, and never make its file.
+  WriteScript(PathOf("shell"), R"(
+    exec <"$2" 2>"$2"; set -m
+    "$1" run -n 1 sh -c 'seq 1000000; touch up; head -1 >got' >/dev/null &
+    until [ -e up ]; do sleep 0.01; done
+    read -r line; echo "$line"; fg >/dev/null; cat got)");
+  EXPECT_THAT(
+      Execute(Inside({"setsid", "--wait", "bash", "shell", MusterPath(), ptsname(terminal.get())})),
+      Prints("for the shell\nfor the rank\n"));
+}
+
 TEST_F(IoTest, SuspendingAndSignallingReachTheRanks) {
-  Process run(Script(2, "trap 'echo usr2' USR2; echo up; while :; do sleep 1000 & wait; done"));
+  Process run(Script(2,
+                     "trap 'echo usr1' USR1; trap 'echo usr2' USR2;"
+                     " echo up; while :; do sleep 1000 & wait; done"));
   ASSERT_TRUE(run.AwaitOut("up", 2));
   const auto all_stopped_is = [&](bool wanted) {
     std::vector<pid_t> pids = ProcessesNamed("sh");
@@ -146,6 +163,8 @@ TEST_F(IoTest, SuspendingAndSignallingReachTheRanks) {
   EXPECT_TRUE(Eventually([&] { return all_stopped_is(true); }));
   run.Signal(SIGCONT);
   EXPECT_TRUE(Eventually([&] { return all_stopped_is(false); }));
+  run.Signal(SIGUSR1);
+  EXPECT_TRUE(run.AwaitOut("usr1", 2));
   run.Signal(SIGUSR2);
   EXPECT_TRUE(run.AwaitOut("usr2", 2));
   run.Signal(SIGTERM);

@@ -1,8 +1,11 @@
 #include "tests/support/sandbox.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 #include "common/base/posix.h"
 
@@ -28,7 +31,24 @@ std::map<pid_t, std::string> ProcessesWith(const std::string& variable) {
 bool InCi() { return !GetEnv("CI").empty(); }
 bool Exists(const std::string& path) { return std::filesystem::exists(path); }
 void WriteScript(const std::string& path, const std::string& text) {
+  std::filesystem::remove(path);
   ASSERT_TRUE(WriteNewFile(path, text, 0755));
+}
+
+std::string MakeControlGroup(const std::string& resource, const std::string& old_file,
+                             const std::string& new_file, const std::string& limit) {
+  for (const std::string& line : Lines(ReadFile("/proc/self/cgroup").value_or(""))) {
+    const bool is_old = line.find(":" + resource + ":") != std::string::npos ||
+                        line.find(":" + resource + ",") != std::string::npos;
+    if (!is_old && !line.starts_with("0::")) continue;
+    std::string group = is_old ? "/sys/fs/cgroup/" + resource : "/sys/fs/cgroup";
+    group += line.substr(line.find('/')) + "/muster-test-" + std::to_string(getpid());
+    const std::string file = group + "/" + (is_old ? old_file : new_file);
+    if (mkdir(group.c_str(), 0700) != 0) continue;
+    if (Exists(file) && std::ofstream(file) << limit << std::flush) return group;
+    rmdir(group.c_str());
+  }
+  return "";
 }
 
 std::string MusterPath() { return MUSTER_BUILD_DIR "/bin/muster"; }

@@ -25,6 +25,11 @@ bool InCi();
 bool Exists(const std::string& path);
 void WriteScript(const std::string& path, const std::string& text);
 
+// A control group within this process's own, with `limit` in the file that the first or the second
+// version of cgroups has for it. Empty if none can be made.
+std::string MakeControlGroup(const std::string& resource, const std::string& old_file,
+                             const std::string& new_file, const std::string& limit);
+
 // In the build tree.
 std::string MusterPath();
 std::string ProgramPath(const std::string& name);
