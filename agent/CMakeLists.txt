@@ -14,11 +14,12 @@ if(NOT MUSTER_SANITIZERS)
 endif()
 
 muster_library(muster_agent
-  SOURCES agent.cc controller_link.cc cpu_quota.cc topology.cc
+  SOURCES agent.cc controller_link.cc core.cc cpu_quota.cc topology.cc
           exchange/collective.cc exchange/exchange.cc exchange/fences.cc exchange/job_data.cc
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
-          jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc jobs/output_format.cc
+          jobs/accounts.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
+          jobs/output_format.cc
           jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc jobs/witness.cc
           local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc
           local/pmi_commands.cc local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc

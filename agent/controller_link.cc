@@ -33,6 +33,7 @@ void ControllerLink::Dial() {
                    .on_closed = std::bind_front(&ControllerLink::OnClosed, this)});
   wire::SessionRequest message;
   *message.mutable_register_node() = handlers_.describe_node();
+  message.mutable_register_node()->set_attempt(++attempts_);
   Send(message);
   timer_ = scheduler_.After(kRegisterTimeout, [this] {
     session_->Abort(absl::DeadlineExceededError("it does not answer"));
@@ -52,7 +53,7 @@ void ControllerLink::OnMessage(wire::SessionResponse& message) {
   if (message.has_registered()) {
     log::Info("registered with the controller at ", addresses_[current_]);
     backoff_.Reset();
-    last_complaint_.clear();
+    complaints_.clear();
     Beat(absl::Milliseconds(message.registered().heartbeat_interval_ms()));
   }
   handlers_.on_order(message);
@@ -75,12 +76,12 @@ void ControllerLink::OnClosed(const absl::Status& status) {
                                                     " refuses this agent: ", status.message())});
   }
   const std::string complaint = Cat("no controller at ", address, ": ", status.message());
-  if (std::exchange(last_complaint_, complaint) != complaint)
+  if (std::exchange(complaints_[current_], complaint) != complaint)
     log::Warning(complaint, "; trying on");
   current_ = (current_ + 1) % addresses_.size();
   // Thousands of agents lose a controller at the same moment, and should not return at one.
   const double spread = std::uniform_real_distribution(0.5, 1.0)(jitter_);
-  timer_ = scheduler_.After(backoff_.Next() * spread, [this] { Dial(); });
+  timer_ = scheduler_.After(backoff_.Next() * spread / addresses_.size(), [this] { Dial(); });
 }
 
 }  // namespace muster::agent

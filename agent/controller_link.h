@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <random>
 #include <string>
@@ -49,12 +50,13 @@ class ControllerLink {
   Handlers handlers_;
 
   size_t current_ = 0;
+  uint64_t attempts_ = absl::ToUnixMicros(scheduler_.Now());  // Above those of earlier agents.
   std::unique_ptr<rpc::Channel> channel_;
   rpc::ScopedStream session_;
   Subscription timer_;  // Whichever is next: a dial, the deadline of registering, or a heartbeat.
-  Backoff backoff_{absl::Milliseconds(50), absl::Seconds(2)};
+  Backoff backoff_{absl::Milliseconds(50), absl::Milliseconds(500)};
   std::minstd_rand jitter_;
-  std::string last_complaint_;
+  std::map<size_t, std::string> complaints_;  // The last about each address.
 };
 
 }  // namespace muster::agent

@@ -148,12 +148,13 @@ class Daemons(contextlib.ExitStack):
                 f"{host}:0",
                 "--run-dir",
                 f"run{port}/{host}",
+                "--allow-root",
                 "--slots",
                 str(SLOTS),
             ]
             agent = [MUSTER, "agent", "--controller", address, *where, *security("agent")]
             agents.append(self.start(["on-host", host, *agent]).pid)
-        tool = ["--controller", address, *security("user:bench")]
+        tool = ["--controller", address, *security("user:root")]
         nodes = [MUSTER, "nodes", *tool]
         wait_until(
             lambda: subprocess.run(nodes, capture_output=True).stdout.count(b" up ") == len(HOSTS)

@@ -2,7 +2,7 @@ muster_library(muster_cli
   SOURCES client.cc command_line.cc daemons.cc diagnosis_commands.cc
           follow.cc input_sender.cc job_commands.cc
           line_merger.cc listings.cc name_commands.cc output_feed.cc output_writer.cc report.cc
-          service.cc settings.cc standalone.cc
+          service.cc settings.cc standalone.cc state.cc store_commands.cc
           run/arguments.cc run/hydra.cc run/launch.cc run/open_mpi.cc run/options.cc
           ssh/addresses.cc ssh/fleet.cc ssh/guest_agent.cc
   USES muster_agent muster_controller muster_keeper muster_transport)

@@ -1,10 +1,20 @@
 #include "cli/client.h"
 
+#include "cli/report.h"
 #include "cli/standalone.h"
 #include "common/check.h"
 #include "controller/store/memory_store.h"
 
 namespace muster::cli {
+
+namespace {
+
+// A restart or a failover is over by then, and is not worth a word.
+constexpr absl::Duration kQuietOutage = absl::Seconds(6);
+// Failures that are further apart are of different outages.
+constexpr absl::Duration kOutageGap = absl::Seconds(10);
+
+}  // namespace
 
 Client::Client() = default;
 Client::~Client() = default;
@@ -19,7 +29,9 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Connect(
     return ConnectTo(*std::move(addresses), *std::move(security));
   }
   if (const auto service = ServiceFiles::Locate(); service && service->RunningProcess()) {
-    return ConnectTo({service->address()}, {});
+    std::unique_ptr<Client> client = ConnectTo({service->address()}, {});
+    client->is_service_ = true;
+    return client;
   }
   if (!embedded) {
     return absl::FailedPreconditionError(
@@ -37,14 +49,42 @@ std::unique_ptr<Client> Client::ConnectTo(std::vector<rpc::Address> addresses,
   std::unique_ptr<Client> client(new Client);
   client->addresses_ = std::move(addresses);
   client->transport_.emplace(client->loop_, std::move(security));
-  client->TryNextController();
+  client->Dial();
   return client;
 }
 
-bool Client::TryNextController() {
-  if (tried_ == addresses_.size()) return false;
-  channel_ = transport_->Dial(addresses_[tried_++].ToString(), rpc::Role::kController);
-  return true;
+void Client::Dial() {
+  channel_ = transport_->Dial(addresses_[current_].ToString(), rpc::Role::kController,
+                              PatienceFor(addresses_.size()));
+}
+
+Subscription Client::TryAgain(const absl::Status& status, std::function<void()> again) {
+  got_through_ = got_through_ || !rpc::IsUnreached(status);
+  if (embedded() || !(absl::IsUnavailable(status) || absl::IsCancelled(status))) return nullptr;
+  if (!got_through_ && current_ + 1 == addresses_.size()) return nullptr;
+  // `muster down` removes it, and a crash does not.
+  if (is_service_ && access(addresses_[0].path.c_str(), F_OK) != 0) return nullptr;
+
+  const absl::Time now = loop_.Now();
+  last_failure_ = absl::UnavailableError(status.message());
+  if (now - std::exchange(last_failure_time_, now) > kOutageGap) {
+    backoff_.Reset();
+    complain_at_ = now + kQuietOutage;
+  }
+  if (now > complain_at_) {
+    complain_at_ = absl::InfiniteFuture();
+    Remark(Cat(Explain(last_failure_).message(), "; trying on",
+               is_service_ ? " until 'muster up'" : ""));
+  }
+  if (!redial_) {
+    redial_ = loop_.After(backoff_.Next() / addresses_.size(), [this] {
+      redial_.reset();
+      current_ = (current_ + 1) % addresses_.size();
+      Dial();
+      std::exchange(redialled_, {}).Notify();
+    });
+  }
+  return redialled_.Add(std::move(again));
 }
 
 absl::Status Client::StartEmbedded(FleetOptions hosts) {
@@ -69,7 +109,7 @@ absl::Status Client::Run() {
 
 absl::Status Client::Explain(const absl::Status& status) const {
   if (embedded() || !absl::IsUnavailable(status)) return status;
-  return {status.code(), Cat("cannot reach the controller at ", addresses_[tried_ - 1].ToString(),
+  return {status.code(), Cat("cannot reach the controller at ", addresses_[current_].ToString(),
                              ": ", status.message())};
 }
 

@@ -8,7 +8,9 @@
 #include <string>
 
 #include "cli/settings.h"
+#include "common/backoff.h"
 #include "common/event_loop.h"
+#include "common/observers.h"
 #include "common/rpc/typed.h"
 
 namespace muster::cli {
@@ -38,23 +40,42 @@ class Client {
   // Says which controller it is that cannot be reached.
   absl::Status Explain(const absl::Status& status) const;
 
-  // Makes one call and waits for its answer. If the controller cannot be reached, the next that
-  // was named is tried, so the call must be safe to repeat.
+  // If a call that has ended with `status` is worth making again, `again` runs when `channel` is a
+  // new one, unless the result is dropped. Otherwise the result is null. A command that has never
+  // got through tries each address once; one that has waits for its controller, however long.
+  [[nodiscard]] Subscription TryAgain(const absl::Status& status, std::function<void()> again);
+
+  // Makes a call that is safe to repeat, for as long as that is worth it and the result is kept.
+  template <class Request, class Response>
+  [[nodiscard]] Subscription Persist(
+      rpc::Method<Request, Response> method, Request request,
+      std::type_identity_t<std::function<void(absl::StatusOr<Response>)>> done) {
+    const auto call = std::make_shared<Persistent>();
+    call->make = [this, method, &self = *call, request = std::move(request),
+                  done = std::move(done)] {
+      self.stream = rpc::Call(*channel_, method, request,
+                              [this, &self, done](absl::StatusOr<Response> answer) {
+                                self.retry = TryAgain(answer.status(), self.make);
+                                if (!self.retry) done(std::move(answer));
+                              });
+    };
+    call->make();
+    return call;
+  }
+
+  // The same, and waits for the answer.
   template <class Request, class Response>
   absl::StatusOr<Response> Call(rpc::Method<Request, Response> method, const Request& request,
                                 absl::Duration timeout = kCallTimeout) {
-    absl::StatusOr<Response> result;
-    do {
-      result = absl::UnavailableError("it does not answer");
-      const rpc::ScopedStream call = rpc::Call(*channel_, method, request, [&](auto answer) {
-        result = std::move(answer);
-        loop_.Stop();
-      });
-      const Subscription deadline = loop_.After(timeout, [this] { loop_.Stop(); });
-      if (const absl::Status status = Run(); !status.ok()) return status;
-    } while (absl::IsUnavailable(result.status()) && TryNextController());
-    if (!result.ok()) return Explain(result.status());
-    return result;
+    std::optional<absl::StatusOr<Response>> result;
+    const Subscription call = Persist(method, request, [&](auto answer) {
+      result = std::move(answer);
+      loop_.Stop();
+    });
+    const Subscription deadline = loop_.After(timeout, [this] { loop_.Stop(); });
+    if (const absl::Status status = Run(); !status.ok()) return status;
+    if (result && result->ok()) return *std::move(result);
+    return Explain(result ? result->status() : last_failure_);
   }
 
   // The pages of a listing, as one.
@@ -76,16 +97,31 @@ class Client {
   // For calls that only wait for the controller's disk.
   static constexpr absl::Duration kCallTimeout = absl::Seconds(30);
 
+  struct Persistent {
+    std::function<void()> make;
+    rpc::ScopedStream stream;
+    Subscription retry;
+  };
+
   Client();
   absl::Status StartEmbedded(FleetOptions hosts);
-  bool TryNextController();
+  void Dial();
 
   EventLoop loop_;
   std::unique_ptr<Standalone> standalone_;
   std::optional<transport::Transport> transport_;
   std::vector<rpc::Address> addresses_;
-  size_t tried_ = 0;
+  size_t current_ = 0;
   std::unique_ptr<rpc::Channel> channel_;
+  bool is_service_ = false;  // Of `muster up`.
+
+  bool got_through_ = false;
+  absl::Status last_failure_ = absl::UnavailableError("it does not answer");
+  absl::Time last_failure_time_ = absl::InfinitePast();
+  absl::Time complain_at_;
+  Backoff backoff_{absl::Milliseconds(20), absl::Milliseconds(500)};
+  Subscription redial_;
+  Observers<> redialled_;
 };
 
 }  // namespace muster::cli

@@ -3,6 +3,7 @@
 #include <absl/time/clock.h>
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <functional>
 
 #include "cli/commands.h"
@@ -27,6 +28,7 @@ class CommandLine {
     AddController();
     AddAgent();
     AddCertificateCommands();
+    AddStoreCommands();
   }
 
   int Run(int argc, char** argv) {
@@ -183,8 +185,8 @@ class CommandLine {
         ->type_name("ADDR");
     command->add_option("--state", controller_.state, "Where jobs and their output are kept")
         ->required()
-        ->type_name("DIR");
-    WithSecurity(command);
+        ->type_name("DIR|etcd://HOST:PORT[,...][/NAME]");
+    AddEtcdCerts(WithSecurity(command), controller_.etcd_certs);
     command
         ->add_option("--node-timeout", controller_.node_timeout_seconds,
                      "Seconds of silence after which a node is lost (default: 15)")
@@ -194,9 +196,30 @@ class CommandLine {
         ->check(CLI::Range(1, INT32_MAX));
     command
         ->add_option("--keep-output", controller_.keep_output_bytes,
-                     "Output to keep of each detached job (default: 64MiB)")
+                     "Output to keep of each detached job (default: 64MiB; 2MiB in etcd)")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false))
         ->check(CLI::Range(int64_t{2} << 20, INT64_MAX).description(""));
+    command
+        ->add_option("--name-quota", controller_.name_quota_bytes,
+                     "What each user may publish (default: 512MiB)")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false))
+        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  }
+
+  static void AddEtcdCerts(CLI::App* command, std::string& directory) {
+    command->add_option("--etcd-certs", directory, "Directory of the certificate for etcd")
+        ->type_name("DIR");
+  }
+
+  void AddStoreCommands() {
+    CLI::App& store = *app_.add_subcommand("store", "Back up a controller's state, or move it")
+                           ->require_subcommand(1);
+    CLI::App* copy =
+        Add(store, "copy", "Copy it to a store that is empty", [this] { return CopyStore(copy_); });
+    copy->add_option("FROM", copy_.from, "As a controller's --state; it may be in use")->required();
+    copy->add_option("TO", copy_.to, "The same")->required();
+    AddEtcdCerts(copy, copy_.etcd_certs);
+    copy->add_flag("--insecure", copy_.insecure, "Reach etcd without TLS [MUSTER_INSECURE=1]");
   }
 
   void AddAgent() {
@@ -210,6 +233,12 @@ class CommandLine {
         ->type_name("DIR");
     command->add_option("--name", agent_.name, "The node's name (default: the host's)");
     AddSlots(command, agent_.slots);
+    command->add_flag("--allow-root", agent_.allow_root, "Run the jobs of a certificate for root");
+    command
+        ->add_option("--users", agent_.users,
+                     "Without root: run these users' jobs too, as the agent's user; * is all")
+        ->delimiter(',')
+        ->type_name("NAME,...");
     command
         ->add_option("--keeper-grace", agent_.keeper_grace_seconds,
                      "Seconds that ranks outlive their agent (default: 60)")
@@ -246,6 +275,17 @@ class CommandLine {
         ->check(CLI::Range(1, kMaxDays));
     issue->add_option("--host", hosts_, "A daemon's name or IP address, for other gRPC clients")
         ->allow_extra_args(false);
+
+    CLI::App* revoke = Add(certs, "revoke", "Add a certificate to the authority's ca.crl", [this] {
+      const bool is_directory = std::filesystem::is_directory(directory_);
+      return transport::RevokeCertificate(authority_,
+                                          is_directory ? directory_ + "/tls.crt" : directory_);
+    });
+    revoke->add_option("CERTIFICATE", directory_, "Its file, or the directory of that")->required();
+    revoke->add_option("--ca", authority_, "The authority's directory")
+        ->required()
+        ->check(CLI::ExistingDirectory)
+        ->type_name("DIR");
   }
 
   absl::Status Issue() const {
@@ -266,6 +306,7 @@ class CommandLine {
   UpFlags up_;
   ControllerFlags controller_;
   AgentFlags agent_;
+  CopyFlags copy_;
   uint64_t job_id_ = 0;
   std::vector<uint64_t> job_ids_;
   std::string key_;

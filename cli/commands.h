@@ -54,9 +54,11 @@ absl::Status SetDrained(const ConnectionFlags& flags, const std::string& node, b
 struct ControllerFlags {
   std::string listen;
   std::string state;
-  double node_timeout_seconds = 0;  // In these three, 0 keeps the default.
+  std::string etcd_certs;
+  double node_timeout_seconds = 0;  // In these four, 0 keeps the default.
   uint64_t keep_jobs = 0;
   uint64_t keep_output_bytes = 0;
+  uint64_t name_quota_bytes = 0;
 };
 struct AgentFlags {
   std::string listen;
@@ -67,9 +69,20 @@ struct AgentFlags {
   std::optional<uint32_t> modex_cutoff;
   std::optional<uint32_t> tree_width;
   std::optional<uint32_t> max_direct_nodes;
+  bool allow_root = false;
+  std::vector<std::string> users;
 };
 absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller);
 absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent);
+
+// store_commands.cc
+struct CopyFlags {
+  std::string from;
+  std::string to;
+  std::string etcd_certs;
+  bool insecure = false;
+};
+absl::Status CopyStore(const CopyFlags& flags);
 
 // ssh/guest_agent.cc
 absl::Status RunGuestAgent();

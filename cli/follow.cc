@@ -63,7 +63,7 @@ class AttachedRun {
       held_ = client_.embedded();
     }
     Attach();
-    if (TakesStdin(request.spec())) input_.emplace(loop_, client_.channel(), job_.id());
+    if (TakesStdin(request.spec())) input_.emplace(client_, job_.id());
     if (first_signal_ != 0) Send(first_signal_, /*end_job=*/true);
     failure_.Update(client_.Run());
     return Conclude();
@@ -76,13 +76,20 @@ class AttachedRun {
     v1::StreamOutputRequest output;
     output.set_job_id(job_.id());
     output.set_owner(true);
+    output.set_acknowledges(!client_.embedded());
     output_.emplace(client_, output, [this] { OnOutputChange(); });
 
+    Watch();
+  }
+
+  void Watch() {
     v1::WatchRequest watch;
     watch.set_job_id(job_.id());
     watch_ = rpc::CallForStream(
         client_.channel(), rpc::kWatch, watch, [this](v1::WatchResponse& now) { OnJob(now.job()); },
         [this](const absl::Status& status) {
+          watch_again_ = client_.TryAgain(status, [this] { Watch(); });
+          if (watch_again_) return;
           failure_.Update(client_.Explain(status));
           if (!status.ok()) loop_.Stop();
         });
@@ -150,18 +157,21 @@ class AttachedRun {
     if (signal == SIGCONT && std::exchange(held_, false)) {
       v1::ReleaseRequest release;
       release.set_job_id(job_.id());
-      calls_.push_back(
-          rpc::Call(client_.channel(), rpc::kRelease, release, [](const auto& /*answer*/) {}));
+      Order(rpc::kRelease, release, nullptr);
     }
     v1::SignalRequest request;
     request.set_job_id(job_.id());
     request.set_signal(signal);
     request.set_end_job(end_job);
-    calls_.remove_if([](const rpc::ScopedStream& call) { return !call; });
-    calls_.push_back(
-        rpc::Call(client_.channel(), rpc::kSignal, request, [this, then](const auto& /*answer*/) {
-          if (then && suspension_) then();
-        }));
+    Order(rpc::kSignal, request, then);
+  }
+
+  void Order(auto method, const auto& request, const std::function<void()>& then) {
+    const auto call = calls_.emplace(calls_.end());
+    *call = client_.Persist(method, request, [this, call, then](const auto& /*answer*/) {
+      if (then && suspension_) then();
+      calls_.erase(call);
+    });
   }
 
   int Conclude() {
@@ -190,7 +200,8 @@ class AttachedRun {
   std::optional<OutputFeed> output_;  // Set once there is a job.
   std::optional<InputSender> input_;
   rpc::ScopedStream watch_;
-  std::list<rpc::ScopedStream> calls_;
+  Subscription watch_again_;
+  std::list<Subscription> calls_;
   Subscription stall_;
   Subscription suspension_;
   bool held_ = false;  // And no other command can reach the job to release it.

@@ -33,9 +33,9 @@ bool InBackground() {
 
 }  // namespace
 
-InputSender::InputSender(EventLoop& loop, rpc::Channel& channel, uint64_t job_id, uint64_t offset)
-    : loop_(loop),
-      channel_(channel),
+InputSender::InputSender(Client& client, uint64_t job_id, uint64_t offset)
+    : client_(client),
+      loop_(client.loop()),
       job_id_(job_id),
       pollable_(IsPollable(STDIN_FILENO)),
       offset_(offset) {
@@ -72,7 +72,7 @@ void InputSender::Send(std::string data, bool last) {
   request.set_data(std::move(data));
   request.set_close(last);
   // Whatever makes this call fail also ends the job's other streams, where it is reported.
-  call_ = rpc::Call(channel_, rpc::kWriteStdin, request, [this](const auto& response) {
+  call_ = client_.Persist(rpc::kWriteStdin, std::move(request), [this](const auto& response) {
     if (!response.ok() || response->closed()) return;
     offset_ = response->offset();
     AwaitInput();

@@ -4,28 +4,27 @@
 
 #include <string>
 
-#include "common/event_loop.h"
-#include "common/rpc/stream.h"
+#include "cli/client.h"
 
 namespace muster::cli {
 
 class InputSender {
  public:
-  InputSender(EventLoop& loop, rpc::Channel& channel, uint64_t job_id, uint64_t offset = 0);
+  InputSender(Client& client, uint64_t job_id, uint64_t offset = 0);
 
  private:
   void AwaitInput();
   void Read();
   void Send(std::string data, bool last);
 
+  Client& client_;
   EventLoop& loop_;
-  rpc::Channel& channel_;
   const uint64_t job_id_;
   const bool pollable_;
   Fd own_;  // Stdin opened again, where that gives a description that we may make non-blocking.
   uint64_t offset_;
   Subscription waiting_;
-  rpc::ScopedStream call_;
+  Subscription call_;
 };
 
 }  // namespace muster::cli

@@ -25,14 +25,6 @@ int WaitFor(Client& client, uint64_t job_id) {
   return response.ok() ? ExitStatusOf(response->job()) : ExitStatusOf(response.status());
 }
 
-// This call also settles which of several controllers is the one that answers.
-absl::Status FindThenShowOutput(Client& client, uint64_t job_id, bool follow) {
-  v1::GetRequest request;
-  request.set_job_id(job_id);
-  const auto found = client.Call(rpc::kGet, request);
-  return found.ok() ? ShowOutput(client, job_id, follow) : found.status();
-}
-
 // "15", "TERM" or "SIGTERM", in any case.
 absl::StatusOr<int> ParseSignal(const std::string& text) {
   const std::string name = absl::AsciiStrToUpper(text);
@@ -62,15 +54,15 @@ int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin) {
     nothing.set_job_id(job_id);
     const auto reached = (*client)->Call(rpc::kWriteStdin, nothing, absl::InfiniteDuration());
     if (!reached.ok()) return ExitStatusOf(reached.status());
-    input.emplace((*client)->loop(), (*client)->channel(), job_id, reached->offset());
+    input.emplace(**client, job_id, reached->offset());
   }
-  const absl::Status shown = FindThenShowOutput(**client, job_id, /*follow=*/true);
+  const absl::Status shown = ShowOutput(**client, job_id, /*follow=*/true);
   return shown.ok() ? WaitFor(**client, job_id) : ExitStatusOf(shown);
 }
 
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow) {
   const auto client = Client::Connect(flags);
-  return client.ok() ? FindThenShowOutput(**client, job_id, follow) : client.status();
+  return client.ok() ? ShowOutput(**client, job_id, follow) : client.status();
 }
 
 absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::string& signal) {

@@ -27,6 +27,7 @@ absl::Status Lookup(const ConnectionFlags& flags, const std::string& key, bool w
   v1::LookupRequest request;
   request.add_keys(ToText(key));
   request.set_wait(wait);
+  request.set_request_id(RandomHex(16));
   *request.mutable_timeout() = ToProto(absl::Seconds(timeout_seconds));
   const auto response = wait ? (*client)->Call(rpc::kLookup, request, absl::InfiniteDuration())
                              : (*client)->Call(rpc::kLookup, request);
@@ -41,6 +42,7 @@ absl::Status Unpublish(const ConnectionFlags& flags, const std::string& key) {
   const auto client = Client::Connect(flags);
   if (!client.ok()) return client.status();
   v1::UnpublishRequest request;
+  request.set_request_id(RandomHex(16));
   request.add_keys(ToText(key));
   return (*client)->Call(rpc::kUnpublish, request).status();
 }

@@ -19,27 +19,66 @@ bool StdoutIsStderr() {
 
 }  // namespace
 
-OutputFeed::OutputFeed(Client& client, const v1::StreamOutputRequest& request,
+OutputFeed::OutputFeed(Client& client, v1::StreamOutputRequest request,
                        std::function<void()> on_change)
-    : on_change_(std::move(on_change)),
+    : client_(client),
+      request_(std::move(request)),
+      on_change_(std::move(on_change)),
       writer_(client.loop(),
               [this] {
                 Pace();
                 on_change_();
               }),
-      merger_(client.loop(), StdoutIsStderr(),
-              [this](v1::StreamOutputResponse lines) {
-                if (!abandoned_) writer_.Write(std::move(lines));
-              }),
-      stream_(rpc::CallForStream(client.channel(), rpc::kStreamOutput, request,
-                                 std::bind_front(&OutputFeed::OnOutput, this),
-                                 [this, &client](const absl::Status& status) {
-                                   merger_.Finish();
-                                   ended_ = client.Explain(status);
-                                   on_change_();
-                                 })) {}
+      merger_(client.loop(), StdoutIsStderr(), [this](v1::StreamOutputResponse lines) {
+        if (!abandoned_) writer_.Write(std::move(lines));
+      }) {
+  Open();
+}
+
+void OutputFeed::Open() {
+  stream_ = rpc::CallForStream(client_.channel(), rpc::kStreamOutput, request_,
+                               std::bind_front(&OutputFeed::OnOutput, this),
+                               std::bind_front(&OutputFeed::OnClosed, this));
+  Pace();
+}
+
+void OutputFeed::OnClosed(const absl::Status& status) {
+  retry_ = client_.TryAgain(status, [this] { Open(); });
+  if (retry_) return;
+  merger_.Finish();
+  ended_ = client_.Explain(status);
+  on_change_();
+}
+
+// Nodes send the next controller all that the last one had not heard us acknowledge.
+void OutputFeed::DropRepeats(v1::StreamOutputResponse& output) {
+  const auto is_repeat = [this](const v1::OutputChunk& chunk) {
+    if (chunk.rank() == kWholeJob) return false;
+    uint64_t& next = next_sequence_[{chunk.job_id(), chunk.node_index()}];
+    return chunk.sequence() < std::exchange(next, std::max(next, chunk.sequence() + 1));
+  };
+  auto& chunks = *output.mutable_chunks();
+  chunks.erase(std::remove_if(chunks.begin(), chunks.end(), is_repeat), chunks.end());
+}
+
+void OutputFeed::Acknowledge() {
+  v1::AcknowledgeOutputRequest received;
+  received.set_job_id(request_.job_id());
+  received.set_offset(request_.offset());
+  received.set_log_id(request_.log_id());
+  acknowledgement_ =
+      client_.Persist(rpc::kAcknowledgeOutput, received, [this, received](const auto& /*answer*/) {
+        acknowledgement_.reset();
+        if (received.offset() != request_.offset() || received.log_id() != request_.log_id())
+          Acknowledge();
+      });
+}
 
 void OutputFeed::OnOutput(v1::StreamOutputResponse& output) {
+  request_.set_offset(output.next_offset());
+  request_.set_log_id(output.log_id());
+  if (request_.acknowledges() && !acknowledgement_) Acknowledge();
+  DropRepeats(output);
   if (abandoned_) return;
   if (output.skipped_bytes() > 0) {
     v1::StreamOutputResponse note;  // Through the writer, so that it appears where the gap is.

@@ -5,6 +5,7 @@
 #include <absl/status/status.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "cli/client.h"
@@ -16,8 +17,7 @@ namespace muster::cli {
 class OutputFeed {
  public:
   // `on_change` runs whenever something has been written, and when the stream ends.
-  OutputFeed(Client& client, const v1::StreamOutputRequest& request,
-             std::function<void()> on_change);
+  OutputFeed(Client& client, v1::StreamOutputRequest request, std::function<void()> on_change);
 
   // Set when the stream has ended and all of it is written.
   std::optional<absl::Status> outcome() const;
@@ -31,13 +31,22 @@ class OutputFeed {
   bool abandoned() const { return abandoned_; }
 
  private:
+  void Open();
+  void OnClosed(const absl::Status& status);
+  void DropRepeats(v1::StreamOutputResponse& output);
+  void Acknowledge();
   void OnOutput(v1::StreamOutputResponse& output);
   void Pace();
 
+  Client& client_;
+  v1::StreamOutputRequest request_;  // For what has not come yet.
   std::function<void()> on_change_;
   OutputWriter writer_;
   LineMerger merger_;
   rpc::ScopedStream stream_;
+  Subscription retry_;
+  Subscription acknowledgement_;
+  std::map<std::pair<uint64_t, uint32_t>, uint64_t> next_sequence_;  // By job and node.
   std::optional<absl::Status> ended_;
   bool abandoned_ = false;
 };

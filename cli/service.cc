@@ -14,6 +14,7 @@
 #include "cli/report.h"
 #include "cli/run/arguments.h"
 #include "cli/standalone.h"
+#include "cli/state.h"
 #include "common/base/posix.h"
 #include "common/base/unix_socket.h"
 #include "common/check.h"
@@ -65,11 +66,10 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
 
   absl::StatusOr<Fd> serving;  // Released last: `muster down` waits for it.
   EventLoop loop;
-  controller::ControllerOptions options;
-  auto store = OpenState(loop, files.directory, options);
-  if (!store.ok()) return store.status();
+  absl::StatusOr<State> state = State::Open(loop, {files.directory});
+  if (!state.ok()) return state.status();
   log::Start(log::Level::kInfo);
-  Standalone service(loop, *std::move(store), options, *std::move(nodes));
+  Standalone service(loop, std::move(state->store), {.outputs = state->shelf}, *std::move(nodes));
   MUSTER_RETURN_IF_ERROR(service.Start());
   unlink(files.address().path.c_str());  // The locks show that nobody serves it.
   transport::Transport transport(loop, {});

@@ -23,7 +23,10 @@ std::string FlagOrVariable(const std::string& flag, const char* variable) {
 }  // namespace
 
 absl::StatusOr<std::vector<rpc::Address>> NamedControllers(const ConnectionFlags& flags) {
-  const std::string list = FlagOrVariable(flags.controller, "MUSTER_CONTROLLER");
+  return ParseAddresses(FlagOrVariable(flags.controller, "MUSTER_CONTROLLER"));
+}
+
+absl::StatusOr<std::vector<rpc::Address>> ParseAddresses(const std::string& list) {
   std::vector<rpc::Address> addresses;
   if (list.empty()) return addresses;
   for (const std::string& text : std::vector<std::string>(absl::StrSplit(list, ','))) {

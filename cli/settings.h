@@ -26,6 +26,9 @@ struct SshFlags {
   absl::Duration timeout = absl::Seconds(30);
 };
 
+// A list with commas.
+absl::StatusOr<std::vector<rpc::Address>> ParseAddresses(const std::string& list);
+
 // Empty if no controller is named.
 absl::StatusOr<std::vector<rpc::Address>> NamedControllers(const ConnectionFlags& flags);
 
@@ -34,6 +37,10 @@ absl::StatusOr<std::vector<rpc::Address>> NamedControllers(const ConnectionFlags
 absl::StatusOr<transport::Security> SecurityFor(const ConnectionFlags& flags,
                                                 const std::vector<rpc::Address>& addresses,
                                                 std::optional<rpc::Role> role = std::nullopt);
+
+inline transport::Patience PatienceFor(size_t controllers) {
+  return controllers > 1 ? transport::Patience::kShort : transport::Patience::kUsual;
+}
 
 // The files of this user's `muster up` on this host.
 struct ServiceFiles {

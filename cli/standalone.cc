@@ -7,15 +7,8 @@
 #include "common/log.h"
 #include "common/rpc/local_channel.h"
 #include "common/spec/hosts.h"
-#include "controller/store/sqlite_store.h"
 
 namespace muster::cli {
-
-absl::StatusOr<std::unique_ptr<controller::Store>> OpenState(
-    EventLoop& loop, const std::string& directory, controller::ControllerOptions& options) {
-  options.outputs.directory = directory + "/output";
-  return controller::OpenSqliteStore(loop, directory);
-}
 
 StopSignals::StopSignals(EventLoop& loop) {
   const auto stop = [&loop] {
@@ -38,9 +31,10 @@ absl::Status LoadController(EventLoop& loop, controller::Controller& controller)
 
 void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status& outcome,
                  agent::AgentOptions& options) {
-  options.dial_controller = [&](const std::string& to) {
-    return transport.Dial(to, rpc::Role::kController);
-  };
+  options.dial_controller =
+      [&, patience = PatienceFor(options.controllers.size())](const std::string& to) {
+        return transport.Dial(to, rpc::Role::kController, patience);
+      };
   options.dial_peer = [&](const std::string& to) { return transport.Dial(to, rpc::Role::kAgent); };
   options.on_fatal = [&](const absl::Status& status) {
     outcome = status;

@@ -53,10 +53,6 @@ class Standalone {
   bool registered_ = false;
 };
 
-// Opens the store in a state directory, and says in `options` where output goes.
-absl::StatusOr<std::unique_ptr<controller::Store>> OpenState(
-    EventLoop& loop, const std::string& directory, controller::ControllerOptions& options);
-
 // While it lives, SIGINT and SIGTERM stop the loop.
 class StopSignals {
  public:

@@ -2,15 +2,17 @@ muster_library(muster_controller
   SOURCES controller.cc
           diagnosis/findings.cc diagnosis/inspector.cc
           jobs/archive.cc jobs/host_names.cc jobs/layout.cc jobs/lifecycle.cc jobs/live_job.cc
-          jobs/planner.cc jobs/queue.cc
+          jobs/planner.cc jobs/queue.cc jobs/reconciler.cc
           jobs/relations.cc jobs/reservations.cc jobs/validation.cc
-          names/name_expiry.cc names/name_table.cc
+          names/name_expiry.cc names/name_table.cc names/receipts.cc
           nodes/node_table.cc
-          output/output_log.cc output/outputs.cc
+          output/disk_shelf.cc output/job_output.cc output/output_log.cc output/outputs.cc
+          output/store_shelf.cc
           placement/admission.cc placement/drawing.cc placement/placement.cc placement/seater.cc
           service/agents_service.cc service/connections_service.cc service/core.cc
           service/jobs_service.cc service/names_service.cc service/ranks_service.cc
           service/nodes_service.cc service/output_service.cc service/stdin_service.cc
+          store/etcd_client.cc store/etcd_leadership.cc store/etcd_store.cc store/records.cc
           store/sqlite_store.cc
   USES muster_common)
 target_link_libraries(muster_controller PRIVATE sqlite)

@@ -16,7 +16,7 @@ class Controller {
   // of the one and of the other.
   Controller(Scheduler& scheduler, Store& store, const ControllerOptions& options);
 
-  // Reads what an earlier controller left. No call may be routed before this has succeeded.
+  // Reads what an earlier controller left. Until this has succeeded, calls are UNAVAILABLE.
   using Loaded = std::function<void(const absl::Status&)>;
   void Load(Loaded done);
 
@@ -24,9 +24,9 @@ class Controller {
   Observers<const wire::Peer&>& node_registered() { return core_.nodes.registered; }
 
  private:
+  void LoadNodes(const Loaded& done);
   void LoadJobsAndNames(const Loaded& done);
 
-  Store& store_;
   const std::function<bool(const std::string&)> may_return_;
   Core core_;
   rpc::Router router_;

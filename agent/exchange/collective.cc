@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/relay/tree.h"
+#include "common/base/hash.h"
 #include "common/check.h"
 #include "common/text.h"
 
@@ -13,14 +14,20 @@ namespace {
 constexpr absl::Duration kChaseInterval = absl::Milliseconds(500);
 
 // A send fails at once if the peer's agent is down, and after the dial timeout if it is cut off.
-// This many tries outlast the controller's node timeout, which names the cause better.
-constexpr int kMaxSendFailures = 60;
+// This many tries outlast a keeper's grace, and the node timeout, which names the cause better.
+constexpr int kMaxSendFailures = 240;
 
 void Merge(wire::Gathered& from, wire::Gathered& into) {
   for (wire::RankData& data : *from.mutable_data()) *into.add_data() = std::move(data);
   into.set_partial(into.partial() || from.partial());
   into.set_withheld(into.withheld() || from.withheld());
   into.set_owed(into.owed() || from.owed());
+}
+
+void Fill(auto& step, const Signature& signature, uint64_t number, wire::Gathered gathered) {
+  *step.mutable_signature() = signature.ToWire();
+  step.set_number(number);
+  *step.mutable_gathered() = std::move(gathered);
 }
 
 absl::Status FenceFailed(const std::string& reason, bool ours = false) {
@@ -33,7 +40,16 @@ absl::Status FenceFailed(const std::string& reason, bool ours = false) {
 Collective::Collective(const ExchangeContext& context, Signature signature,
                        std::unique_ptr<LocalGather> local)
     : context_(context), signature_(std::move(signature)), local_(std::move(local)) {
+  Plant();
+}
+
+bool Collective::Plant() {
   const std::vector<wire::Peer> nodes = signature_.Nodes();
+  uint64_t hash = 0;
+  for (const wire::Peer& node : nodes) hash = StableHash(node.name(), hash);
+  if (std::exchange(tree_, hash) == hash) return false;
+
+  neighbours_.clear();
   const auto own = std::ranges::find(nodes, context_.own_node, &wire::Peer::name);
   MUSTER_CHECK(own != nodes.end());
   const Tree tree(nodes.size(), context_.options.tree_width);
@@ -41,6 +57,18 @@ Collective::Collective(const ExchangeContext& context, Signature signature,
   for (const size_t child : tree.ChildrenOf(position)) neighbours_.push_back({nodes[child]});
   has_parent_ = position != Tree::kRoot;
   if (has_parent_) neighbours_.push_back({nodes[tree.ParentOf(position)]});
+  return true;
+}
+
+void Collective::NoteNodesLost() {
+  if (!Plant()) return;
+  gathered_ = {};
+  up_.reset();
+  children_arrived_ = 0;
+  // What a neighbour has sent along the new tree before we knew of it was dropped.
+  for (Neighbour& neighbour : neighbours_) neighbour.unsure = true;
+  ChaseLater();
+  Advance();
 }
 
 Collective::~Collective() { local_->FailAll(FenceFailed("one of its jobs has ended")); }
@@ -63,6 +91,9 @@ void Collective::NoteExit(const JobData& job, Rank rank) {
 }
 
 bool Collective::Receive(const std::string& from, wire::PeerMessage& message) {
+  // One of the two has yet to hear of a lost node, or the sender is that node.
+  if (message.has_fence_broken() ? !signature_.Involves(from) : message.tree() != tree_)
+    return true;
   Neighbour* neighbour = FindNeighbour(from);
   if (neighbour == nullptr) return false;
   if (message.has_fence_broken()) {
@@ -71,16 +102,16 @@ bool Collective::Receive(const std::string& from, wire::PeerMessage& message) {
     OnUp(*neighbour, *message.mutable_fence_up());
   } else if (message.has_fence_call() && IsParent(*neighbour)) {
     OnCall(*neighbour, message.fence_call());
-  } else if (message.has_fence_down() && up_ && message.fence_down().number() == local_->number()) {
-    Complete(*message.mutable_fence_down()->mutable_gathered());
+  } else if (message.has_fence_down() && IsParent(*neighbour)) {
+    OnDown(*neighbour, *message.mutable_fence_down());
   }
   Advance();
   return true;
 }
 
 void Collective::OnUp(Neighbour& child, wire::FenceUp& up) {
-  if (last_down_ && up.number() == last_down_->fence_down().number()) {
-    Send(child, *last_down_);
+  if (up.number() + 1 == local_->number()) {
+    Send(child, Down(up.number(), Recall()));
   } else if (broken_) {
     SendBroken(child);
   } else if (up.number() == local_->number() && !std::exchange(child.arrived, true)) {
@@ -90,13 +121,20 @@ void Collective::OnUp(Neighbour& child, wire::FenceUp& up) {
 }
 
 void Collective::OnCall(Neighbour& parent, const wire::FenceCall& call) {
+  if (call.number() + 1 == local_->number()) return Send(parent, Up(call.number(), Recall()));
   if (broken_) return SendBroken(parent);
   if (call.again() && up_) Send(parent, *up_);
   if (call.waiting() && call.number() == local_->number()) called_ = true;
 }
 
+void Collective::OnDown(Neighbour& parent, wire::FenceDown& down) {
+  if (!up_) return;
+  if (down.number() == local_->number()) return Complete(*down.mutable_gathered());
+  Send(parent, *up_);  // The parent was a fence behind, and may have dropped it.
+}
+
 void Collective::Advance() {
-  while (!broken_ && !idle() && !committed()) {
+  while (!broken_ && !idle() && !up_) {
     if (const LocalGather::Participant* deserter = local_->Deserter()) {
       context_.on_desertion(*deserter->job, deserter->rank);
       return Break(Cat("rank ", deserter->rank, " of job ", Number(deserter->job->info().id),
@@ -111,34 +149,59 @@ void Collective::Advance() {
 
 void Collective::Report() {
   local_->Seal();
-  if (neighbours_.empty()) return local_->Release(absl::OkStatus());
-  local_->Contribute(signature_.size() < context_.options.modex_cutoff, gathered_);
+  if (signature_.spans_nodes())
+    local_->Contribute(signature_.size() < context_.options.modex_cutoff, gathered_);
   wire::Gathered gathered = std::exchange(gathered_, {});
   if (!has_parent_) return Complete(gathered);
-  wire::FenceUp& up = *up_.emplace().mutable_fence_up();
-  *up.mutable_signature() = signature_.ToWire();
-  up.set_number(local_->number());
-  *up.mutable_gathered() = std::move(gathered);
+  up_ = Up(local_->number(), std::move(gathered));
   Send(neighbours_.back(), *up_);
 }
 
+// No child may be past a fence that the ledger here is not, so that comes first.
 void Collective::Complete(wire::Gathered& gathered) {
-  const wire::Gathered* result = &gathered;
-  if (child_count() > 0) {
-    wire::FenceDown& down = *last_down_.emplace().mutable_fence_down();
-    *down.mutable_signature() = signature_.ToWire();
-    down.set_number(local_->number());
-    *down.mutable_gathered() = std::move(gathered);
-    result = &down.gathered();
-  }
-  for (size_t child = 0; child < child_count(); ++child) {
-    neighbours_[child].arrived = neighbours_[child].called = false;
-    Send(neighbours_[child], *last_down_);
-  }
+  const uint64_t number = local_->number();
+  const absl::Status status = signature_.spans_nodes() ? Absorb(gathered) : absl::OkStatus();
+  const std::vector<std::shared_ptr<Waiter>> released = local_->Release(gathered);
   up_.reset();
   children_arrived_ = 0;
   called_ = false;
-  local_->Release(Absorb(*result));
+  if (child_count() > 0) {
+    const wire::PeerMessage down = Down(number, std::move(gathered));
+    for (size_t child = 0; child < child_count(); ++child) {
+      neighbours_[child].arrived = neighbours_[child].called = false;
+      Send(neighbours_[child], down);
+    }
+  }
+  for (const std::shared_ptr<Waiter>& waiter : released) waiter->Answer(status);
+}
+
+// It has all that the last fence carried, and may have more.
+wire::Gathered Collective::Recall() {
+  wire::Gathered gathered = local_->LastResult();
+  for (uint32_t index = 0; index < signature_.parts().size(); ++index) {
+    const Signature::Part& part = signature_.parts()[index];
+    part.ranks.ForEach([&](Rank rank) {
+      if (part.job->VersionOf(rank) == 0) return;
+      wire::RankData& data = *gathered.add_data();
+      data.set_part(index);
+      part.job->Export(rank, /*since_version=*/0, data);
+    });
+  }
+  return gathered;
+}
+
+wire::PeerMessage Collective::Up(uint64_t number, wire::Gathered gathered) const {
+  wire::PeerMessage message;
+  message.set_tree(tree_);
+  Fill(*message.mutable_fence_up(), signature_, number, std::move(gathered));
+  return message;
+}
+
+wire::PeerMessage Collective::Down(uint64_t number, wire::Gathered gathered) const {
+  wire::PeerMessage message;
+  message.set_tree(tree_);
+  Fill(*message.mutable_fence_down(), signature_, number, std::move(gathered));
+  return message;
 }
 
 absl::Status Collective::Absorb(const wire::Gathered& gathered) {
@@ -181,8 +244,8 @@ void Collective::SendBroken(Neighbour& to) {
 }
 
 void Collective::Send(Neighbour& to, const wire::PeerMessage& message) {
-  const auto sent = [weak = weak_from_this(), &to](const absl::Status& status) {
-    if (const std::shared_ptr<Collective> self = weak.lock()) self->OnSent(to, status);
+  const auto sent = [weak = weak_from_this(), node = to.peer.name()](const absl::Status& status) {
+    if (const std::shared_ptr<Collective> self = weak.lock()) self->OnSent(node, status);
   };
   const absl::Status refusal = context_.messenger.Send({to.peer}, message, sent);
   if (refusal.ok()) return;
@@ -190,7 +253,9 @@ void Collective::Send(Neighbour& to, const wire::PeerMessage& message) {
   context_.scheduler.Post([sent, refusal] { sent(refusal); });
 }
 
-void Collective::OnSent(Neighbour& to, const absl::Status& status) {
+void Collective::OnSent(const std::string& node, const absl::Status& status) {
+  if (FindNeighbour(node) == nullptr) return;
+  Neighbour& to = *FindNeighbour(node);
   if (status.ok()) {
     to.failures = 0;
   } else if (++to.failures < kMaxSendFailures) {
@@ -224,6 +289,7 @@ void Collective::Chase() {
     } else if (!neighbour.arrived && (unsure || (!idle() && !neighbour.called))) {
       neighbour.called = !idle();
       wire::PeerMessage message;
+      message.set_tree(tree_);
       wire::FenceCall& call = *message.mutable_fence_call();
       *call.mutable_signature() = signature_.ToWire();
       call.set_number(local_->number());

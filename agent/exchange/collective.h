@@ -4,6 +4,9 @@
 // root then has everything, and it flows back down. One fence is on the wire at a time, and its
 // number is in every message, so duplicates are harmless. Nothing is sent twice unless a link
 // drops.
+//
+// The ledger is all that a node keeps of a fence that is over. A neighbour that has missed the
+// result, through a crash or because the tree has changed, gets one that is made from the segment.
 #pragma once
 
 #include <memory>
@@ -36,6 +39,8 @@ class Collective : public std::enable_shared_from_this<Collective> {
   bool Receive(const std::string& from, wire::PeerMessage& message);
   void NoteExit(const JobData& job, Rank rank);
   void NoteLinkLost(const std::string& node);
+  // Goes on in a tree without the nodes that its jobs have lost.
+  void NoteNodesLost();
 
   // Fails this fence and all later ones, on every node.
   void Break(const std::string& reason, bool ours, const std::string& told_by = "");
@@ -49,6 +54,8 @@ class Collective : public std::enable_shared_from_this<Collective> {
     int failures = 0;      // Sends that failed in a row.
   };
 
+  // Returns whether the tree has changed.
+  bool Plant();
   Neighbour* FindNeighbour(const std::string& node);
   bool IsParent(const Neighbour& neighbour) const {
     return has_parent_ && &neighbour == &neighbours_.back();
@@ -57,14 +64,18 @@ class Collective : public std::enable_shared_from_this<Collective> {
 
   void OnUp(Neighbour& child, wire::FenceUp& up);
   void OnCall(Neighbour& parent, const wire::FenceCall& call);
+  void OnDown(Neighbour& parent, wire::FenceDown& down);
   void Advance();
   void Report();
   void Complete(wire::Gathered& gathered);
   absl::Status Absorb(const wire::Gathered& gathered);
 
+  wire::Gathered Recall();
+  wire::PeerMessage Up(uint64_t number, wire::Gathered gathered) const;
+  wire::PeerMessage Down(uint64_t number, wire::Gathered gathered) const;
   void Send(Neighbour& to, const wire::PeerMessage& message);
   void SendBroken(Neighbour& to);
-  void OnSent(Neighbour& to, const absl::Status& status);
+  void OnSent(const std::string& node, const absl::Status& status);
   void ChaseLater();
   void Chase();
 
@@ -73,15 +84,14 @@ class Collective : public std::enable_shared_from_this<Collective> {
   const std::unique_ptr<LocalGather> local_;
   std::vector<Neighbour> neighbours_;  // The children, and then the parent.
   bool has_parent_ = false;
+  uint64_t tree_ = 0;
 
   // Of the fence under way.
   wire::Gathered gathered_;
   size_t children_arrived_ = 0;
   bool called_ = false;
 
-  // Kept to be sent again.
-  std::optional<wire::PeerMessage> up_;
-  std::optional<wire::PeerMessage> last_down_;
+  std::optional<wire::PeerMessage> up_;  // Kept to be sent again.
 
   std::optional<std::string> broken_;
   bool broken_by_us_ = false;

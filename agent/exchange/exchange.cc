@@ -52,6 +52,18 @@ void Exchange::RemoveJob(const std::string& nspace) {
   modex_.NoteJobRemoved(*job);
 }
 
+void Exchange::NoteLinkLost(const std::string& node) {
+  fences_.NoteLinkLost(node);
+  modex_.NoteLinkLost(node);
+}
+
+void Exchange::NoteNodesLost(const wire::NodesLost& news) {
+  const std::shared_ptr<JobData> job = jobs_.Find(news.nspace());
+  if (!job || !job->NoteLost(news.nodes())) return;
+  fences_.NoteNodesLost();
+  modex_.NoteNodesLost(*job);
+}
+
 void Exchange::Receive(const wire::Peer& from, wire::PeerMessage message) {
   switch (message.kind_case()) {
     case wire::PeerMessage::kFetch: return modex_.Receive(from, message.fetch());

@@ -38,6 +38,9 @@ class Exchange {
   void RemoveJob(const std::string& nspace);
 
   void Receive(const wire::Peer& from, wire::PeerMessage message);
+  // Messages to or from that node may have gone astray.
+  void NoteLinkLost(const std::string& node);
+  void NoteNodesLost(const wire::NodesLost& news);
 
  private:
   const ExchangeContext context_;

@@ -115,6 +115,10 @@ void Fences::NoteLinkLost(const std::string& node) {
   for (const auto& [key, held] : collectives_) held.collective->NoteLinkLost(node);
 }
 
+void Fences::NoteNodesLost() {
+  for (const auto& [key, held] : collectives_) held.collective->NoteNodesLost();
+}
+
 void Fences::NoteJobRemoved(const JobData& job) {
   for (auto held = collectives_.begin(); held != collectives_.end();) {
     Collective& collective = *held->second.collective;

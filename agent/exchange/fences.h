@@ -26,6 +26,7 @@ class Fences {
 
   void NoteExit(const JobData& job, Rank rank);
   void NoteLinkLost(const std::string& node);
+  void NoteNodesLost();
   void NoteJobRemoved(const JobData& job);
 
  private:

@@ -9,6 +9,8 @@
 namespace muster::agent {
 namespace {
 
+constexpr std::string_view kLostNodesNote = "muster.lost-nodes";
+
 static_assert(sizeof(RankState) <= sizeof(segment::RankEntry::state));
 
 }  // namespace
@@ -57,6 +59,23 @@ JobData::JobData(const wire::JobOutline& outline, std::string_view own_node, Seg
       here_(info_.RanksOn(own_node)),
       segment_(std::move(segment)) {
   for (const wire::Peer& node : outline.layout().nodes()) addresses_.push_back(node.address());
+  if (const segment::Record* note = segment_.Find({Scope::kAgent, kWholeJob, kLostNodesNote})) {
+    const auto nodes = Decode<std::vector<NodeId>>(note->value()).value_or(std::vector<NodeId>());
+    lost_.insert(nodes.begin(), nodes.end());
+  }
+  NoteLost(outline.lost_nodes());
+}
+
+bool JobData::NoteLost(const google::protobuf::RepeatedField<uint32_t>& nodes) {
+  const size_t before = lost_.size();
+  for (const uint32_t node : nodes) lost_.insert(NodeId{node});
+  if (lost_.size() == before) return false;
+  // If there is no room, the controller says it again to the next agent.
+  segment_
+      .Append(Scope::kAgent, kWholeJob, kLostNodesNote,
+              Encode(std::vector(lost_.begin(), lost_.end())))
+      .IgnoreError();
+  return true;
 }
 
 std::optional<NodeId> JobData::FindNode(std::string_view name) const {

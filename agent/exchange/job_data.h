@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct RankState {
   uint8_t open_protocols = 0;  // A bit for each Protocol between its init and its finalize.
   bool joined = false;         // It has called init at some time.
   bool exited = false;
+  uint32_t restarts = 0;
 
   // It will commit nothing more, unless it calls init again.
   bool finished() const { return exited || (joined && open_protocols == 0); }
@@ -52,13 +54,20 @@ class JobData {
   std::optional<NodeId> FindNode(std::string_view name) const;
   wire::Peer PeerOf(NodeId node) const;
 
+  // The job goes on without such a node, which is then not listened to. Returns whether any is new.
+  bool NoteLost(const google::protobuf::RepeatedField<uint32_t>& nodes);
+  bool IsLost(NodeId node) const { return lost_.contains(node); }
+
   SegmentWriter& segment() { return segment_; }
 
   RankState StateOf(Rank rank) const;
   void SetState(Rank rank, RankState state);
 
-  // Grows whenever a local rank commits something for other nodes.
-  uint64_t VersionOf(Rank rank) const { return segment_.EntryOf(rank).newest_record; }
+  // Of what is here of a rank's data for other nodes. It grows with each commit, and 0 is nothing.
+  uint64_t VersionOf(Rank rank) const {
+    const segment::RankEntry& entry = segment_.EntryOf(rank);
+    return here_.Contains(rank) ? entry.newest_record : entry.version;
+  }
   void Export(Rank rank, uint64_t since_version, wire::RankData& data) const;
 
   // Ignores data that is no newer than what is here, or whose rank is here.
@@ -70,6 +79,7 @@ class JobData {
   bool recoverable_;
   std::vector<std::string> addresses_;
   RankSet here_;
+  std::set<NodeId> lost_;
   SegmentWriter segment_;
 };
 

@@ -39,7 +39,7 @@ LocalGather::Participant* LocalGather::Find(const JobData& job, Rank rank) {
 
 void LocalGather::Enter(const JobData& job, Rank rank, Arrival arrival) {
   Participant& participant = *Find(job, rank);
-  if (arrival.id <= ledger_.released(&participant - participants_.data(), arrival.protocol)) {
+  if (arrival.id <= ledger_.line(&participant - participants_.data()).released(arrival.protocol)) {
     return arrival.waiter->Answer(absl::OkStatus());
   }
   arrival.waiter->OnGivenUp([this, &participant] { Withdraw(participant); });
@@ -81,6 +81,14 @@ bool LocalGather::all_entered() const {
   return entered_ + excused == participants_.size();
 }
 
+void LocalGather::Seal() {
+  sealed_ = true;
+  if (ledger_.sealed()) return;
+  for (size_t i = 0; i < participants_.size(); ++i)
+    ledger_.version_sealed(i) = participants_[i].job->VersionOf(participants_[i].rank);
+  ledger_.Seal();
+}
+
 void LocalGather::Contribute(bool below_cutoff, wire::Gathered& gathered) {
   Collect wanted = Collect::kNo;
   for (const Participant& participant : participants_) {
@@ -95,35 +103,41 @@ void LocalGather::Contribute(bool below_cutoff, wire::Gathered& gathered) {
 
   for (size_t i = 0; i < participants_.size(); ++i) {
     Participant& participant = participants_[i];
-    participant.version_sealed = participant.job->VersionOf(participant.rank);
-    if (collecting_ && participant.version_sealed > ledger_.delivered(i)) {
+    const FenceLedger::Line& line = ledger_.line(i);
+    if (collecting_ && ledger_.version_sealed(i) > line.delivered) {
       wire::RankData& data = *gathered.add_data();
       data.set_part(participant.part);
-      participant.job->Export(participant.rank, ledger_.delivered(i), data);
+      participant.job->Export(participant.rank, line.delivered, data);
     }
-    if (!collecting_ && participant.version_sealed > ledger_.announced(i)) {
-      gathered.set_withheld(true);
-    }
+    if (!collecting_ && ledger_.version_sealed(i) > line.announced) gathered.set_withheld(true);
   }
 }
 
-void LocalGather::Release(const absl::Status& status) {
+std::vector<std::shared_ptr<Waiter>> LocalGather::Release(const wire::Gathered& result) {
   std::vector<std::shared_ptr<Waiter>> released;
   released.reserve(participants_.size());
   for (size_t i = 0; i < participants_.size(); ++i) {
-    Participant& participant = participants_[i];
-    ledger_.announced(i) = participant.version_sealed;
-    if (collecting_) ledger_.delivered(i) = participant.version_sealed;
-    if (participant.arrivals.empty()) continue;
-    const Arrival& arrival = participant.arrivals.front();
-    ledger_.released(i, arrival.protocol) = arrival.id;
-    released.push_back(arrival.waiter);
-    participant.arrivals.erase(participant.arrivals.begin());
-    if (participant.arrivals.empty()) --entered_;
+    std::vector<Arrival>& arrivals = participants_[i].arrivals;
+    FenceLedger::Line& line = ledger_.next_line(i) = ledger_.line(i);
+    line.announced = ledger_.version_sealed(i);
+    if (collecting_) line.delivered = line.announced;
+    if (arrivals.empty()) continue;
+    line.released(arrivals.front().protocol) = arrivals.front().id;
+    released.push_back(arrivals.front().waiter);
+    arrivals.erase(arrivals.begin());
+    if (arrivals.empty()) --entered_;
   }
-  ++ledger_.completed();
+  ledger_.Complete({result.partial(), result.withheld(), result.owed()});
   sealed_ = false;
-  for (const std::shared_ptr<Waiter>& waiter : released) waiter->Answer(status);
+  return released;
+}
+
+wire::Gathered LocalGather::LastResult() {
+  wire::Gathered result;
+  result.set_partial(ledger_.last_result().partial);
+  result.set_withheld(ledger_.last_result().withheld);
+  result.set_owed(ledger_.last_result().owed);
+  return result;
 }
 
 void LocalGather::FailAll(const absl::Status& status) {

@@ -39,7 +39,6 @@ class LocalGather {
     uint32_t part;
     Rank rank;
     std::vector<Arrival> arrivals;
-    uint64_t version_sealed = 0;
   };
 
   // The signature's jobs must outlive the result. INVALID_ARGUMENT if none of its ranks is here.
@@ -61,14 +60,17 @@ class LocalGather {
   const Participant* Deserter() const;
 
   // Once all have entered. From here on nobody can back out, because other nodes may be told.
-  void Seal() { sealed_ = true; }
+  void Seal();
   bool sealed() const { return sealed_; }
 
   // Adds what this node has for the others.
   void Contribute(bool below_cutoff, wire::Gathered& gathered);
 
-  // Completes this fence and turns to the next.
-  void Release(const absl::Status& status);
+  // Completes this fence and turns to the next. Returns those to be answered.
+  [[nodiscard]] std::vector<std::shared_ptr<Waiter>> Release(const wire::Gathered& result);
+
+  // Of the last fence, without its data.
+  wire::Gathered LastResult();
 
   // Answers every arrival, for whichever fence.
   void FailAll(const absl::Status& status);

@@ -17,7 +17,7 @@ absl::Status NoSuchKey() { return absl::NotFoundError("the rank has not committe
 }  // namespace
 
 Modex::Target& Modex::TargetFor(const std::shared_ptr<JobData>& job, Rank rank) {
-  return targets_.try_emplace({job.get(), rank}, Target{job, rank}).first->second;
+  return targets_.try_emplace({job->info().id, rank}, Target{job, rank}).first->second;
 }
 
 void Modex::DropIfUnused(TargetId id) {
@@ -34,6 +34,8 @@ void Modex::Get(const std::shared_ptr<JobData>& job, const local::Get& request,
     return waiter->Answer(absl::InvalidArgumentError(Cat("the job has no rank ", rank)));
   }
   const bool remote = rank < kWholeJob && !job->here().Contains(rank);
+  if (remote && job->IsLost(job->info().map.NodeOf(rank)))
+    return waiter->Answer(Holds(*job, rank, request.key) ? absl::OkStatus() : NoSuchKey());
   const bool stale = remote && (request.refresh || !job->segment().IsCurrent(rank));
   const bool owed = stale && job->segment().header().collection_owed != 0;
   const bool may_ask = remote && (request.patience != Patience::kNone || owed);
@@ -45,7 +47,7 @@ void Modex::Get(const std::shared_ptr<JobData>& job, const local::Get& request,
 
   Target& target = TargetFor(job, rank);
   target.gets.emplace(waiter.get(), Pending{request.key, waits, waiter});
-  waiter->OnGivenUp([this, id = TargetId(job.get(), rank), raw = waiter.get()] {
+  waiter->OnGivenUp([this, id = TargetId(job->info().id, rank), raw = waiter.get()] {
     targets_.at(id).gets.erase(raw);
     DropIfUnused(id);
   });
@@ -68,7 +70,7 @@ void Modex::Settle(Target& target, const std::function<bool(const Pending&)>& gi
 }
 
 void Modex::NoteProgress(const JobData& job, Rank rank) {
-  const auto found = targets_.find({&job, rank});
+  const auto found = targets_.find({job.info().id, rank});
   if (found == targets_.end()) return;
   Target& target = found->second;
   const bool finished = job.StateOf(rank).finished();
@@ -101,7 +103,33 @@ void Modex::SendFetch(Target& target) {
   fetch.set_since(job.segment().EntryOf(target.rank).version);
   fetch.set_wait(outstanding.waits);
   const wire::Peer owner = job.PeerOf(job.info().map.NodeOf(target.rank));
-  context_.messenger.Send(RouteTo(job, owner), message, nullptr).IgnoreError();
+  const auto sent = [this, id = TargetId(job.info().id, target.rank)](const absl::Status& status) {
+    if (const auto found = targets_.find(id); !status.ok() && found != targets_.end())
+      FetchAgainSoon(found->second);
+  };
+  context_.messenger.Send(RouteTo(job, owner), message, sent).IgnoreError();
+}
+
+void Modex::FetchAgainSoon(Target& target) {
+  constexpr absl::Duration kPause = absl::Milliseconds(250);
+  if (!target.fetch) return;
+  target.fetch->backoff.Reset();
+  target.fetch->resend = context_.scheduler.After(kPause, [this, &target] { SendFetch(target); });
+}
+
+void Modex::NoteLinkLost(const std::string& node) {
+  for (auto& [id, target] : targets_) {
+    if (target.job->info().NodeNameOf(target.rank) == node) FetchAgainSoon(target);
+  }
+}
+
+void Modex::NoteNodesLost(const JobData& job) {
+  for (auto target = targets_.begin(); target != targets_.end();) {
+    const auto& [id, rank] = target->first;
+    const bool lost = id == job.info().id && job.IsLost(job.info().map.NodeOf(rank));
+    if (lost) Settle(target->second, [](const Pending& /*get*/) { return true; });
+    target = lost ? targets_.erase(target) : std::next(target);
+  }
 }
 
 void Modex::Receive(const wire::Peer& from, const wire::Fetch& fetch) {
@@ -113,7 +141,8 @@ void Modex::Receive(const wire::Peer& from, const wire::Fetch& fetch) {
               [this, waiter, watcher = Watcher{from, fetch}](const JobTable::Jobs& jobs) {
                 waiter->Answer(absl::OkStatus());
                 const Rank rank = watcher.fetch.rank();
-                if (!jobs[0]->here().Contains(rank)) return;
+                const std::optional<NodeId> asker = jobs[0]->FindNode(watcher.peer.name());
+                if (!jobs[0]->here().Contains(rank) || (asker && jobs[0]->IsLost(*asker))) return;
                 if (!watcher.fetch.wait()) return Serve(*jobs[0], watcher);
                 TargetFor(jobs[0], rank).watchers.insert_or_assign(watcher.peer.name(), watcher);
                 NoteProgress(*jobs[0], rank);
@@ -132,7 +161,8 @@ void Modex::Serve(JobData& job, const Watcher& watcher) {
 
 void Modex::Receive(const wire::Fetched& fetched) {
   const std::shared_ptr<JobData> job = jobs_.Find(fetched.nspace());
-  const auto found = targets_.find({job.get(), fetched.data().rank()});
+  if (!job) return;
+  const auto found = targets_.find({job->info().id, fetched.data().rank()});
   if (found == targets_.end()) return;
   Target& target = found->second;
   if (!target.fetch || target.fetch->id != fetched.id()) return;
@@ -160,14 +190,16 @@ Route Modex::RouteTo(const JobData& job, const wire::Peer& peer) const {
   Route route;
   for (const size_t hop :
        Tree(nodes, context_.options.tree_width).Path(Number(*from), Number(*to))) {
-    route.push_back(job.PeerOf(NodeId{static_cast<uint32_t>(hop)}));
+    const NodeId node{static_cast<uint32_t>(hop)};
+    if (!job.IsLost(node)) route.push_back(job.PeerOf(node));
   }
   return route;
 }
 
 void Modex::NoteJobRemoved(const JobData& job) {
-  auto target = targets_.lower_bound({&job, 0});
-  for (; target != targets_.end() && target->first.first == &job; target = targets_.erase(target)) {
+  auto target = targets_.lower_bound({job.info().id, 0});
+  for (; target != targets_.end() && target->first.first == job.info().id;
+       target = targets_.erase(target)) {
     Settle(target->second, [](const Pending& /*get*/) { return true; });
   }
 }

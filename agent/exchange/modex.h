@@ -34,10 +34,12 @@ class Modex {
   void Receive(const wire::Peer& from, const wire::Fetch& fetch);
   void Receive(const wire::Fetched& fetched);
 
+  void NoteLinkLost(const std::string& node);
+  void NoteNodesLost(const JobData& job);
   void NoteJobRemoved(const JobData& job);
 
  private:
-  using TargetId = std::pair<const JobData*, Rank>;
+  using TargetId = std::pair<JobId, Rank>;
 
   struct Pending {
     std::string key;
@@ -72,6 +74,7 @@ class Modex {
 
   void StartFetch(Target& target, bool waits);
   void SendFetch(Target& target);
+  void FetchAgainSoon(Target& target);
   void Serve(JobData& job, const Watcher& watcher);
   Route RouteTo(const JobData& job, const wire::Peer& peer) const;
 
@@ -80,7 +83,8 @@ class Modex {
   WaitTable& waits_;
   const ClientId peers_;  // For fetches that come before their job does.
   std::map<TargetId, Target> targets_;
-  uint64_t fetches_made_ = 0;
+  // It begins above an earlier agent's, whose answers may still come.
+  uint64_t fetches_made_ = absl::ToUnixMicros(context_.scheduler.Now());
 };
 
 }  // namespace muster::agent

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cerrno>
 
@@ -113,7 +114,9 @@ absl::Status SegmentWriter::Append(Scope scope, Rank owner, std::string_view key
   char* bytes = At<char>(*offset + sizeof(Record));
   value.copy(bytes, value.size());
   key.copy(bytes + value.size(), key.size());
-  if (chained) EntryOf(owner).newest_record = *offset;
+  // The next agent follows this, wherever this one is killed.
+  if (chained)
+    std::atomic_ref(EntryOf(owner).newest_record).store(*offset, std::memory_order_release);
 
   const Offset index = header().index;
   const Probe probe = Search(index, {scope, owner, key});

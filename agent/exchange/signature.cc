@@ -41,6 +41,9 @@ absl::StatusOr<Signature> Signature::Resolve(std::span<const local::Members> mem
       }
       part.ranks.Add(range);
     }
+    uint32_t here = 0;
+    job->here().ForEach([&](Rank rank) { here += part.ranks.Contains(rank) ? 1 : 0; });
+    if (here < part.ranks.size()) signature.spans_nodes_ = true;
   }
   if (signature.parts_.empty()) return absl::InvalidArgumentError("the set of ranks is empty");
   return signature;
@@ -64,10 +67,15 @@ std::vector<wire::Peer> Signature::Nodes() const {
   for (const Part& part : parts_) {
     const JobInfo& info = part.job->info();
     for (const NodeId node : info.map.NodesOf(part.ranks)) {
-      if (seen.insert(info.nodes[Number(node)]).second) nodes.push_back(part.job->PeerOf(node));
+      if (!part.job->IsLost(node) && seen.insert(info.nodes[Number(node)]).second)
+        nodes.push_back(part.job->PeerOf(node));
     }
   }
   return nodes;
+}
+
+bool Signature::Involves(const std::string& node) const {
+  return std::ranges::count(Nodes(), node, &wire::Peer::name) > 0;
 }
 
 wire::Signature Signature::ToWire() const {

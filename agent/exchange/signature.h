@@ -34,8 +34,12 @@ class Signature {
   uint64_t size() const;
   bool Contains(const JobData& job, Rank rank) const;
 
-  // The nodes that take part, in the same order on each of them.
+  // Whether its ranks were ever on more than one node.
+  bool spans_nodes() const { return spans_nodes_; }
+
+  // The nodes that take part and are not lost, in the same order on each of them.
   std::vector<wire::Peer> Nodes() const;
+  bool Involves(const std::string& node) const;
 
   wire::Signature ToWire() const;
 
@@ -46,6 +50,7 @@ class Signature {
  private:
   std::vector<Part> parts_;
   std::string label_;
+  bool spans_nodes_ = false;
 };
 
 }  // namespace muster::agent

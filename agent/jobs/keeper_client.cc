@@ -1,6 +1,7 @@
 #include "agent/jobs/keeper_client.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -39,6 +40,13 @@ int SpawnKeeper(const std::vector<std::string>& arguments, int agent_fd, pid_t& 
   return error;
 }
 
+// A keeper that has no job exits when its agent does, though the next one may be dialling.
+bool HangsUp(const Fd& socket) {
+  constexpr int kGreetingTimeoutMs = 10'000;
+  pollfd state{.fd = socket.get(), .events = POLLIN};
+  return poll(&state, 1, kGreetingTimeoutMs) == 1 && (state.revents & POLLHUP) != 0;
+}
+
 absl::Status NoSocket() {
   return absl::ResourceExhaustedError(Cat("cannot make a socket: ", ErrorText(errno)));
 }
@@ -48,7 +56,7 @@ absl::Status NoSocket() {
 absl::StatusOr<KeeperConnection> KeeperConnection::Open(const KeeperOptions& options) {
   std::vector<std::string> arguments = {options.program, "--inherited"};
   if (!options.socket.empty()) {
-    if (Fd socket = ConnectUnix(options.socket))
+    if (Fd socket = ConnectUnix(options.socket); socket && !HangsUp(socket))
       return KeeperConnection(std::move(socket), 0, /*was_there=*/true);
     arguments.insert(arguments.end(), {"--listen", options.socket, "--grace-ms",
                                        Cat(absl::ToInt64Milliseconds(options.grace))});
@@ -76,7 +84,7 @@ KeeperClient::KeeperClient(EventLoop& loop, KeeperConnection connection, Handler
       channel_(loop, connection_.TakeSocket(), keeper::kSocketOptions,
                {.on_frame =
                     [this](Frame& frame) {
-                      Dispatch<keeper::Hello, keeper::Link>(
+                      Dispatch<keeper::Hello, keeper::Hold, keeper::Link>(
                           frame, [&](const auto& message) { Handle(message, frame.fd); });
                     },
                 .on_closed =
@@ -90,8 +98,8 @@ void KeeperClient::Handle(const keeper::Hello& hello, Fd& /*none*/) {
         Cat("the keeper speaks version ", hello.version, ", and this agent ", keeper::kVersion)));
   }
   instance_ = hello.instance;
-  jobs_awaited_ = hello.jobs;
-  if (jobs_awaited_ == 0) handlers_.on_ready(instance_);
+  awaited_ = hello.jobs + hello.segments;
+  if (awaited_ == 0) handlers_.on_ready(instance_);
 }
 
 void KeeperClient::Handle(const keeper::Link& /*message*/, Fd& link) {
@@ -105,6 +113,11 @@ void KeeperClient::Handle(const keeper::Link& /*message*/, Fd& link) {
                         job](const absl::Status& /*status*/) { FinishResuming(job, nullptr); }});
 }
 
+void KeeperClient::Handle(const keeper::Hold& hold, Fd& segment) {
+  handlers_.on_segment(hold.memo, std::move(segment));
+  if (--awaited_ == 0) handlers_.on_ready(instance_);
+}
+
 // `first` is null if the shepherd has gone.
 void KeeperClient::FinishResuming(uint32_t job, Frame* first) {
   std::unique_ptr<FrameChannel> link = std::move(resuming_[job]);
@@ -114,11 +127,11 @@ void KeeperClient::FinishResuming(uint32_t job, Frame* first) {
       handlers_.on_job(resume.memo, std::move(first->fd), std::move(link));
     });
   }
-  if (--jobs_awaited_ == 0) handlers_.on_ready(instance_);
+  if (--awaited_ == 0) handlers_.on_ready(instance_);
 }
 
-absl::StatusOr<std::unique_ptr<FrameChannel>> KeeperClient::Launch(const keeper::Launch& plan,
-                                                                   Fd segment) {
+absl::StatusOr<std::unique_ptr<FramePipe>> KeeperClient::Launch(const keeper::Launch& plan,
+                                                                Fd segment) {
   std::optional<FdPair> link = MakeSocketPair();
   if (!link || !segment) return NoSocket();
   auto shepherd = std::make_unique<FrameChannel>(loop_, std::move(link->first),

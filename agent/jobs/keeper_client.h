@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/jobs/keeping.h"
 #include "agent/keeper/protocol.h"
 #include "agent/local/frame_channel.h"
 #include "common/event_loop.h"
@@ -51,11 +52,13 @@ class KeeperConnection {
   bool was_there_;
 };
 
-class KeeperClient {
+class KeeperClient final : public Keeping {
  public:
   struct Handlers {
     // For each job that an earlier agent left. It must set the channel's handlers or drop it.
-    std::function<void(const std::string& memo, Fd segment, std::unique_ptr<FrameChannel>)> on_job;
+    std::function<void(const std::string& memo, Fd segment, std::unique_ptr<FramePipe>)> on_job;
+    // For each segment that one has had the keeper hold.
+    std::function<void(const std::string& memo, Fd segment)> on_segment;
     // After the last of those.
     std::function<void(const std::string& instance)> on_ready;
     std::function<void(const absl::Status&)> on_lost;
@@ -63,12 +66,16 @@ class KeeperClient {
 
   KeeperClient(EventLoop& loop, KeeperConnection connection, Handlers handlers);
 
-  // Gets a new shepherd and sends it the launch. The caller must set the channel's handlers.
-  absl::StatusOr<std::unique_ptr<FrameChannel>> Launch(const keeper::Launch& plan, Fd segment);
+  absl::StatusOr<std::unique_ptr<FramePipe>> Launch(const keeper::Launch& plan,
+                                                    Fd segment) override;
+  void Hold(const keeper::Hold& hold, Fd segment) override {
+    channel_.Send(EncodeFrame(hold), std::move(segment));
+  }
 
  private:
   void Handle(const keeper::Hello& hello, Fd& /*none*/);
   void Handle(const keeper::Link& /*message*/, Fd& link);
+  void Handle(const keeper::Hold& hold, Fd& segment);
   void FinishResuming(uint32_t job, Frame* first);
 
   EventLoop& loop_;
@@ -77,7 +84,7 @@ class KeeperClient {
   FrameChannel channel_;
   std::string instance_;
   uint32_t links_received_ = 0;
-  uint32_t jobs_awaited_ = 0;
+  uint32_t awaited_ = 0;  // Jobs and segments.
   std::map<uint32_t, std::unique_ptr<FrameChannel>> resuming_;
 };
 

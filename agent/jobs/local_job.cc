@@ -18,6 +18,15 @@ constexpr absl::Duration kExitReportDelay = absl::Milliseconds(20);
 
 constexpr size_t kMaxLitterBytes = 16 << 20;
 
+// In the segment. The next agent would otherwise take the exits that follow for the cause.
+constexpr std::string_view kEndingNote = "muster.ending";
+struct Ending {
+  int32_t signal = 0;
+  std::string failure;  // A v1::JobResult, if there is one.
+  bool after_finalize = false;
+  static auto Fields(auto& m) { return std::tie(m.signal, m.failure, m.after_finalize); }
+};
+
 // Takes as long wherever the two differ.
 bool EqualSecrets(std::string_view a, std::string_view b) {
   if (a.size() != b.size()) return false;
@@ -37,20 +46,21 @@ bool IsChildOfMpi(const wire::LaunchJob& launch) {
 }  // namespace
 
 LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
-                   std::shared_ptr<JobData> data, std::unique_ptr<FrameChannel> shepherd)
+                   std::shared_ptr<JobData> data, std::unique_ptr<FramePipe> shepherd)
     : context_(context),
       data_(std::move(data)),
       secret_(launch.secret()),
+      user_(launch.uid()),
       grace_(GraceOf(launch.spec())),
       max_restarts_(launch.spec().max_restarts()),
       continuous_(launch.spec().continuous()),
       awaited_by_parent_(IsChildOfMpi(launch)),
       shepherd_(std::move(shepherd)),
       hold_(launch.spec().hold()),
-      output_(context.loop, launch, context.own_node,
+      output_(context.scheduler, launch, context.own_node,
               {.open_stream = context.open_output_stream,
                .tell_shepherd = [this](std::string frame) { shepherd_->Send(std::move(frame)); }}),
-      witness_(context.loop, *data_, [this](const std::string& warning) {
+      witness_(context.scheduler, *data_, [this](const std::string& warning) {
         if (hold_ != v1::HOLD_UNSPECIFIED) return;
         report_.set_warning(ToText(warning));
         Report();
@@ -60,6 +70,24 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
   shepherd_->set_handlers(
       {.on_frame = std::bind_front(&LocalJob::OnShepherdFrame, this),
        .on_closed = [this](const absl::Status& /*status*/) { OnShepherdGone(); }});
+  Recall();
+}
+
+// What an earlier agent knew, and the shepherd's history does not tell.
+void LocalJob::Recall() {
+  data_->here().ForEach([&](Rank rank) {
+    const RankState state = data_->StateOf(rank);
+    if (state.joined && !std::exchange(contacted_, true)) witness_.NoteInit(rank);
+    if ((state.open_protocols & static_cast<uint8_t>(Protocol::kPmi)) != 0) uses_pmi_ = true;
+  });
+  const segment::Record* note = data_->segment().Find({Scope::kAgent, kWholeJob, kEndingNote});
+  const std::optional<Ending> ending =
+      note == nullptr ? std::nullopt : Decode<Ending>(note->value());
+  if (!ending) return;
+  if (!ending->failure.empty()) report_.mutable_failure()->ParseFromString(ending->failure);
+  report_.set_failed_after_finalize(ending->after_finalize);
+  ending_ = true;
+  End(ending->signal);
 }
 
 void LocalJob::OnShepherdFrame(Frame& frame) {
@@ -136,18 +164,19 @@ bool LocalJob::Restart(Rank rank, const std::optional<v1::JobResult>& failure) {
   // It would wait in its init for ranks that are past theirs, and know nothing of it.
   const bool has_met_others = data_->StateOf(rank).joined && data_->info().size() > 1;
   if (!continuous_ && has_met_others && !data_->recoverable()) return false;
-  Restarts& restarts = restarts_[rank];
-  if (!continuous_ && restarts.count == max_restarts_) return false;
+  const uint32_t count = data_->StateOf(rank).restarts;
+  if (!continuous_ && count == max_restarts_) return false;
   if (failure && report_.warning().empty()) {
     report_.set_warning(Cat(failure->message(), ", and is started again"));
     Report();
   }
   pmi_.erase(rank);
-  data_->SetState(rank, {});
-  restarts.pause =
-      context_.loop.After(restarts.backoff.Next(), [this, rank, count = ++restarts.count] {
-        Tell(keeper::Restart{rank, count});
-      });
+  data_->SetState(rank, {.restarts = count});
+  Restarts& restarts = restarts_[rank];
+  restarts.pause = context_.scheduler.After(restarts.backoff.Next(), [this, rank, count] {
+    data_->SetState(rank, {.restarts = count + 1});
+    Tell(keeper::Restart{rank, count + 1});
+  });
   return true;
 }
 
@@ -157,7 +186,7 @@ void LocalJob::NoteExitForGood(Rank rank) {
   *report_.mutable_exited() = ToBounds(exited_);
   if (max_restarts_ > 0 && exited_ == data_->here()) End(/*signal=*/0);
   if (report_exits_) return;
-  report_exits_ = context_.loop.After(kExitReportDelay, [this] {
+  report_exits_ = context_.scheduler.After(kExitReportDelay, [this] {
     report_exits_.reset();
     Report();
   });
@@ -165,11 +194,12 @@ void LocalJob::NoteExitForGood(Rank rank) {
 
 void LocalJob::Handle(const keeper::PmiData& event) {
   const Rank rank = event.rank;
-  const auto answer = [this, rank](uint64_t answered, std::string_view reply) {
-    Tell(keeper::PmiReply{rank, answered, reply});
+  const auto answer = [this, rank](uint64_t answered, std::string_view reply,
+                                   std::string_view memo) {
+    Tell(keeper::PmiReply{rank, answered, reply, memo});
   };
-  pmi_.try_emplace(rank, context_.loop, context_.exchange, *this, rank, answer)
-      .first->second.Receive(event.offset, event.bytes);
+  pmi_.try_emplace(rank, context_.scheduler, context_.exchange, *this, rank, answer)
+      .first->second.Receive(event.offset, event.bytes, event.memo);
 }
 
 void LocalJob::Handle(const keeper::StdinTaken& event) {
@@ -189,6 +219,7 @@ void LocalJob::Signal(const wire::SignalJob& order) {
   const RankRange ranks =
       order.has_ranks() ? RankRange{order.ranks().begin(), order.ranks().end()} : kAllRanks;
   if (!order.end_job()) return Tell(keeper::Signal{order.signal(), ranks});
+  if (!ending_ && order.has_result()) *report_.mutable_failure() = order.result();
   // The controller echoes our own failure back, and one SIGTERM is enough.
   if (!ending_ || order.signal() != SIGTERM) End(order.signal());
 }
@@ -206,10 +237,13 @@ void LocalJob::AwaitRelease(const std::shared_ptr<Waiter>& waiter) {
   return held_in_init() ? held_.push_back(waiter) : waiter->Answer(absl::OkStatus());
 }
 
-void LocalJob::End(int signal) {
-  ending_ = true;
-  witness_.NoteEnding(report_.failure().has_rank() ? std::optional(report_.failure().rank())
-                                                   : std::nullopt);
+void LocalJob::End(int signal, std::optional<Rank> culprit) {
+  if (!std::exchange(ending_, true)) {
+    const Ending note{signal, report_.failure().SerializeAsString(),
+                      report_.failed_after_finalize()};
+    data_->segment().Append(Scope::kAgent, kWholeJob, kEndingNote, Encode(note)).IgnoreError();
+  }
+  witness_.NoteEnding(culprit);
   const int64_t grace_ms = signal == SIGKILL ? 0 : absl::ToInt64Milliseconds(grace_);
   Tell(keeper::End{signal, static_cast<uint32_t>(std::min<int64_t>(grace_ms, UINT32_MAX))});
 }
@@ -217,7 +251,7 @@ void LocalJob::End(int signal) {
 void LocalJob::EndWith(const v1::JobResult& failure) {
   if (ending_) return;
   *report_.mutable_failure() = failure;
-  End(SIGTERM);
+  End(SIGTERM, failure.has_rank() ? std::optional(failure.rank()) : std::nullopt);
   Report();
 }
 
@@ -234,7 +268,7 @@ void LocalJob::Report() const {
 }
 
 bool LocalJob::Admits(uid_t user, std::string_view secret) const {
-  return user == geteuid() && EqualSecrets(secret, secret_);
+  return user == user_ && EqualSecrets(secret, secret_);
 }
 
 std::string LocalJob::TopologyPath() const {
@@ -267,7 +301,7 @@ void LocalJob::NoteDesertion(Rank rank) {
 
 void LocalJob::NoteHangUp(Rank rank) {
   if (data_->StateOf(rank).exited || !data_->StateOf(rank).joined) return;
-  hung_up_[rank] = context_.loop.After(kExitWait, [this, rank] {
+  hung_up_[rank] = context_.scheduler.After(kExitWait, [this, rank] {
     const bool may_restart = continuous_ || (max_restarts_ > 0 && data_->info().size() == 1);
     if (!data_->recoverable() && !may_restart) return EndWith(On(rank).OnHangUp());
     Tell(keeper::Signal{SIGKILL, {rank, rank + 1}});

@@ -12,7 +12,7 @@
 #include "agent/jobs/output_sender.h"
 #include "agent/jobs/verdicts.h"
 #include "agent/jobs/witness.h"
-#include "agent/local/frame_channel.h"
+#include "agent/local/frame_pipe.h"
 #include "agent/local/job_host.h"
 #include "agent/local/pmi_session.h"
 
@@ -20,7 +20,7 @@ namespace muster::agent {
 
 // What the jobs on a node share.
 struct JobContext {
-  EventLoop& loop;
+  Scheduler& scheduler;
   Exchange& exchange;
   ControllerCalls& controller_calls;
   std::string own_node;
@@ -33,7 +33,7 @@ class LocalJob final : public JobHost {
  public:
   // `shepherd` has been sent the launch, by this agent or an earlier one.
   LocalJob(const JobContext& context, const wire::LaunchJob& launch, std::shared_ptr<JobData> data,
-           std::unique_ptr<FrameChannel> shepherd);
+           std::unique_ptr<FramePipe> shepherd);
 
   const wire::JobReport& report() const { return report_; }
 
@@ -87,18 +87,21 @@ class LocalJob final : public JobHost {
   Verdicts On(Rank rank) const { return {rank, context_.own_node}; }
   void Enter(wire::JobReport::Phase phase);
   void Report() const;
-  void End(int signal);
+  void Recall();
+  // `culprit` is the rank here whose failure it is.
+  void End(int signal, std::optional<Rank> culprit = std::nullopt);
   // The first failure counts. What follows it, or an order to end, is its consequence.
   void EndWith(const v1::JobResult& failure);
 
   const JobContext& context_;
   const std::shared_ptr<JobData> data_;
   const std::string secret_;
+  const uid_t user_;
   const absl::Duration grace_;
   const uint32_t max_restarts_;
   const bool continuous_;
   const bool awaited_by_parent_;
-  std::unique_ptr<FrameChannel> shepherd_;
+  std::unique_ptr<FramePipe> shepherd_;
   v1::Hold hold_;
   std::vector<std::shared_ptr<Waiter>> held_;
   OutputSender output_;
@@ -118,7 +121,6 @@ class LocalJob final : public JobHost {
   bool contacted_ = false;
 
   struct Restarts {
-    uint32_t count = 0;
     Backoff backoff{absl::Milliseconds(100), absl::Seconds(30)};
     Subscription pause;
   };

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "agent/keeper/account.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -35,6 +36,8 @@ std::vector<cpu_set_t> MaskOf(const std::vector<uint32_t>& cpus) {
 }
 
 [[noreturn]] void BecomeRank(const Exec& exec, Child& child) {
+  // First, because it clears the parent-death signal.
+  const bool is_user = GiveUpRealUser();
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (exec.debugged) prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
@@ -46,8 +49,10 @@ std::vector<cpu_set_t> MaskOf(const std::vector<uint32_t>& cpus) {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  if (!child.cpus.empty() &&
-      sched_setaffinity(0, child.cpus.size() * sizeof(cpu_set_t), child.cpus.data()) != 0) {
+  if (!is_user) {
+    child.step = "give it to its user";
+  } else if (!child.cpus.empty() &&
+             sched_setaffinity(0, child.cpus.size() * sizeof(cpu_set_t), child.cpus.data()) != 0) {
     child.step = "bind it to its CPUs";
   } else if (!exec.working_directory.empty() && chdir(exec.working_directory.c_str()) != 0) {
     child.step = "enter its working directory";

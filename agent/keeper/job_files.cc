@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "agent/keeper/account.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -18,7 +19,7 @@ constexpr mode_t kOwnerOnly = 0700;
 
 std::string TemporaryRoot() {
   const std::string wanted(GetEnv("TMPDIR"));
-  const bool usable = wanted.starts_with('/') && access(wanted.c_str(), W_OK | X_OK) == 0;
+  const bool usable = wanted.starts_with('/') && Access(wanted.c_str(), W_OK | X_OK) == 0;
   return usable ? wanted : "/tmp";
 }
 
@@ -71,12 +72,22 @@ void JobFiles::RemoveDirectory(const std::string& path, bool recursive, bool kee
   if (!IsDirectory(path)) return;
   if (!keep_top && rmdir(path.c_str()) == 0) return;
   // A rank may have taken away its own right to list or change the directory.
-  if (access(path.c_str(), R_OK | W_OK | X_OK) != 0) chmod(path.c_str(), kOwnerOnly);
+  if (Access(path.c_str(), R_OK | W_OK | X_OK) != 0) chmod(path.c_str(), kOwnerOnly);
   for (const std::string& child : PathsIn(path)) {
     if (spared_.contains(child) || unlink(child.c_str()) == 0) continue;
     if (recursive) RemoveDirectory(child, recursive, /*keep_top=*/false);
   }
   if (!keep_top) rmdir(path.c_str());
+}
+
+void JobFiles::RemoveAsOwner() const {
+  const uid_t self = geteuid();
+  for (const std::string& path : {directory_, memory_directory_}) {
+    struct stat status {};
+    if (lstat(path.c_str(), &status) != 0 || seteuid(status.st_uid) != 0) continue;
+    RemoveDirectory(path, /*recursive=*/true, /*keep_top=*/false);
+    std::ignore = seteuid(self);
+  }
 }
 
 void JobFiles::Remove() {

@@ -29,6 +29,9 @@ class JobFiles {
   // Follows no symbolic link.
   void Remove();
 
+  // The two directories. Root must not walk what a user can change beneath it.
+  void RemoveAsOwner() const;
+
  private:
   void RemoveDirectory(const std::string& path, bool recursive, bool keep_top) const;
 

@@ -12,7 +12,9 @@
 
 namespace muster::keeper {
 
-Keeper::Keeper(Options options) : options_(std::move(options)), instance_(RandomHex(16)) {
+Keeper::Keeper(Options options)
+    : options_(std::move(options)), instance_(ReadFile(options_.heirloom).value_or("")) {
+  if (unlink(options_.heirloom.c_str()) != 0 || instance_.empty()) instance_ = RandomHex(16);
   if (options_.agent) Greet(std::move(options_.agent));
 }
 
@@ -28,13 +30,20 @@ void Keeper::Run() {
 
 void Keeper::Wait() {
   Poller poller;
-  poller.OnFrames(agent_, [this](Frame& frame) {
-    if (frame.fd && !stopping_) ForkShepherd(std::move(frame.fd));
-  });
+  poller.OnFrames(agent_, [this](Frame& frame) { OnAgentFrame(frame); });
   if (options_.listener) poller.OnReadable(options_.listener.get(), [this] { Accept(); });
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(give_up_at_);
   poller.Wait();
+}
+
+void Keeper::OnAgentFrame(Frame& frame) {
+  if (frame.type == static_cast<uint16_t>(Type::kLink) && frame.fd && !stopping_)
+    return ForkShepherd(std::move(frame.fd));
+  Dispatch<Hold>(frame, [&](const Hold& hold) {
+    segments_.erase(hold.nspace);
+    if (frame.fd) segments_.try_emplace(hold.nspace, hold, std::move(frame.fd));
+  });
 }
 
 // Agents hold a lock on the run directory, so a new one means that the last has gone.
@@ -55,8 +64,11 @@ void Keeper::Greet(Fd agent) {
     links.push_back(std::move(link->second));
   }
   agent_.emplace(std::move(agent), kSocketOptions);
-  agent_->Send(
-      EncodeFrame(Hello{.instance = instance_, .jobs = static_cast<uint32_t>(links.size())}));
+  agent_->Send(EncodeFrame(Hello{.instance = instance_,
+                                 .jobs = static_cast<uint32_t>(links.size()),
+                                 .segments = static_cast<uint32_t>(segments_.size())}));
+  for (const auto& [nspace, held] : segments_)
+    agent_->Send(EncodeFrame(held.first), Duplicate(held.second.get()));
   for (Fd& link : links) agent_->Send(EncodeFrame(Link{}), std::move(link));
 }
 
@@ -72,6 +84,7 @@ void Keeper::ForkShepherd(Fd link) {
     options_.listener.Reset();
     agent_.reset();
     jobs_.clear();
+    segments_.clear();
     Shepherd(options_.site, std::move(files), std::move(control->second), std::move(link)).Run();
     _exit(0);
   }
@@ -105,10 +118,12 @@ void Keeper::Reap() {
     usleep(kRoundMicroseconds);
     ReapChildren(on_exit);
   }
-  for (JobFiles& files : abandoned) files.Remove();
+  for (JobFiles& files : abandoned) files.RemoveAsOwner();
 }
 
 void Keeper::Stop() {
+  if (!stopping_ && jobs_.empty() && !options_.heirloom.empty())
+    WriteNewFile(options_.heirloom, instance_, 0600);
   stopping_ = true;
   give_up_at_.reset();
   options_.listener.Reset();

@@ -21,6 +21,7 @@ class Keeper {
     Fd agent;     // The first agent's connection, if that agent started this keeper.
     Fd listener;  // Where later agents connect. Without it, jobs end with the first agent.
     std::chrono::milliseconds grace{0};  // How long jobs wait for an agent.
+    std::string heirloom;  // The file in which Hello::instance passes to the next keeper.
   };
 
   explicit Keeper(Options options);
@@ -37,6 +38,7 @@ class Keeper {
   void Wait();
   void Accept();
   void Greet(Fd agent);
+  void OnAgentFrame(Frame& frame);
   void ForkShepherd(Fd link);
   void OnSignals();
   void Reap();
@@ -47,6 +49,7 @@ class Keeper {
   SignalQueue signals_{SIGCHLD, SIGTERM};
   std::optional<FrameSocket> agent_;
   std::map<pid_t, Job> jobs_;
+  std::map<std::string, std::pair<Hold, Fd>> segments_;
   Deadline give_up_at_;
   bool stopping_ = false;
 };

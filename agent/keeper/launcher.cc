@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <sstream>
 
+#include "agent/keeper/account.h"
 #include "agent/keeper/exec.h"
 #include "agent/keeper/gateway_brief.h"
 #include "common/base/posix.h"
@@ -29,7 +30,7 @@ int CheckExecutable(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return errno;
   if (S_ISDIR(status.st_mode)) return EISDIR;
-  return access(path.c_str(), X_OK) == 0 ? 0 : errno;
+  return Access(path.c_str(), X_OK) == 0 ? 0 : errno;
 }
 
 // That of an enclosing job.
@@ -60,7 +61,7 @@ Found FindProgram(const std::string& name, const Environment& environment) {
     const std::string path = (end > begin ? search.substr(begin, end - begin) : ".") + "/" + name;
     const int error = CheckExecutable(path);
     if (error == 0) return {path, 0};
-    if (error == EACCES && access(path.c_str(), F_OK) == 0) best = {path, error};
+    if (error == EACCES && Access(path.c_str(), F_OK) == 0) best = {path, error};
     begin = end + 1;
   }
   return best;
@@ -141,7 +142,7 @@ std::optional<std::string> Launcher::PrepareFiles() {
 }
 
 std::optional<std::string> Launcher::PrepareShim() {
-  if (access(site_.shim_path.c_str(), R_OK) != 0) {
+  if (Access(site_.shim_path.c_str(), R_OK) != 0) {
     return "cannot read Muster's PMIx library " + site_.shim_path + ": " + ErrorText(errno);
   }
 

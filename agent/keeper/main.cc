@@ -43,6 +43,7 @@ int Main(std::span<char*> arguments) {
       options.agent.Reset(kInheritedAgentFd);
     } else if (flag == "--listen" && has_value) {
       const std::string path = arguments[++i];
+      options.heirloom = path + ".instance";
       options.listener = ListenUnix(path, 0600);
       if (!options.listener) return Fail("cannot listen on " + path + ": " + ErrorText(errno));
     } else if (flag == "--grace-ms" && has_value) {

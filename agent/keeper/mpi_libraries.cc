@@ -11,6 +11,7 @@
 #include <sstream>
 #include <vector>
 
+#include "agent/keeper/account.h"
 #include "common/base/mapping.h"
 #include "common/base/posix.h"
 
@@ -111,8 +112,8 @@ void AddDirectories(const std::vector<std::string>& lists, const std::string& pr
 // Open MPI's own copy of PMIx has renamed symbols. It is a plug-in, or else within its base
 // library.
 bool HasBundledPmix(const std::string& directory) {
-  if (access((directory + "/openmpi/mca_pmix_pmix3x.so").c_str(), F_OK) == 0) return true;
-  return access((directory + "/openmpi/mca_pmix_ext3x.so").c_str(), F_OK) != 0 &&
+  if (Access((directory + "/openmpi/mca_pmix_pmix3x.so").c_str(), F_OK) == 0) return true;
+  return Access((directory + "/openmpi/mca_pmix_ext3x.so").c_str(), F_OK) != 0 &&
          ElfFile(directory + "/libopen-pal.so.40").Has("OPAL_MCA_PMIX3X_");
 }
 
@@ -141,7 +142,7 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   if (!kind.mpi_library.empty())
     AddDirectories({"/usr/local/lib:/usr/local/lib64:/usr/lib64:/usr/lib"}, path, directories);
   const auto home = std::ranges::find_if(directories, [](const std::string& each) {
-    return access((each + "/libmpi.so.40").c_str(), F_OK) == 0;
+    return Access((each + "/libmpi.so.40").c_str(), F_OK) == 0;
   });
   kind.needs_gateway = home != directories.end() && HasBundledPmix(*home);
   return kind;

@@ -38,6 +38,7 @@ void PmiSocket::Answer(const PmiReply& reply) {
   if (reply.answered < answered_) return;
   unanswered_.erase(0, reply.answered - answered_);
   answered_ = reply.answered;
+  memo_ = reply.memo;
   if (!socket_) return;
   unwritten_.append(reply.bytes);
   Write();
@@ -54,7 +55,8 @@ void PmiSocket::Write() {
 }
 
 void PmiSocket::Resend() {
-  if (!unanswered_.empty()) link_.Send(EncodeFrame(PmiData{rank_, answered_, unanswered_}));
+  if (unanswered_.empty() && memo_.empty()) return;
+  link_.Send(EncodeFrame(PmiData{rank_, answered_, unanswered_, memo_}));
 }
 
 void PmiSocket::Drain() {

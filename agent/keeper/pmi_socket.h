@@ -19,6 +19,7 @@ class PmiSocket {
     socket_ = std::move(socket);
     answered_ += std::exchange(unanswered_, {}).size();
     unwritten_.clear();
+    memo_.clear();
   }
 
   void Watch(Poller& poller);
@@ -39,6 +40,7 @@ class PmiSocket {
   uint64_t answered_ = 0;  // The offset of `unanswered_`.
   std::string unanswered_;
   std::string unwritten_;
+  std::string memo_;
 };
 
 }  // namespace muster::keeper

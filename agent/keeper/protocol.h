@@ -1,6 +1,6 @@
 // The protocol between an agent and its keeper, as frames on Unix sockets.
 //
-// On the keeper's socket the two exchange Hello, and then only pass links: one socket for each job,
+// On the keeper's socket the two exchange Hello, and then pass links: one socket for each job,
 // which joins the agent to that job's shepherd. On a new link to a running job, the shepherd sends
 // Resume and then everything that the previous agent had not acknowledged.
 #pragma once
@@ -33,6 +33,7 @@ inline constexpr std::string_view kTopologyFile = "topology.xml";
 enum class Type : uint16_t {
   kHello = 1,
   kLink = 2,
+  kHold = 3,
   // From agent to shepherd.
   kLaunch = 10,
   kSignal = 11,
@@ -66,17 +67,38 @@ struct Empty {
   static auto Fields(auto& /*m*/) { return std::tie(); }
 };
 
-// The keeper sends it first, followed by one Link for each of `jobs`.
+// The keeper sends it first, followed by a Hold for each segment, and one Link for each of `jobs`.
 struct Hello {
   static constexpr Type kType = Type::kHello;
   uint32_t version = kVersion;
-  std::string instance;  // Differs between any two keepers.
+  // A keeper that has no job when it exits leaves this to the next one. So it is the same as long
+  // as
+  // no job has been forgotten without a Release.
+  std::string instance;
   uint32_t jobs = 0;
-  static auto Fields(auto& m) { return std::tie(m.version, m.instance, m.jobs); }
+  uint32_t segments = 0;
+  static auto Fields(auto& m) { return std::tie(m.version, m.instance, m.jobs, m.segments); }
 };
 
 // Carries one end of a link. From the agent it asks for a new shepherd.
 using Link = Empty<Type::kLink>;
+
+// Carries the segment of a job that has no ranks here, but whose data some ranks here use. Without
+// one, it lets go of that.
+struct Hold {
+  static constexpr Type kType = Type::kHold;
+  std::string nspace;
+  std::string memo;
+  static auto Fields(auto& m) { return std::tie(m.nspace, m.memo); }
+};
+
+// Whom a job runs as, where that is not the keeper's own user.
+struct Account {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  std::vector<uint32_t> groups;  // With `gid`. None means that there is no account to change to.
+  static auto Fields(auto& m) { return std::tie(m.uid, m.gid, m.groups); }
+};
 
 struct EnvironmentEdit {
   enum class Action : uint8_t {
@@ -156,10 +178,11 @@ struct Launch {
   Gateway gateway = Gateway::kNever;
   std::string gateway_brief;   // See gateway_brief.h.
   bool watch_for_mpi = false;  // Until Contacted.
+  Account account;
   static auto Fields(auto& m) {
     return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable, m.files,
                     m.output, m.with_shim, m.with_pmi_socket, m.debugged, m.stop_on_exec, m.gateway,
-                    m.gateway_brief, m.watch_for_mpi);
+                    m.gateway_brief, m.watch_for_mpi, m.account);
   }
 };
 
@@ -208,7 +231,8 @@ struct PmiReply {
   Rank rank = 0;
   uint64_t answered = 0;
   std::string_view bytes;
-  static auto Fields(auto& m) { return std::tie(m.rank, m.answered, m.bytes); }
+  std::string_view memo;  // Kept for the next agent, in place of the rank's last one.
+  static auto Fields(auto& m) { return std::tie(m.rank, m.answered, m.bytes, m.memo); }
 };
 
 // Output before `sequence` has been delivered.
@@ -306,7 +330,8 @@ struct PmiData {
   Rank rank = 0;
   uint64_t offset = 0;
   std::string_view bytes;
-  static auto Fields(auto& m) { return std::tie(m.rank, m.offset, m.bytes); }
+  std::string_view memo;  // Only in the first that a new agent gets.
+  static auto Fields(auto& m) { return std::tie(m.rank, m.offset, m.bytes, m.memo); }
 };
 
 // Input before `offset` is in the rank's pipe. If `closed`, no more will be taken.

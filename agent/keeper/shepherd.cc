@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/keeper/account.h"
 #include "agent/keeper/children.h"
 #include "common/base/posix.h"
 
@@ -136,6 +137,14 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   plan_ = std::move(launch);
   output_.set_plan(plan_->output);
   segment_ = std::move(segment);
+  // The agent trusts what is in the segment, so a gateway may only read it.
+  const Fd readable(plan_->gateway == Gateway::kNever
+                        ? -1
+                        : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!ActFor(plan_->account)) {
+    return FailLaunch({.rank = plan_->ranks.front().rank,
+                       .reason = "cannot change to the job's user: " + ErrorText(errno)});
+  }
   if (const std::optional<std::string> reason = files_.Create()) {
     return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   }
@@ -153,7 +162,7 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
 
   if (!launcher_->needs_gateway()) return;
   const std::optional<std::string> reason =
-      gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), segment_);
+      gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), readable);
   if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   has_children_ = true;
 }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "agent/local/frame_pipe.h"
 #include "common/base/frame_socket.h"
 #include "common/event_loop.h"
 
@@ -14,25 +15,18 @@ namespace muster::agent {
 
 // It reads once each time the loop comes round, so one busy peer cannot starve another. A peer
 // that does not read what it is sent is not listened to, and in the end is dropped.
-class FrameChannel {
+class FrameChannel final : public FramePipe {
  public:
-  // The channel may be destroyed from within either.
-  struct Handlers {
-    std::function<void(Frame&)> on_frame;
-    // OK if the peer closed the connection. Otherwise it has broken a limit, and can still be told.
-    std::function<void(const absl::Status&)> on_closed;
-  };
-
   FrameChannel(EventLoop& loop, Fd socket, FrameSocket::Options options, Handlers handlers);
 
   int fd() const { return socket_.fd(); }
   void set_max_body_bytes(uint32_t bytes) { socket_.set_max_body_bytes(bytes); }
-  void set_handlers(Handlers handlers) {
+  void set_handlers(Handlers handlers) override {
     handlers_ = std::make_shared<Handlers>(std::move(handlers));
   }
 
-  // Never runs a handler.
-  void Send(std::string frame, Fd fd = {});
+  using FramePipe::Send;
+  void Send(std::string frame, Fd fd) override;
 
  private:
   void Listen();

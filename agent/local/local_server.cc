@@ -110,6 +110,7 @@ absl::Status LocalServer::Admit(uint64_t stranger, const Frame& frame) {
     return absl::AlreadyExistsError(
         Cat("rank ", hello->rank, " is connected already, from another process"));
   }
+  channel->set_max_body_bytes(local::kMaxBodyBytes);
   session = std::make_unique<PmixSession>(exchange_, *host, hello->rank, std::move(channel),
                                           [this, id] { sessions_.erase(id); });
   strangers_.erase(stranger);

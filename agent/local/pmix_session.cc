@@ -23,14 +23,13 @@ std::optional<absl::Duration> TimeoutOf(uint32_t timeout_ms) {
 }  // namespace
 
 PmixSession::PmixSession(Exchange& exchange, JobHost& host, Rank rank,
-                         std::unique_ptr<FrameChannel> channel, std::function<void()> on_over)
+                         std::unique_ptr<FramePipe> channel, std::function<void()> on_over)
     : exchange_(exchange),
       host_(host),
       rank_(rank),
       client_(exchange.waits().NewClient()),
       channel_(std::move(channel)),
       on_over_(std::move(on_over)) {
-  channel_->set_max_body_bytes(local::kMaxBodyBytes);
   channel_->set_handlers({.on_frame = std::bind_front(&PmixSession::OnFrame, this),
                           .on_closed = std::bind_front(&PmixSession::OnClosed, this)});
 }

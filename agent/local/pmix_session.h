@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "agent/exchange/exchange.h"
-#include "agent/local/frame_channel.h"
+#include "agent/local/frame_pipe.h"
 #include "agent/local/job_host.h"
 
 namespace muster::agent {
@@ -13,7 +13,7 @@ namespace muster::agent {
 class PmixSession {
  public:
   // `on_over` must destroy the session, which must not outlive `host`.
-  PmixSession(Exchange& exchange, JobHost& host, Rank rank, std::unique_ptr<FrameChannel> channel,
+  PmixSession(Exchange& exchange, JobHost& host, Rank rank, std::unique_ptr<FramePipe> channel,
               std::function<void()> on_over);
   ~PmixSession() { exchange_.waits().Abandon(client_); }
 
@@ -64,7 +64,7 @@ class PmixSession {
   JobHost& host_;
   const Rank rank_;
   const ClientId client_;
-  std::unique_ptr<FrameChannel> channel_;
+  std::unique_ptr<FramePipe> channel_;
   std::function<void()> on_over_;
   Subscription events_;
   bool finalized_ = false;

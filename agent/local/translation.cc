@@ -165,7 +165,7 @@ std::string PayloadOf(wire::AskRequest::KindCase kind, const wire::AskResponse& 
 local::Event ToLocal(const wire::Event& event) {
   return {
       event.code(), FromText(event.source().nspace()), event.source().begin(), event.info_count(),
-      event.info(), event.has_exit_status(),           event.exit_status()};
+      event.info(), event.has_exit_status(),           event.exit_status(),    event.id()};
 }
 
 }  // namespace muster::agent

@@ -104,12 +104,16 @@ Link& Relay::AddLink(std::unique_ptr<rpc::Channel> channel, std::shared_ptr<rpc:
                                             .on_envelope = std::bind_front(&Relay::Arrive, this),
                                             .on_closed = std::bind_front(&Relay::OnClosed, this)});
   Link& added = *link;
-  links_.emplace(&added, Held{std::move(link), dialled});
+  links_.push_back({std::move(link), dialled});
   return added;
 }
 
+std::list<Relay::Held>::iterator Relay::Find(const Link& link) {
+  return std::ranges::find(links_, &link, [](const Held& held) { return held.link.get(); });
+}
+
 absl::Status Relay::OnHello(Link& link, const std::string& node) {
-  const std::string& expected = links_.at(&link).dialled.name();
+  const std::string& expected = Find(link)->dialled.name();
   if (!expected.empty() && node != expected) {
     return absl::FailedPreconditionError(Cat("the agent there is ", node, ", not ", expected));
   }
@@ -123,13 +127,15 @@ absl::Status Relay::OnHello(Link& link, const std::string& node) {
 }
 
 void Relay::OnClosed(Link& link, const absl::Status& status) {
-  const Held held = std::move(links_.extract(&link).mapped());
+  const auto place = Find(link);
+  const Held held = std::move(*place);
+  links_.erase(place);
   const std::string node = link.node().empty() ? held.dialled.name() : link.node();
   if (node.empty()) return log::Warning("refused a link: ", status.message());
   if (const auto found = sending_.find(node); found != sending_.end() && found->second == &link) {
     sending_.erase(found);
     // The other side's dial may have got through where ours did not.
-    for (const auto& [raw, other] : links_) {
+    for (const Held& other : links_) {
       if (other.link->node() == node) sending_[node] = other.link.get();
     }
   }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
@@ -52,12 +53,13 @@ class Relay final : public Messenger {
                 const wire::Peer& dialled);
   absl::Status OnHello(Link& link, const std::string& node);
   void OnClosed(Link& link, const absl::Status& status);
+  std::list<Held>::iterator Find(const Link& link);
 
   Scheduler& scheduler_;
   wire::Peer self_;
   rpc::Dialer dialer_;
   Handlers handlers_;
-  std::map<const Link*, Held> links_;
+  std::list<Held> links_;
   // Two agents that dial each other at once have two links. Each sends on one only, for order.
   std::map<std::string, Link*> sending_;
   std::map<std::string, Subscription> avoided_;

@@ -70,6 +70,8 @@ absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) 
 }
 
 absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
+  // This call finds the controller that leads.
+  MUSTER_RETURN_IF_ERROR(client.Call(rpc::kListNodes, {}).status());
   v1::PlanRequest request;
   *request.mutable_spec() = spec;
   absl::Status outcome;

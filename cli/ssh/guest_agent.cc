@@ -63,6 +63,10 @@ absl::Status RunGuestAgent() {
                               .slots = invitation->slots(),
                               .controllers = ControllerAddresses(*invitation)};
   JoinAgentTo(transport, loop, outcome, options);
+  // Those addresses are all of one controller, which may be a command that its user has suspended.
+  options.dial_controller = [&](const std::string& to) {
+    return transport.Dial(to, rpc::Role::kController);
+  };
   agent::Agent agent(loop, *std::move(foothold), std::move(options));
   rpc::Router router;
   agent.AddRoutes(router);

@@ -224,7 +224,7 @@ bool Connection::DeliverOneAnswer() {
   if (!frame) return false;
   const auto pass_on = [&](local::Event& event) {
     lock.unlock();
-    on_event_(std::move(event));
+    if (IsNews(event)) on_event_(std::move(event));
   };
   if (Dispatch<local::Event>(*frame, pass_on)) return true;
   const auto request = std::partition_point(
@@ -235,6 +235,16 @@ bool Connection::DeliverOneAnswer() {
   Answer answer = AnswerIn(*frame);
   lock.unlock();
   done(answer);
+  return true;
+}
+
+// After a daemon's restart, events that may have been missed are sent again.
+bool Connection::IsNews(const local::Event& event) {
+  constexpr size_t kMaxRemembered = 8192;
+  if (event.id == 0) return true;
+  if (std::ranges::count(events_heard_, event.id) > 0) return false;
+  if (events_heard_.size() == kMaxRemembered) events_heard_.pop_front();
+  events_heard_.push_back(event.id);
   return true;
 }
 

@@ -85,6 +85,7 @@ class Connection {
   void Pump();
   bool RunOneTask();
   bool DeliverOneAnswer();
+  bool IsNews(const local::Event& event);
   void Reconnect();
   void FailPending();
 
@@ -93,6 +94,7 @@ class Connection {
   std::function<void(local::Event)> on_event_;
   Fd wake_;
   std::optional<pthread_t> thread_;
+  std::deque<uint64_t> events_heard_;  // The latest.
 
   std::mutex mutex_;
   std::optional<FrameSocket> socket_;  // Empty while there is no agent.

@@ -132,9 +132,10 @@ struct Event {
   std::string packed_info;
   bool source_ended = false;
   int32_t exit_status = 0;
+  uint64_t id = 0;  // Unless it is 0, a second event with this id is the first one again.
   static auto Fields(auto& m) {
     return std::tie(m.code, m.nspace, m.rank, m.info_count, m.packed_info, m.source_ended,
-                    m.exit_status);
+                    m.exit_status, m.id);
   }
 };
 

@@ -24,6 +24,7 @@ MUSTER_METHOD(Jobs, Why);
 MUSTER_METHOD(Jobs, Trace);
 MUSTER_METHOD(Jobs, Signal);
 MUSTER_METHOD(Jobs, StreamOutput);
+MUSTER_METHOD(Jobs, AcknowledgeOutput);
 MUSTER_METHOD(Jobs, WriteStdin);
 MUSTER_METHOD(Jobs, Connect);
 MUSTER_METHOD(Jobs, Disconnect);

@@ -16,6 +16,7 @@ std::vector<std::string> Router::Paths() const {
 }
 
 void Router::Accept(std::string_view path, const std::shared_ptr<Stream>& stream) const {
+  if (!refusal_.ok()) return stream->Close(refusal_);
   const auto found = routes_.find(path);
   if (found == routes_.end()) {
     return stream->Close(absl::UnimplementedError(Cat("there is no method ", path)));

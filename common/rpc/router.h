@@ -22,6 +22,9 @@ class Router {
   // In order, so the methods of a service are together.
   std::vector<std::string> Paths() const;
 
+  // While this is not OK, every call ends with it.
+  void set_refusal(absl::Status refusal) { refusal_ = std::move(refusal); }
+
   // Refuses the call or hands it to its method.
   void Accept(std::string_view path, const std::shared_ptr<Stream>& stream) const;
 
@@ -32,6 +35,7 @@ class Router {
   };
 
   std::map<std::string, Route, std::less<>> routes_;
+  absl::Status refusal_;
 };
 
 }  // namespace muster::rpc

@@ -4,6 +4,18 @@
 
 namespace muster::rpc {
 
+constexpr const char* kUnreachedMark = "muster/unreached";
+
+absl::Status Unreached(const std::string& cause) {
+  absl::Status status = absl::UnavailableError(cause);
+  status.SetPayload(kUnreachedMark, {});
+  return status;
+}
+
+bool IsUnreached(const absl::Status& status) {
+  return status.GetPayload(kUnreachedMark).has_value();
+}
+
 void Stream::Start(Handlers handlers) {
   if (closed_) return;
   handlers_ = std::make_shared<Handlers>(std::move(handlers));

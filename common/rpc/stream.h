@@ -101,6 +101,10 @@ class ScopedStream {
   std::shared_ptr<Stream> stream_;
 };
 
+// An UNAVAILABLE that tells that no server has seen the call.
+absl::Status Unreached(const std::string& cause);
+bool IsUnreached(const absl::Status& status);
+
 // A way to one server. It should outlive its streams.
 class Channel {
  public:

@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -23,6 +24,7 @@ template <class T, auto release>
 using Owned = std::unique_ptr<T, std::integral_constant<decltype(release), release>>;
 using Bio = Owned<BIO, BIO_free_all>;
 using Certificate = Owned<X509, X509_free>;
+using RevocationList = Owned<X509_CRL, X509_CRL_free>;
 using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
 
 // Clocks differ, and a certificate is often used the moment it is made.
@@ -168,6 +170,30 @@ absl::Status Verify(X509* certificate, const std::string& directory) {
       foreign ? "it was issued by another CA than ca.crt" : X509_verify_cert_error_string(error)));
 }
 
+// Null if there is no such file.
+absl::StatusOr<RevocationList> ReadRevocations(const std::string& directory, X509* authority) {
+  const std::string path = directory + "/ca.crl";
+  if (access(path.c_str(), F_OK) != 0) return nullptr;
+  auto list = ReadPem<RevocationList>(path, PEM_read_bio_X509_CRL);
+  if (!list.ok()) return list.status();
+  if (X509_CRL_verify(list->object.get(), X509_get0_pubkey(authority)) == 1)
+    return std::move(list->object);
+  return absl::UnauthenticatedError(Cat(path, " is not signed by ca.crt"));
+}
+
+std::string BytesOf(const ASN1_INTEGER* serial) {
+  return {reinterpret_cast<const char*>(ASN1_STRING_get0_data(serial)),
+          static_cast<size_t>(ASN1_STRING_length(serial))};
+}
+
+std::set<std::string> SerialsIn(const RevocationList& list) {
+  std::set<std::string> serials;
+  const auto* entries = list ? X509_CRL_get_REVOKED(list.get()) : nullptr;
+  for (int index = 0; index < sk_X509_REVOKED_num(entries); ++index)
+    serials.insert(BytesOf(X509_REVOKED_get0_serialNumber(sk_X509_REVOKED_value(entries, index))));
+  return serials;
+}
+
 absl::StatusOr<KeyPair> MakeAuthority(absl::Duration lifetime) {
   return MakeKeyPair({.common_name = "Muster CA " + RandomHex(4),
                       .expiry = absl::Now() + lifetime,
@@ -212,8 +238,52 @@ absl::Status IssueCertificate(const std::string& authority_directory,
   if (!issued.ok()) return issued.status();
   MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(directory));
   MUSTER_RETURN_IF_ERROR(WriteKeyPair(directory + "/tls", *issued));
+  if (const auto revocations = ReadFile(authority_directory + "/ca.crl"))
+    WriteNewFile(directory + "/ca.crl", *revocations, kPublic);
   if (ReadFile(directory + "/ca.crt") == authority->certificate.text) return absl::OkStatus();
   return WriteFile(directory + "/ca.crt", authority->certificate.text, kPublic);
+}
+
+absl::Status RevokeCertificate(const std::string& authority_directory, const std::string& path) {
+  const absl::StatusOr<Fd> lock = LockDirectory(authority_directory, "ca.lock", LockWait::kWait);
+  const absl::StatusOr<KeyPair> authority =
+      lock.ok() ? ReadKeyPair(authority_directory + "/ca") : lock.status();
+  if (!authority.ok()) return authority.status();
+  X509* issuer = authority->certificate.object.get();
+  const auto certificate = ReadPem<Certificate>(path, PEM_read_bio_X509);
+  if (!certificate.ok()) return certificate.status();
+  if (X509_verify(certificate->object.get(), authority->key.object.get()) != 1 ||
+      X509_check_ca(certificate->object.get()) != 0)
+    return absl::InvalidArgumentError(Cat(path, " was not issued by ", authority_directory));
+  absl::StatusOr<RevocationList> earlier = ReadRevocations(authority_directory, issuer);
+  if (!earlier.ok()) return earlier.status();
+  if (SerialsIn(*earlier).contains(SerialNumberOf(certificate->text))) return absl::OkStatus();
+
+  const RevocationList list = *earlier ? *std::move(earlier) : RevocationList(X509_CRL_new());
+  const Owned<ASN1_TIME, ASN1_TIME_free> now(ASN1_TIME_set(nullptr, absl::ToTimeT(absl::Now())));
+  X509_REVOKED* entry = X509_REVOKED_new();
+  const Bio text(BIO_new(BIO_s_mem()));
+  if (X509_REVOKED_set_serialNumber(entry, X509_get_serialNumber(certificate->object.get())) != 1 ||
+      X509_REVOKED_set_revocationDate(entry, now.get()) != 1 ||
+      X509_CRL_add0_revoked(list.get(), entry) != 1 ||
+      X509_CRL_set_version(list.get(), X509_CRL_VERSION_2) != 1 ||
+      X509_CRL_set_issuer_name(list.get(), X509_get_subject_name(issuer)) != 1 ||
+      X509_CRL_set1_lastUpdate(list.get(), now.get()) != 1 ||
+      X509_CRL_sign(list.get(), authority->key.object.get(), EVP_sha256()) == 0 ||
+      PEM_write_bio_X509_CRL(text.get(), list.get()) != 1) {
+    return OpenSslFailure("make a revocation list");
+  }
+  const std::string file = authority_directory + "/ca.crl";
+  unlink((file + ".new").c_str());
+  MUSTER_RETURN_IF_ERROR(WriteFile(file + ".new", TextIn(text), kPublic));
+  if (rename((file + ".new").c_str(), file.c_str()) == 0) return absl::OkStatus();
+  return absl::FailedPreconditionError(Cat("cannot replace ", file, ": ", ErrorText(errno)));
+}
+
+std::string SerialNumberOf(std::string_view pem) {
+  const Bio in(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+  const Certificate certificate(PEM_read_bio_X509(in.get(), nullptr, nullptr, nullptr));
+  return certificate ? BytesOf(X509_get0_serialNumber(certificate.get())) : "";
 }
 
 absl::StatusOr<ThrowawayCredentials> MakeThrowawayCredentials() {
@@ -233,7 +303,7 @@ absl::StatusOr<ThrowawayCredentials> MakeThrowawayCredentials() {
   return made;
 }
 
-absl::StatusOr<Credentials> LoadCredentials(const std::string& directory) {
+absl::StatusOr<Credentials> LoadCredentials(const std::string& directory, bool is_ours) {
   const auto authority = ReadPem<Certificate>(directory + "/ca.crt", PEM_read_bio_X509);
   if (!authority.ok()) return authority.status();
   const absl::StatusOr<KeyPair> own = ReadKeyPair(directory + "/tls");
@@ -241,15 +311,25 @@ absl::StatusOr<Credentials> LoadCredentials(const std::string& directory) {
   X509* certificate = own->certificate.object.get();
   MUSTER_RETURN_IF_ERROR(Verify(certificate, directory));
 
+  const absl::StatusOr<RevocationList> revocations =
+      ReadRevocations(directory, authority->object.get());
+  if (!revocations.ok()) return revocations.status();
+
   std::array<char, 256> name{};
   X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName, name.data(),
                             name.size());
   const std::optional<rpc::Identity> identity = rpc::Identity::FromCommonName(name.data());
-  if (!identity) {
+  if (!identity && is_ours) {
     return absl::UnauthenticatedError(
         Cat(directory, "/tls.crt has the common name '", name.data(), "', which names no role"));
   }
-  return Credentials{authority->text, own->certificate.text, own->key.text, directory, *identity};
+  return Credentials{authority->text,
+                     own->certificate.text,
+                     own->key.text,
+                     directory,
+                     identity.value_or(rpc::Identity()),
+                     SerialsIn(*revocations),
+                     is_ours};
 }
 
 }  // namespace muster::transport

@@ -7,6 +7,7 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct Credentials {
   std::string key;
   std::string directory;
   rpc::Identity identity;
+  std::set<std::string> revoked;  // Serial numbers, from ca.crl if there is one.
+  bool is_ours = true;            // Otherwise it is for another service, and names no role.
 };
 
 // Neither of these two overwrites a file.
@@ -35,6 +38,12 @@ struct CertificateRequest {
 absl::Status IssueCertificate(const std::string& authority_directory,
                               const CertificateRequest& request, const std::string& directory);
 
+// Adds a certificate that the authority has issued to its ca.crl.
+absl::Status RevokeCertificate(const std::string& authority_directory, const std::string& path);
+
+// Empty if the text is no certificate.
+std::string SerialNumberOf(std::string_view pem);
+
 // Of an authority whose key is forgotten at once. Nothing is written.
 struct ThrowawayCredentials {
   Credentials controller;
@@ -43,6 +52,6 @@ struct ThrowawayCredentials {
 absl::StatusOr<ThrowawayCredentials> MakeThrowawayCredentials();
 
 // Checks the certificate as a peer will, because a peer that refuses it cannot say why.
-absl::StatusOr<Credentials> LoadCredentials(const std::string& directory);
+absl::StatusOr<Credentials> LoadCredentials(const std::string& directory, bool is_ours = true);
 
 }  // namespace muster::transport

@@ -1,5 +1,6 @@
 #include "common/transport/grpc_stream.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <grpc/grpc_security_constants.h>
 
@@ -41,6 +42,13 @@ std::string HostOfPeer(const std::string& peer) {
 }
 
 }  // namespace
+
+void GrpcStream::Vet() {
+  if (trust_ == nullptr || closed()) return;
+  trust_->streams.insert(this);
+  if (!trust_->keyring.credentials().revoked.empty() && trust_->keyring.HasRevoked(*Peer()))
+    Abort(Revoked());
+}
 
 void GrpcStream::Queue(std::string message) {
   if (closed() || !writable_) return;
@@ -96,16 +104,16 @@ void GrpcStream::ReadNext() {
 // After the last read `reading_` stays set, so that no other is started.
 void GrpcStream::OnRead(bool ok) {
   if (!ok) return OnReadsEnded();
-  received_any_ = true;
+  if (!std::exchange(received_any_, true)) Vet();
   DeliverMessage(BytesIn(incoming_));
   reading_ = false;
   ReadNext();
 }
 
 ClientStream::ClientStream(grpc::GenericStub& stub, const std::string& path,
-                           grpc::CompletionQueue* queue,
+                           grpc::CompletionQueue* queue, Trust* trust,
                            std::function<std::string(const std::string&)> explain)
-    : explain_(std::move(explain)) {
+    : GrpcStream(trust), explain_(std::move(explain)) {
   // The headers go with the first message, so starting the call has no completion of its own.
   context_.set_initial_metadata_corked(true);
   call_ = stub.PrepareCall(&context_, path, queue);
@@ -126,11 +134,19 @@ void ClientStream::StartWrite(const grpc::ByteBuffer& buffer, bool only, void* t
 void ClientStream::OnReadsEnded() {
   writable_ = false;
   call_->Finish(&status_, Tag([this, self = shared_from_this()](bool /*ok*/) {
-    const auto code = static_cast<absl::StatusCode>(status_.error_code());
-    const bool unreachable = code == absl::StatusCode::kUnavailable;
-    const std::string text = status_.error_message();
-    DeliverClosed(overflow_.value_or(absl::Status(code, unreachable ? explain_(text) : text)));
+    DeliverClosed(overflow_.value_or(Outcome()));
   }));
+}
+
+absl::Status ClientStream::Outcome() const {
+  const auto code = static_cast<absl::StatusCode>(status_.error_code());
+  const std::string text = status_.error_message();
+  // gRPC has several ways of saying that a connection has broken.
+  if (code == absl::StatusCode::kUnknown || absl::StrContains(text, "RST_STREAM"))
+    return absl::UnavailableError(text);
+  if (code != absl::StatusCode::kUnavailable) return {code, text};
+  const bool connected = !text.starts_with("failed to connect") && !text.starts_with("DNS");
+  return connected ? absl::UnavailableError(explain_(text)) : rpc::Unreached(explain_(text));
 }
 
 void ClientStream::OnClose(const absl::Status& /*status*/) {

@@ -10,8 +10,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "common/rpc/stream.h"
+#include "common/text.h"
+#include "common/transport/keyring.h"
 
 namespace muster::transport {
 
@@ -20,9 +23,28 @@ using Completion = std::function<void(bool ok)>;
 
 inline void* Tag(Completion completion) { return new Completion(std::move(completion)); }
 
+class GrpcStream;
+
+// What is needed to turn a revoked certificate away, also in the middle of a call.
+struct Trust {
+  explicit Trust(Credentials credentials) : keyring(std::move(credentials)) {}
+
+  Keyring keyring;
+  std::set<GrpcStream*> streams;  // Those whose other end has been accepted.
+};
+
 // gRPC allows one read and one write at a time. Each holds the stream alive until it completes.
 class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcStream> {
  public:
+  // `trust` is null without TLS, and must outlive the stream.
+  explicit GrpcStream(Trust* trust) : trust_(trust) {}
+  ~GrpcStream() override {
+    if (trust_ != nullptr) trust_->streams.erase(this);
+  }
+
+  // Ends the call if the other end's certificate is revoked, now or when this is called again.
+  void Vet();
+
   void Send(std::string message) override;
   size_t queued_bytes() const override { return queued_bytes_; }
   void SetPaused(bool paused) override;
@@ -40,6 +62,8 @@ class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcS
   virtual void OnReadsEnded() = 0;
   virtual void OnWritesDone() {}
   virtual void Cancel() = 0;
+  virtual std::shared_ptr<const grpc::AuthContext> Peer() const = 0;
+  virtual absl::Status Revoked() const = 0;
 
   bool writable_ = true;
   bool received_any_ = false;
@@ -50,6 +74,7 @@ class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcS
   void OnRead(bool ok);
   void OnWritten(bool ok, size_t bytes);
 
+  Trust* trust_;
   grpc::ByteBuffer incoming_;
   bool reading_ = false;
   bool paused_ = false;
@@ -62,7 +87,7 @@ class ClientStream final : public GrpcStream {
  public:
   // `explain` puts gRPC's account of a failed connection into our words.
   ClientStream(grpc::GenericStub& stub, const std::string& path, grpc::CompletionQueue* queue,
-               std::function<std::string(const std::string&)> explain);
+               Trust* trust, std::function<std::string(const std::string&)> explain);
 
   void SendLast(std::string message) override;
 
@@ -72,6 +97,12 @@ class ClientStream final : public GrpcStream {
   void OnReadsEnded() override;
   void Cancel() override { context_.TryCancel(); }
   void OnClose(const absl::Status& /*status*/) override;
+  std::shared_ptr<const grpc::AuthContext> Peer() const override { return context_.auth_context(); }
+  absl::Status Revoked() const override {
+    return rpc::Unreached("its certificate has been revoked");
+  }
+
+  absl::Status Outcome() const;
 
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
@@ -83,6 +114,8 @@ class ClientStream final : public GrpcStream {
 class ServerStream final : public GrpcStream {
  public:
   using Call = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+  using GrpcStream::GrpcStream;
 
   // Must come before the call is requested.
   void WatchForEnd();
@@ -102,6 +135,11 @@ class ServerStream final : public GrpcStream {
   void OnWritesDone() override;
   void Cancel() override { context_.TryCancel(); }
   void OnClose(const absl::Status& status) override;
+  std::shared_ptr<const grpc::AuthContext> Peer() const override { return context_.auth_context(); }
+  absl::Status Revoked() const override {
+    return absl::UnauthenticatedError(
+        Cat("the certificate of '", caller_.CommonName(), "' has been revoked"));
+  }
 
   grpc::ServerContext context_;
   Call call_{&context_};

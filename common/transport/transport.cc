@@ -24,19 +24,24 @@ namespace {
 constexpr int kConnectTimeoutMs = 5'000;
 constexpr int kPingIntervalMs = 10'000;
 constexpr int kPingTimeoutMs = 20'000;
+constexpr int kShortConnectTimeoutMs = 1'500;
+constexpr int kShortPingIntervalMs = 1'000;
+constexpr int kShortPingTimeoutMs = 3'000;
+
 // The controller's clients include a `muster run` that its user has suspended.
 constexpr int kToolPingIntervalMs = 60'000;
 constexpr int kToolPingTimeoutMs = 3'600'000;
 
 // gRPC's accounts are long chains, of which the last link is the cause.
-std::string Explain(const std::string& account, const Security& security, rpc::Role role,
-                    bool is_tcp) {
+std::string Explain(const std::string& account, const Security& security,
+                    std::optional<rpc::Role> role, bool is_tcp) {
   const std::string directory = security.credentials ? security.credentials->directory : "";
   if (absl::StrContains(account, "certificate verify failed")) {
     return Cat("its certificate has expired, or is from another CA than ", directory, "/ca.crt");
   }
   if (absl::StrContains(account, "is not in peer certificate")) {
-    return Cat("its certificate is not for the role '", rpc::RoleName(role), "'");
+    return role ? Cat("its certificate is not for the role '", rpc::RoleName(*role), "'")
+                : "its certificate is not for that address";
   }
   if (absl::StrContains(account, "wrong version number")) return "it does not speak TLS";
   const size_t last = account.rfind(": ");
@@ -55,57 +60,55 @@ std::string UnixTarget(const ShortSocketPath& path) {
 
 class GrpcChannel final : public rpc::Channel {
  public:
-  GrpcChannel(const std::string& address, rpc::Role role, const Security& security,
-              grpc::CompletionQueue* queue)
+  GrpcChannel(const std::string& address, std::optional<rpc::Role> role, Patience patience,
+              const Security& security, Trust* trust, grpc::CompletionQueue* queue)
       : address_(rpc::Address::Parse(address).value_or(rpc::Address{.host = "invalid."})),
         short_path_(address_.path),
-        stub_(Connect(role, security)),
+        trust_(address_.is_unix() ? nullptr : trust),
+        stub_(Connect(role, patience == Patience::kShort)),
         queue_(queue),
         explain_([&security, role, is_tcp = !address_.is_unix()](const std::string& account) {
           return Explain(account, security, role, is_tcp);
         }) {}
 
   std::shared_ptr<rpc::Stream> Open(std::string_view path) override {
-    return std::make_shared<ClientStream>(stub_, std::string(path), queue_, explain_);
+    return std::make_shared<ClientStream>(stub_, std::string(path), queue_, trust_, explain_);
   }
 
  private:
-  std::shared_ptr<grpc::Channel> Connect(rpc::Role role, const Security& security) const {
+  std::shared_ptr<grpc::Channel> Connect(std::optional<rpc::Role> role, bool hasty) const {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(rpc::kMaxMessageBytes);
     // A new channel is a new try, not one that shares the back-off of earlier ones.
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
-    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
-    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
+                     hasty ? kShortConnectTimeoutMs : kConnectTimeoutMs);
+    // On one machine, silence is a process that is stopped for now.
+    if (hasty || !address_.is_unix()) {
+      arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, hasty ? kShortPingIntervalMs : kPingIntervalMs);
+      arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, hasty ? kShortPingTimeoutMs : kPingTimeoutMs);
+    }
     arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     const std::string target =
         address_.is_unix() ? UnixTarget(short_path_) : "dns:///" + address_.ToString();
-    if (address_.is_unix() || !security.credentials) {
+    if (trust_ == nullptr) {
       return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
     }
-    arguments.SetSslTargetNameOverride(rpc::ServerNameOf(role));
-    const Credentials& own = *security.credentials;
+    if (role) arguments.SetSslTargetNameOverride(rpc::ServerNameOf(*role));
+    const Credentials& own = trust_->keyring.credentials();
     return grpc::CreateCustomChannel(
         target, grpc::SslCredentials({own.authority, own.key, own.certificate}), arguments);
   }
 
   const rpc::Address address_;
   const ShortSocketPath short_path_;
+  Trust* trust_;
   grpc::GenericStub stub_;
   grpc::CompletionQueue* queue_;
   std::function<std::string(const std::string&)> explain_;
 };
-
-std::shared_ptr<grpc::ServerCredentials> ServerCredentials(const Credentials& own) {
-  grpc::SslServerCredentialsOptions options(
-      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = own.authority;
-  options.pem_key_cert_pairs.push_back({own.key, own.certificate});
-  return grpc::SslServerCredentials(options);
-}
 
 void Configure(grpc::ServerBuilder& builder, bool for_tools) {
   builder.SetMaxReceiveMessageSize(rpc::kMaxMessageBytes);
@@ -116,7 +119,7 @@ void Configure(grpc::ServerBuilder& builder, bool for_tools) {
                              for_tools ? kToolPingTimeoutMs : kPingTimeoutMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                             kPingIntervalMs / 2);
+                             kShortPingIntervalMs / 2);
 }
 
 // gRPC replaces whatever socket is at the path, even a live one.
@@ -177,16 +180,27 @@ struct Transport::State {
     });
   }
 
+  void ReloadLater() {
+    reload = loop.After(absl::Seconds(1), [this] {
+      ReloadLater();
+      if (!trust->keyring.Reload()) return;
+      std::vector<std::shared_ptr<GrpcStream>> open;
+      for (GrpcStream* stream : trust->streams) open.push_back(stream->shared_from_this());
+      for (const std::shared_ptr<GrpcStream>& stream : open) stream->Vet();
+    });
+  }
+
   // Waits for the next call of one method.
   void Expect(RawService& service, int method, const std::string& path) {
-    auto stream = std::make_shared<ServerStream>();
+    auto stream = std::make_shared<ServerStream>(owner ? nullptr : trust.get());
     stream->WatchForEnd();
     auto arrived = [this, &service, method, &path, stream](bool ok) {
       if (!ok) return;
       Expect(service, method, path);
       if (const absl::Status status = stream->Identify(owner); !status.ok())
         return stream->Close(status);
-      router->Accept(path, stream);
+      stream->Vet();
+      if (!stream->closed()) router->Accept(path, stream);
     };
     service.Request(method, *stream, static_cast<grpc::ServerCompletionQueue*>(queue.get()),
                     Tag(std::move(arrived)));
@@ -194,6 +208,8 @@ struct Transport::State {
 
   EventLoop& loop;
   const Security security;
+  std::unique_ptr<Trust> trust;
+  Subscription reload;
   std::unique_ptr<grpc::CompletionQueue> queue;
   std::thread poller;
   std::optional<grpc::Alarm> stop;
@@ -218,11 +234,15 @@ Transport::Transport(EventLoop& loop, Security security)
   gpr_set_log_function(ForwardLog);
   // Debian's Abseil would otherwise look for deadlocks at each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  const std::optional<Credentials>& credentials = state_->security.credentials;
+  if (credentials) state_->trust = std::make_unique<Trust>(*credentials);
+  if (credentials && !credentials->directory.empty()) state_->ReloadLater();
 }
 
 Transport::~Transport() {
   static auto* const abandoned = new std::vector<State*>;
   abandoned->push_back(state_);
+  state_->reload.reset();
   if (!state_->queue) return;
   state_->stop.emplace().Set(state_->queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &state_->stop);
   state_->poller.join();
@@ -263,8 +283,7 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
   const ShortSocketPath short_path(address.path);
   builder.AddListeningPort(
       address.is_unix() ? UnixTarget(short_path) : address.ToString(),
-      tls ? ServerCredentials(*state.security.credentials) : grpc::InsecureServerCredentials(),
-      &port);
+      tls ? state.trust->keyring.ForServer() : grpc::InsecureServerCredentials(), &port);
   std::unique_ptr<grpc::CompletionQueue> queue = builder.AddCompletionQueue();
   const mode_t mask = umask(0177);  // A Unix socket is its owner's alone from its first moment.
   state.server = builder.BuildAndStart();
@@ -280,9 +299,11 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
   return bound;
 }
 
-std::unique_ptr<rpc::Channel> Transport::Dial(const std::string& address, rpc::Role role) {
+std::unique_ptr<rpc::Channel> Transport::Dial(const std::string& address,
+                                              std::optional<rpc::Role> role, Patience patience) {
   if (!state_->queue) state_->StartPolling(std::make_unique<grpc::CompletionQueue>());
-  return std::make_unique<GrpcChannel>(address, role, state_->security, state_->queue.get());
+  return std::make_unique<GrpcChannel>(address, role, patience, state_->security,
+                                       state_->trust.get(), state_->queue.get());
 }
 
 }  // namespace muster::transport

@@ -26,6 +26,13 @@ struct Security {
   bool insecure = false;  // Without credentials, plain TCP is allowed.
 };
 
+// How soon a server that has gone silent is given up.
+enum class Patience {
+  kUsual,  // Half a minute.
+  kShort,  // Four seconds, because there is another to turn to.
+};
+
+// Certificates are read again within a second of a change to their files.
 class Transport {
  public:
   Transport(EventLoop& loop, Security security);
@@ -39,8 +46,10 @@ class Transport {
   absl::StatusOr<rpc::Address> Listen(const rpc::Address& address, rpc::Role role,
                                       const rpc::Router& router);
 
-  // To a daemon that must prove to have `role`. The address must be one that Security permits.
-  std::unique_ptr<rpc::Channel> Dial(const std::string& address, rpc::Role role);
+  // To a daemon that must prove to have `role`, or without one to a server whose certificate is for
+  // its address. The address must be one that Security permits.
+  std::unique_ptr<rpc::Channel> Dial(const std::string& address, std::optional<rpc::Role> role,
+                                     Patience patience = Patience::kUsual);
 
  private:
   struct State;

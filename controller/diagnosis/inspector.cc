@@ -48,7 +48,7 @@ void Inspector::Inspect(const LiveJob& job, bool with_history, Inspected done) {
   order.mutable_inspect()->set_with_history(with_history);
   for (const auto& [name, share] : job.shares()) {
     const Node* node = nodes_.Find(name);
-    if (node != nullptr && node->session != nullptr) ++round.awaited;
+    if (node != nullptr && node->session != nullptr && !share.abandoned) ++round.awaited;
   }
   lifecycle_.Broadcast(job, order);
   round.deadline = scheduler_.After(round.awaited == 0 ? absl::ZeroDuration() : kInspectionTimeout,

@@ -3,23 +3,25 @@
 #include <absl/strings/numbers.h>
 
 #include "common/base/posix.h"
-#include "common/log.h"
+#include "controller/jobs/live_job.h"
 #include "controller/store/keys.h"
 
 namespace muster::controller {
 
 void Archive::Load(Reply<std::vector<wire::LiveJobRecord>> done) {
-  ScanRecords<wire::ClusterRecord>(
-      store_, Store::Range::Only(keys::kCluster), [this, done = std::move(done)](auto clusters) {
-        if (!clusters.ok()) return done(clusters.status());
-        if (clusters->empty()) {
+  store_.Scan(
+      Store::Range::Only(keys::kCluster), [this, done = std::move(done)](const auto& found) {
+        if (!found.ok()) return done(found.status());
+        if (found->empty()) {
           cluster_.set_name(RandomHex(4));
           cluster_.set_next_job_id(options_.first_job_id);
-        } else {
-          cluster_ = clusters->front();
+        } else if (!cluster_.ParseFromString(found->front().second)) {
+          // Without it, ids would be given out again.
+          return done(
+              absl::DataLossError("the stored record 'cluster' is unreadable; restore a backup"));
         }
         Prune();
-        ScanRecords(store_, Store::Range::Under(keys::kLiveJobs), done);
+        ScanRecords(store_, Store::Range::Under(keys::kLiveJobs), done, LiveJob::IsSound);
       });
 }
 
@@ -57,25 +59,29 @@ void Archive::SaveLive(const wire::LiveJobRecord& record, Store::Committed done)
   store_.Commit(std::move(writes), std::move(done));
 }
 
-void Archive::SaveFinished(const v1::Job& job, const std::string& request_key, std::string evidence,
-                           Store::Committed done) {
+uint64_t Archive::NextToFinish() {
+  cluster_.set_next_finished(cluster_.next_finished() + 1);
+  return cluster_.next_finished() - 1;
+}
+
+void Archive::SaveFinished(const v1::Job& job, uint64_t number, const std::string& request_key,
+                           std::string evidence, Store::Committed done) {
   const JobId id{job.id()};
   wire::FinishedRecord finished;
   finished.set_job_id(job.id());
   finished.set_request_key(request_key);
-  const uint64_t sequence = cluster_.next_finished();
-  cluster_.set_next_finished(sequence + 1);
+
   store_.Commit({ClusterWrite(),
                  {keys::LiveJob(id), std::nullopt},
                  {keys::Job(id), job.SerializeAsString()},
                  {keys::Evidence(id), std::move(evidence)},
-                 {keys::Finished(sequence), finished.SerializeAsString()}},
+                 {keys::Finished(number), finished.SerializeAsString()}},
                 std::move(done));
   Prune();
 }
 
 void Archive::Prune() {
-  constexpr uint64_t kMaxAtOnce = 1000;
+  constexpr uint64_t kMaxAtOnce = 250;
   const uint64_t first = cluster_.oldest_finished();
   const uint64_t kept = cluster_.next_finished() - first;
   if (pruning_ || kept <= options_.finished_jobs_kept) return;
@@ -83,8 +89,8 @@ void Archive::Prune() {
   const uint64_t end = first + std::min(kept - options_.finished_jobs_kept, kMaxAtOnce);
   ScanRecords<wire::FinishedRecord>(
       store_, {keys::Finished(first), keys::Finished(end)}, [this, first, end](auto records) {
-        pruning_ = false;
-        if (!records.ok()) return log::Error(records.status().message());
+        pruning_ = records.ok();
+        if (!records.ok()) return LogFailure(records.status());
         cluster_.set_oldest_finished(end);
         std::vector<Store::Write> writes = {ClusterWrite()};
         for (uint64_t sequence = first; sequence < end; ++sequence) {
@@ -94,11 +100,15 @@ void Archive::Prune() {
           writes.push_back({keys::Job(JobId{record.job_id()})});
           writes.push_back({keys::Evidence(JobId{record.job_id()})});
           if (!record.request_key().empty()) writes.push_back({record.request_key()});
-          dropped.Notify(JobId{record.job_id()});
         }
-        store_.Commit(std::move(writes), [this](const absl::Status& status) {
-          return status.ok() ? Prune() : log::Error(status.message());
-        });
+        store_.Commit(std::move(writes),
+                      [this, first, gone = *std::move(records)](const absl::Status& status) {
+                        pruning_ = false;
+                        if (!status.ok()) return cluster_.set_oldest_finished(first);
+                        for (const wire::FinishedRecord& record : gone)
+                          dropped.Notify(JobId{record.job_id()});
+                        Prune();
+                      });
       });
 }
 
@@ -108,8 +118,9 @@ void Archive::FindRequest(const std::string& request_key,
 }
 
 void Archive::ListFinished(JobId first, size_t limit, Reply<std::vector<v1::Job>> done) {
-  ScanRecords(store_, {keys::Job(first), Store::Range::Under(keys::kJobs).end, limit},
-              std::move(done));
+  ScanRecords(
+      store_, {keys::Job(first), Store::Range::Under(keys::kJobs).end, limit}, std::move(done),
+      +[](const v1::Job& job) { return job.id() != 0 && IsFinished(job); });
 }
 
 }  // namespace muster::controller

@@ -35,8 +35,10 @@ class Archive {
   bool WasGivenOut(JobId id) const { return Number(id) < cluster_.next_job_id(); }
 
   void SaveLive(const wire::LiveJobRecord& record, Store::Committed done);
-  void SaveFinished(const v1::Job& job, const std::string& request_key, std::string evidence,
-                    Store::Committed done);
+  // Jobs are dropped in the order of these numbers.
+  uint64_t NextToFinish();
+  void SaveFinished(const v1::Job& job, uint64_t number, const std::string& request_key,
+                    std::string evidence, Store::Committed done);
 
   void FindRequest(const std::string& request_key, Reply<std::vector<wire::RequestRecord>> done);
   // The finished jobs from `first` on.

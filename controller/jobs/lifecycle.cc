@@ -1,7 +1,6 @@
 #include "controller/jobs/lifecycle.h"
 
-#include <set>
-
+#include "common/base/hash.h"
 #include "common/log.h"
 
 namespace muster::controller {
@@ -10,18 +9,11 @@ namespace {
 using Report = wire::JobReport;
 
 constexpr absl::Duration kStoreRetryDelay = absl::Seconds(1);
+// Most jobs that are short are spared that commit.
+constexpr absl::Duration kSaveRunningDelay = absl::Seconds(1);
 constexpr size_t kMaxCasualtiesKept = 16;
 
 }  // namespace
-
-Lifecycle::Lifecycle(Scheduler& scheduler, Archive& archive, NodeTable& nodes)
-    : scheduler_(scheduler), archive_(archive), nodes_(nodes) {
-  on_node_lost_ = nodes.lost.Add([this](const std::string& node, const std::string& reason) {
-    for (const auto& [id, job] : jobs_) {
-      if (job->shares().contains(node)) Lose(*job, node, reason);
-    }
-  });
-}
 
 LiveJob* Lifecycle::Find(JobId id) const {
   const auto found = jobs_.find(id);
@@ -66,17 +58,15 @@ void Lifecycle::Discard(LiveJob& job) {
 void Lifecycle::Start(LiveJob& job, Laid laid, Store::Committed stored) {
   job.deadline.reset();
   job.Place(std::move(laid), scheduler_.Now());
+  for (const wire::Peer& node : job.record.layout().nodes())
+    job.record.add_keepers(StableHash(nodes_.Find(node.name())->record.keeper()));
   TakeSlots(job);
-  archive_.SaveLive(
-      job.record, [this, &job, stored = std::move(stored)](const absl::Status& status) {
-        if (!status.ok() && stored) return stored(status);
-        if (!status.ok()) {
-          return End(
-              job, MakeResult(v1::JobResult::CAUSE_INTERNAL, kExitInternal, Cat(status.message())));
-        }
-        if (!job.ending()) Launch(job);
-        if (stored) stored(status);
-      });
+  if (!stored) return Insist(job, [this](LiveJob& placed) { Launch(placed); });
+  archive_.SaveLive(job.record,
+                    [this, &job, stored = std::move(stored)](const absl::Status& status) {
+                      if (status.ok() && !job.ending()) Launch(job);
+                      stored(status);
+                    });
 }
 
 void Lifecycle::Launch(LiveJob& job) {
@@ -120,6 +110,7 @@ void Lifecycle::End(LiveJob& job, const v1::JobResult& result, int signal) {
     job.record.mutable_job()->set_state(v1::JOB_STATE_ENDING);
     job.watchers.Notify(job.job());
     failed.Notify(job);
+    if (job.launched) Insist(job, [](LiveJob& /*stored*/) {});
   }
   if (!job.launched) {
     for (const auto& [node, share] : job.shares()) Advance(job, node, Report::PHASE_DELIVERED);
@@ -143,7 +134,9 @@ void Lifecycle::EndLine(JobId root, const v1::JobResult& result, int signal) {
 
 void Lifecycle::Broadcast(const LiveJob& job, const wire::SessionResponse& order) {
   if (!job.launched) return;
-  for (const auto& [node, share] : job.shares()) nodes_.Send(node, order);
+  for (const auto& [node, share] : job.shares()) {
+    if (!share.abandoned) nodes_.Send(node, order);
+  }
 }
 
 void Lifecycle::Save(const LiveJob& job, Store::Committed done) {
@@ -151,11 +144,24 @@ void Lifecycle::Save(const LiveJob& job, Store::Committed done) {
   archive_.SaveLive(job.record, std::move(done));
 }
 
+void Lifecycle::Insist(const LiveJob& job, std::function<void(LiveJob&)> then) {
+  Save(job, [this, id = job.id(), then = std::move(then)](const absl::Status& status) {
+    LiveJob* live = Find(id);
+    if (live == nullptr || live->finishing) return;
+    if (status.ok()) return then(*live);
+    live->unsaved.push_back(then);
+    live->next_try = scheduler_.After(kStoreRetryDelay, [this, live] {
+      for (auto& each : std::exchange(live->unsaved, {})) Insist(*live, std::move(each));
+    });
+  });
+}
+
 void Lifecycle::OnReport(const std::string& node, const Report& report) {
   LiveJob* job = Find(report.nspace());
-  if (job == nullptr || !job->shares().contains(node) || job->shares().at(node).abandoned) {
+  if (job == nullptr || !job->shares().contains(node) || job->shares().at(node).loss_stored) {
     return Release(node, report.nspace());
   }
+  if (job->shares().at(node).abandoned) return;
   if (report.has_failure() && !job->ending()) {
     job->shares_failure = !report.failed_after_finalize();
     End(*job, report.failure());
@@ -201,55 +207,11 @@ void Lifecycle::Advance(LiveJob& job, const std::string& node, Phase phase) {
   job.Advance(node, phase);
   if (job.job().state() == v1::JOB_STATE_STARTING && job.AllReached(Report::PHASE_RUNNING)) {
     job.record.mutable_job()->set_state(v1::JOB_STATE_RUNNING);
+    job.save_running = scheduler_.After(kSaveRunningDelay, [this, &job] { Save(job, LogFailure); });
     job.watchers.Notify(job.job());
   }
   if (job.AllReached(Report::PHASE_DELIVERED)) Finish(job);
   if (phase >= Report::PHASE_GONE) ReturnSlots(job, node, UINT32_MAX);
-}
-
-void Lifecycle::OnRegistered(const wire::Register& agent) {
-  const std::string& node = agent.node().name();
-  std::set<std::string> reported;
-  for (const Report& report : agent.jobs()) {
-    reported.insert(report.nspace());
-    OnReport(node, report);
-  }
-  for (const auto& [id, job] : jobs_) {
-    if (!job->launched || !job->shares().contains(node)) continue;
-    Reconcile(*job, node, reported.contains(job->job().nspace()));
-  }
-  for (const std::string& nspace : agent.described_jobs()) {
-    if (!Describe(node, nspace).has_outline()) Release(node, nspace);
-  }
-}
-
-// Repeats whatever order the node may have missed.
-void Lifecycle::Reconcile(LiveJob& job, const std::string& node, bool node_has_it) {
-  const Phase phase = job.shares().at(node).phase;
-  if (phase == Report::PHASE_DELIVERED) return;
-  if (node_has_it) {
-    if (job.record.was_held()) nodes_.Send(node, job.LetGoOrder());
-    if (job.ending()) nodes_.Send(node, job.SignalOrder(job.end_signal, /*end_job=*/true));
-  } else if (phase == Report::PHASE_UNSPECIFIED && !job.ending()) {
-    wire::SessionResponse order = job.LaunchOrder();
-    SendLaunch(job, node, order);
-  } else {
-    return Lose(job, node, "it no longer has the job");
-  }
-  job.watchers.Notify(job.job());
-}
-
-void Lifecycle::Lose(LiveJob& job, const std::string& node, const std::string& reason) {
-  if (job.finishing) return;
-  // Ranks that have all ended and been heard in full cannot fail any more.
-  if (job.shares().at(node).phase < Report::PHASE_DELIVERED && !job.ending()) {
-    v1::JobResult result = MakeResult(v1::JobResult::CAUSE_NODE_LOST, kExitInternal,
-                                      Cat("node ", node, " was lost: ", reason));
-    result.set_node(node);
-    End(job, result);
-  }
-  job.Abandon(node);
-  Advance(job, node, Report::PHASE_DELIVERED);
 }
 
 wire::JobDescription Lifecycle::Describe(const std::string& node, const std::string& nspace) {
@@ -272,19 +234,21 @@ void Lifecycle::Finish(LiveJob& job) {
   outcome.set_state(job.ending() ? v1::JOB_STATE_FAILED : v1::JOB_STATE_SUCCEEDED);
   *outcome.mutable_finish_time() = ToProto(scheduler_.Now());
   job.deadline.reset();
-  StoreFinished(job.id(), outcome);
+  StoreFinished(job.id(), archive_.NextToFinish(), outcome);
 }
 
 // Agents keep a job until it is released, so its outcome survives a controller that dies here.
-void Lifecycle::StoreFinished(JobId id, const v1::Job& outcome) {
+void Lifecycle::StoreFinished(JobId id, uint64_t number, const v1::Job& outcome) {
   archive_.SaveFinished(
-      outcome, Find(id)->record.request_key(), hooks_.evidence_of(*Find(id)),
-      [this, id, outcome](const absl::Status& status) {
+      outcome, number, Find(id)->record.request_key(), hooks_.evidence_of(*Find(id)),
+      [this, id, number, outcome](const absl::Status& status) {
         if (Find(id) == nullptr) return;
         if (!status.ok()) {
-          log::Error("cannot record the end of job ", Number(id), ": ", status.message());
-          Find(id)->deadline = scheduler_.After(
-              kStoreRetryDelay, [this, id, outcome] { StoreFinished(id, outcome); });
+          if (!Find(id)->deadline)
+            log::Error("cannot record the end of job ", Number(id), " yet: ", status.message());
+          Find(id)->deadline = scheduler_.After(kStoreRetryDelay, [this, id, number, outcome] {
+            StoreFinished(id, number, outcome);
+          });
           return;
         }
         const std::unique_ptr<LiveJob> job = std::move(jobs_.extract(id).mapped());

@@ -1,7 +1,4 @@
 // Jobs from their placement to their end: launching them, hearing from their nodes, ending them.
-//
-// Agents report whole states and orders may be repeated, so a returning agent is brought into line
-// by the same code that serves one that never left.
 #pragma once
 
 #include <map>
@@ -19,7 +16,8 @@ namespace muster::controller {
 // A job is destroyed only from a task of its own, never inside a call made here.
 class Lifecycle {
  public:
-  Lifecycle(Scheduler& scheduler, Archive& archive, NodeTable& nodes);
+  Lifecycle(Scheduler& scheduler, Archive& archive, NodeTable& nodes)
+      : scheduler_(scheduler), archive_(archive), nodes_(nodes) {}
 
   struct Hooks {
     // A job has run out of time, and ends when the function that is passed is called.
@@ -48,7 +46,14 @@ class Lifecycle {
   // Stores a change to the job's record, unless its end is being stored anyway.
   void Save(const LiveJob& job, Store::Committed done);
 
-  void OnRegistered(const wire::Register& agent);
+  // The same, but it tries until that works. `then` does not run if the job finishes first.
+  void Insist(const LiveJob& job, std::function<void(LiveJob&)> then);
+
+  // These two are a node's share of launching a job, and of letting go of it.
+  void SendLaunch(const LiveJob& job, const std::string& node, wire::SessionResponse& order);
+  void Release(const std::string& node, const std::string& nspace);
+
+  void Advance(LiveJob& job, const std::string& node, Phase phase);
   void OnReport(const std::string& node, const wire::JobReport& report);
   wire::JobDescription Describe(const std::string& node, const std::string& nspace);
 
@@ -72,23 +77,19 @@ class Lifecycle {
  private:
   void Launch(LiveJob& job);
   void TakeSlots(const LiveJob& job);
-  void SendLaunch(const LiveJob& job, const std::string& node, wire::SessionResponse& order);
   void ArmTimeout(LiveJob& job);
-  void Advance(LiveJob& job, const std::string& node, Phase phase);
   void NoteExits(LiveJob& job, const std::string& node, const wire::JobReport& report);
   void ReturnSlots(LiveJob& job, const std::string& node, uint32_t ranks);
   void FreeSeat(const LiveJob& job, const std::string& node, Rank rank);
-  void Reconcile(LiveJob& job, const std::string& node, bool node_has_it);
-  void Lose(LiveJob& job, const std::string& node, const std::string& reason);
+
   void Finish(LiveJob& job);
-  void StoreFinished(JobId id, const v1::Job& outcome);
-  void Release(const std::string& node, const std::string& nspace);
+  void StoreFinished(JobId id, uint64_t number, const v1::Job& outcome);
 
   Scheduler& scheduler_;
   Archive& archive_;
   NodeTable& nodes_;
   Hooks hooks_;
-  Subscription on_node_lost_;
+
   std::map<JobId, std::unique_ptr<LiveJob>> jobs_;
 };
 

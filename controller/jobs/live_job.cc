@@ -3,9 +3,36 @@
 #include <algorithm>
 #include <utility>
 
+#include "controller/jobs/validation.h"
+
 namespace muster::controller {
 
 LiveJob::LiveJob(wire::LiveJobRecord stored) : record(std::move(stored)) { AddShares(); }
+
+bool LiveJob::IsSound(const wire::LiveJobRecord& record) {
+  const wire::Layout& layout = record.layout();
+  const uint64_t nodes = layout.nodes_size();
+  uint64_t placed = 0;
+  for (const wire::Layout::Block& block : layout.blocks()) {
+    if (block.ranks_each() == 0 || uint64_t{block.first_node()} + block.nodes() > nodes)
+      return false;
+    placed += uint64_t{block.nodes()} * block.ranks_each();
+  }
+  const auto is_seating = [&](uint32_t index) {
+    return index < static_cast<uint32_t>(record.seatings_size());
+  };
+  const auto is_node = [&](const wire::Loss& loss) {
+    return std::ranges::count(layout.nodes(), loss.node(), &wire::Peer::name) > 0;
+  };
+  return record.job().id() != 0 && !record.spec().apps().empty() &&
+         record.job().size() == SizeOf(record.spec()) &&
+         placed == (nodes == 0 ? 0 : record.job().size()) &&
+         record.seating_of_node_size() == layout.nodes_size() &&
+         record.keepers_size() == layout.nodes_size() &&
+         record.job().placement_size() == layout.nodes_size() &&
+         std::ranges::all_of(record.seating_of_node(), is_seating) &&
+         std::ranges::all_of(record.losses(), is_node);
+}
 
 void LiveJob::AddShares() {
   map_ = MapOf(record.layout());
@@ -99,6 +126,7 @@ wire::JobOutline LiveJob::Outline() const {
   for (v1::App& app : *outline.mutable_apps()) app.clear_hosts();
   outline.set_recoverable(spec().recoverable());
   if (spawned()) *outline.mutable_origin() = record.origin();
+  *outline.mutable_lost_nodes() = LostNodesOrder().nodes_lost().nodes();
   return outline;
 }
 
@@ -110,6 +138,7 @@ wire::SessionResponse LiveJob::LaunchOrder() const {
   launch.mutable_spec()->clear_apps();
   launch.mutable_spec()->clear_placement();
   launch.set_secret(record.secret());
+  launch.set_by_owner(record.by_owner());
   return order;
 }
 
@@ -119,11 +148,23 @@ wire::SessionResponse LiveJob::LetGoOrder() const {
   return order;
 }
 
+wire::SessionResponse LiveJob::LostNodesOrder() const {
+  wire::SessionResponse order;
+  order.mutable_nodes_lost()->set_nspace(job().nspace());
+  for (const wire::Loss& loss : record.losses()) {
+    const Share& share = shares_.at(loss.node());
+    if (spec().recoverable() && share.loss_stored)
+      order.mutable_nodes_lost()->add_nodes(Number(share.node));
+  }
+  return order;
+}
+
 wire::SessionResponse LiveJob::SignalOrder(int signal, bool end_job) const {
   wire::SessionResponse order;
   order.mutable_signal()->set_nspace(job().nspace());
   order.mutable_signal()->set_signal(signal);
   order.mutable_signal()->set_end_job(end_job);
+  if (end_job) *order.mutable_signal()->mutable_result() = job().result();
   return order;
 }
 

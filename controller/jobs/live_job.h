@@ -3,6 +3,7 @@
 
 #include <array>
 #include <csignal>
+#include <deque>
 #include <map>
 #include <set>
 #include <string>
@@ -33,12 +34,16 @@ struct Share {
   int casualties = 0;  // Those that have been made known.
   Phase phase = wire::JobReport::PHASE_UNSPECIFIED;
   std::vector<int32_t> pids;
-  wire::History history;   // Once it is delivered.
-  bool abandoned = false;  // The node was lost. What it says of the job no longer counts.
+  wire::History history;     // Once it is delivered.
+  bool abandoned = false;    // The node was lost. What it says of the job no longer counts.
+  bool loss_stored = false;  // And only now may that be acted on.
 };
 
 class LiveJob {
  public:
+  // Whether the parts of a stored record agree with each other.
+  static bool IsSound(const wire::LiveJobRecord& record);
+
   explicit LiveJob(wire::LiveJobRecord stored);
 
   JobId id() const { return JobId{record.job().id()}; }
@@ -67,6 +72,7 @@ class LiveJob {
   // By rank. 0 for one that has not started, or has exited.
   std::vector<int32_t> Pids() const;
   void Abandon(const std::string& node) { shares_.at(node).abandoned = true; }
+  void NoteLossStored(const std::string& node) { shares_.at(node).loss_stored = true; }
   // Gives back the slots of that many ranks in all. Returns those beyond what was given before.
   uint32_t ReturnSlots(const std::string& node, uint32_t ranks);
   // Returns how many of the node's `casualties` were known before.
@@ -76,10 +82,12 @@ class LiveJob {
   wire::JobOutline Outline() const;
   wire::SessionResponse LaunchOrder() const;
   wire::SessionResponse LetGoOrder() const;
+  wire::SessionResponse LostNodesOrder() const;
   wire::SessionResponse SignalOrder(int signal, bool end_job) const;
 
   wire::LiveJobRecord record;
   const OpenMpiIds open_mpi_ids{job().nspace(), id()};
+  bool restored = false;     // An earlier controller has accepted it.
   bool accepted = false;     // It has been stored.
   bool waits_aside = false;  // It is queued, and holds up no later job.
   bool launched = false;     // Its placement has been stored, so agents may be told.
@@ -95,6 +103,15 @@ class LiveJob {
   bool shares_failure = true;
   bool failure_passed_on = false;
   bool ordered_to_end = false;  // With its whole line, so no failure need be passed on to it.
+
+  // What waits for another try at storing the record.
+  std::vector<std::function<void(LiveJob&)>> unsaved;
+  Subscription next_try;
+  Subscription save_running;
+
+  // The latest events, for a node that was away.
+  std::deque<wire::SessionResponse> told;
+  size_t told_bytes = 0;
 
   // Nodes without a share that have been given the outline.
   std::set<std::string> onlookers;

@@ -151,6 +151,7 @@ void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
 
 void Queue::Restore(wire::LiveJobRecord record) {
   LiveJob& job = lifecycle_.Add(std::move(record));
+  job.restored = true;
   lifecycle_.Accept(job);
   if (!job.launched) Enqueue(job);
 }
@@ -159,7 +160,9 @@ void Queue::Enqueue(LiveJob& job) {
   queued_.insert(PlaceOf(job));
   const absl::Duration patience = std::max(job.impatient() ? kSpawnPatience : absl::ZeroDuration(),
                                            FromProto(job.spec().wait_for_nodes()));
-  const absl::Time limit = FromProto(job.job().create_time()) + patience;
+  // The time that the controller was away does not count.
+  const absl::Time limit =
+      (job.restored ? scheduler_.Now() : FromProto(job.job().create_time())) + patience;
   job.deadline = scheduler_.After(limit - scheduler_.Now(), [this, &job] {
     job.deadline.reset();
     NoteNodesChanged();

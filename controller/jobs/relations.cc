@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/hash.h"
 #include "common/text.h"
 
 namespace muster::controller {
@@ -10,6 +11,10 @@ namespace {
 // PMIx's codes.
 constexpr int kProcTerminatedWithoutSync = -200;
 constexpr int kJobEnd = -145;
+
+// Fewer than a rank remembers, or it would hear some twice.
+constexpr size_t kMaxEventsKept = 4096;
+constexpr size_t kMaxEventBytesKept = 1 << 20;
 
 void Link(LiveJob& job, JobId other, bool connected) {
   auto& ids = *job.record.mutable_job()->mutable_connected_ids();
@@ -23,6 +28,7 @@ wire::Event EndOf(const LiveJob& job, Rank rank, int code, int exit_status) {
   event.mutable_source()->set_nspace(job.job().nspace());
   event.mutable_source()->set_begin(rank);
   event.set_exit_status(exit_status);
+  event.set_id(StableHash(Cat(Number(job.id()), ".", rank)));
   return event;
 }
 
@@ -32,7 +38,9 @@ Relations::Relations(Lifecycle& lifecycle)
     : lifecycle_(lifecycle),
       subscriptions_{lifecycle.accepted.Add(std::bind_front(&Relations::OnAccepted, this)),
                      lifecycle.failed.Add(std::bind_front(&Relations::OnFailed, this)),
-                     lifecycle.rank_lost.Add(std::bind_front(&Relations::OnRankLost, this)),
+                     lifecycle.rank_lost.Add([this](LiveJob& job, const v1::JobResult& loss) {
+                       TellOfDeath(job, loss.rank(), loss.exit_status());
+                     }),
                      lifecycle.finished.Add(std::bind_front(&Relations::OnFinished, this))} {}
 
 std::vector<LiveJob*> Relations::ConnectedTo(const LiveJob& job) const {
@@ -88,15 +96,15 @@ void Relations::OnFailed(LiveJob& job) {
   }
 }
 
-void Relations::OnRankLost(const LiveJob& job, const v1::JobResult& loss) {
-  const wire::Event event = EndOf(job, loss.rank(), kProcTerminatedWithoutSync, loss.exit_status());
+void Relations::TellOfDeath(LiveJob& job, Rank rank, int exit_status) {
+  const wire::Event event = EndOf(job, rank, kProcTerminatedWithoutSync, exit_status);
   Tell(job, event);
-  for (const LiveJob* other : ConnectedTo(job)) Tell(*other, event);
+  for (LiveJob* other : ConnectedTo(job)) Tell(*other, event);
 }
 
 void Relations::OnFinished(const LiveJob& job, const v1::Job& outcome) {
   for (LiveJob* other : ConnectedTo(job)) Link(*other, job.id(), /*connected=*/false);
-  const LiveJob* parent = lifecycle_.Find(JobId{outcome.parent_id()});
+  LiveJob* parent = lifecycle_.Find(JobId{outcome.parent_id()});
   if (parent == nullptr || !job.record.notify_parent()) return;
   wire::Event event = EndOf(job, kWholeJob, kJobEnd, outcome.result().exit_status());
   wire::Members& spawner = *event.add_targets();
@@ -116,11 +124,16 @@ void Relations::Deliver(const std::string& user, const wire::Event& event) {
   }
 }
 
-void Relations::Tell(const LiveJob& job, const wire::Event& event) {
+void Relations::Tell(LiveJob& job, const wire::Event& event) {
   wire::SessionResponse order;
   order.mutable_event()->set_nspace(job.job().nspace());
   *order.mutable_event()->mutable_event() = event;
   lifecycle_.Broadcast(job, order);
+  if (!job.launched) return;
+  job.told_bytes += job.told.emplace_back(std::move(order)).ByteSizeLong();
+  for (; job.told.size() > kMaxEventsKept || job.told_bytes > kMaxEventBytesKept;
+       job.told.pop_front())
+    job.told_bytes -= job.told.front().ByteSizeLong();
 }
 
 }  // namespace muster::controller

@@ -20,13 +20,16 @@ class Relations {
   // Passes an event to those of the user's jobs that it is for.
   void Deliver(const std::string& user, const wire::Event& event);
 
+  // To a recoverable job that goes on without the rank, and to those connected to it.
+  void TellOfDeath(LiveJob& job, Rank rank, int exit_status);
+
  private:
   void OnAccepted(LiveJob& job);
   void OnFailed(LiveJob& job);
-  void OnRankLost(const LiveJob& job, const v1::JobResult& loss);
+
   void OnFinished(const LiveJob& job, const v1::Job& outcome);
   std::vector<LiveJob*> ConnectedTo(const LiveJob& job) const;
-  void Tell(const LiveJob& job, const wire::Event& event);
+  void Tell(LiveJob& job, const wire::Event& event);
 
   Lifecycle& lifecycle_;
   std::vector<Subscription> subscriptions_;

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_join.h>
 
-#include "common/log.h"
+#include "common/text.h"
 
 namespace muster::controller {
 
@@ -73,9 +73,7 @@ Reservations::Loan Reservations::Lend(LiveJob* job) {
               slots -= std::min(slots, nodes_.Find(name)->used_slots - before);
             }
             Tally(*job, +1);
-            lifecycle_.Save(*job, [](const absl::Status& status) {
-              if (!status.ok()) log::Error(status.message());
-            });
+            lifecycle_.Save(*job, LogFailure);
           }};
 }
 

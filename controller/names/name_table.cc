@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/check.h"
-#include "common/log.h"
 #include "controller/store/keys.h"
 
 namespace muster::controller {
@@ -44,6 +43,10 @@ std::string SlotOf(const Record& name) {
   return Slot(PublisherOf(name), name.range(), name.entry().key());
 }
 
+std::string ReceiptKey(const Party& party, const std::string& request_id) {
+  return request_id.empty() ? "" : Cat(party.user, "/", request_id);
+}
+
 size_t BytesOf(const Record& name) {
   return name.entry().key().size() + name.entry().value().ByteSizeLong();
 }
@@ -53,13 +56,22 @@ bool IsMortal(const Record& name) {
          name.persistence() != v1::PERSISTENCE_FIRST_READ;
 }
 
-absl::Status CheckParty(const Party& party, v1::Range range, size_t key_count) {
+absl::Status CheckParty(const Party& party, const auto& request, size_t key_count) {
+  const v1::Range range = request.range();
+  if (request.request_id().size() > 128)
+    return absl::InvalidArgumentError("request_id is too long");
   if (party.user.empty()) return absl::UnauthenticatedError("the caller is no user");
   if (!v1::Range_IsValid(range)) return absl::InvalidArgumentError("the range is unknown");
   if (IsTool(party) && range >= v1::RANGE_NODE)
     return absl::InvalidArgumentError("that range is for ranks");
   if (key_count <= kMaxKeysInRequest) return absl::OkStatus();
   return absl::InvalidArgumentError(Cat("a request may have at most ", kMaxKeysInRequest, " keys"));
+}
+
+Store::Committed Answering(Reply<NameTable::Entries> done, NameTable::Entries entries) {
+  return [done = std::move(done), entries = std::move(entries)](const absl::Status& status) {
+    return status.ok() ? done(entries) : done(status);
+  };
 }
 
 absl::Status CheckKey(const std::string& key) {
@@ -77,10 +89,8 @@ absl::Status CheckKeys(const google::protobuf::RepeatedPtrField<std::string>& ke
 
 absl::StatusOr<std::vector<Record>> RecordsOf(const Party& party,
                                               const v1::PublishRequest& request) {
-  MUSTER_RETURN_IF_ERROR(CheckParty(party, request.range(), request.entries_size()));
+  MUSTER_RETURN_IF_ERROR(CheckParty(party, request, request.entries_size()));
   if (request.entries().empty()) return absl::InvalidArgumentError("no keys are given");
-  if (request.request_id().size() > 128)
-    return absl::InvalidArgumentError("request_id is too long");
   if (!v1::Persistence_IsValid(request.persistence()) ||
       (IsTool(party) && request.persistence() >= v1::PERSISTENCE_RANK)) {
     return absl::InvalidArgumentError("that persistence is unknown, or is for ranks");
@@ -125,7 +135,7 @@ void NameTable::Load(Store::Committed done) {
                           const std::string slot = SlotOf(name);
                           Insert(slot, std::move(name), /*stored=*/true);
                         }
-                        done(absl::OkStatus());
+                        receipts_.Load(store_, done);
                       });
 }
 
@@ -148,14 +158,36 @@ void NameTable::Erase(const std::string& slot) {
   if (line->second.empty()) mortal_.erase(line);
 }
 
-void NameTable::Remove(const std::vector<std::string>& slots, Store::Committed done) {
+void NameTable::Remove(const std::vector<std::string>& slots, const std::string& request,
+                       const Entries& answer, Store::Committed done) {
   if (slots.empty()) return done(absl::OkStatus());
   std::vector<Store::Write> writes;
+  std::vector<Record> removed;
   for (const std::string& slot : slots) {
+    if (const auto name = names_.find(slot); name != names_.end() && name->second.stored)
+      removed.push_back(name->second.record);
     Erase(slot);
     writes.push_back({slot, std::nullopt});
   }
-  store_.Commit(std::move(writes), std::move(done));
+  if (!request.empty()) receipts_.Add(request, answer, writes);
+  store_.Commit(std::move(writes),
+                [this, request, removed, done = std::move(done)](const absl::Status& status) {
+                  if (status.ok()) return done(status);
+                  receipts_.Forget(request);
+                  for (const Record& name : removed) {
+                    if (!names_.contains(SlotOf(name))) Insert(SlotOf(name), name, /*stored=*/true);
+                  }
+                  done(status);
+                });
+}
+
+void NameTable::Repeat(std::function<bool()> took_effect, Store::Committed done) {
+  store_.Commit({}, [took_effect = std::move(took_effect),
+                     done = std::move(done)](const absl::Status& status) {
+    if (took_effect()) return done(absl::OkStatus());
+    done(status.ok() ? absl::AbortedError("the first call with that request id has failed")
+                     : status);
+  });
 }
 
 absl::Status NameTable::CheckRoom(const std::vector<Record>& records) {
@@ -178,11 +210,14 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
                         Store::Committed done) {
   absl::StatusOr<std::vector<Record>> records = RecordsOf(party, request);
   if (!records.ok()) return done(records.status());
-  const auto earlier = names_.find(SlotOf(records->front()));
-  if (earlier != names_.end() && !request.request_id().empty() &&
-      earlier->second.record.request_id() == request.request_id()) {
-    return store_.Commit({}, std::move(done));  // It is answered after the first one's commit.
-  }
+  const std::string receipt = ReceiptKey(party, request.request_id());
+  const auto is_there = [this, receipt, id = request.request_id(),
+                         slot = SlotOf(records->front())] {
+    const auto name = names_.find(slot);
+    return receipts_.Find(receipt) != nullptr ||
+           (name != names_.end() && name->second.record.request_id() == id);
+  };
+  if (!receipt.empty() && is_there()) return Repeat(is_there, std::move(done));
   if (const absl::Status status = CheckRoom(*records); !status.ok()) return done(status);
 
   std::vector<Store::Write> writes;
@@ -191,8 +226,12 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
     writes.push_back({slots.emplace_back(SlotOf(name)), name.SerializeAsString()});
     Insert(slots.back(), std::move(name), /*stored=*/false);
   }
-  store_.Commit(std::move(writes), [this, slots, user = party.user,
+  // It may be gone before it is published again.
+  if (!receipt.empty() && request.persistence() == v1::PERSISTENCE_FIRST_READ)
+    receipts_.Add(receipt, {}, writes);
+  store_.Commit(std::move(writes), [this, slots, receipt, user = party.user,
                                     done = std::move(done)](const absl::Status& status) {
+    if (!status.ok()) receipts_.Forget(receipt);
     std::vector<std::string> keys;
     for (const std::string& slot : slots) {
       if (!status.ok()) Erase(slot);
@@ -208,9 +247,12 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
 
 void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& request,
                           Store::Committed done) {
-  if (const absl::Status status = CheckParty(party, request.range(), request.keys_size());
-      !status.ok())
+  if (const absl::Status status = CheckParty(party, request, request.keys_size()); !status.ok())
     return done(status);
+  const std::string receipt = ReceiptKey(party, request.request_id());
+  const auto is_done = [this, receipt] { return receipts_.Find(receipt) != nullptr; };
+  if (is_done()) return Repeat(is_done, std::move(done));
+
   std::vector<std::string> slots;
   for (const std::string& key : request.keys()) slots.push_back(Slot(party, request.range(), key));
   if (request.keys().empty()) {
@@ -227,7 +269,7 @@ void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& reques
   if (slots.empty() && !request.keys().empty()) {
     return done(absl::NotFoundError(Cat("the caller has not published '", request.keys(0), "'")));
   }
-  Remove(slots, std::move(done));
+  Remove(slots, receipt, {}, std::move(done));
 }
 
 std::string NameTable::FindVisible(const Party& party, v1::Range range,
@@ -248,6 +290,13 @@ std::string NameTable::FindVisible(const Party& party, v1::Range range,
 // First-read names are taken only by a lookup that is answered, so a waiter holds none back.
 bool NameTable::TryAnswer(Waiter& waiter) {
   const v1::LookupRequest& request = waiter.request;
+  const std::string receipt = ReceiptKey(waiter.party, request.request_id());
+  if (const wire::ReceiptRecord* earlier = receipts_.Find(receipt)) {
+    StopWaiting(waiter);
+    Repeat([this, receipt] { return receipts_.Find(receipt) != nullptr; },
+           Answering(waiter.done, {earlier->entries().begin(), earlier->entries().end()}));
+    return true;
+  }
   Entries entries;
   std::vector<std::string> taken;
   size_t bytes = 0;
@@ -270,16 +319,14 @@ bool NameTable::TryAnswer(Waiter& waiter) {
     waiter.done(
         absl::ResourceExhaustedError("those values are above 3 MiB together; ask for fewer"));
   } else {
-    Remove(taken, [done = waiter.done, entries = std::move(entries)](const absl::Status& status) {
-      return status.ok() ? done(entries) : done(status);
-    });
+    Remove(taken, receipt, entries, Answering(waiter.done, entries));
   }
   return true;
 }
 
 Subscription NameTable::Lookup(const Party& party, const v1::LookupRequest& request,
                                Reply<Entries> done) {
-  absl::Status status = CheckParty(party, request.range(), request.keys_size());
+  absl::Status status = CheckParty(party, request, request.keys_size());
   status.Update(CheckKeys(request.keys()));
   if (status.ok() && request.wait() && usage_[party.user].waiters >= quota_.waiters) {
     status =
@@ -346,9 +393,13 @@ void NameTable::Expire(JobId root, const std::function<bool(const Record&)>& is_
   for (const std::string& slot : line->second) {
     if (is_over(names_.at(slot).record)) slots.push_back(slot);
   }
-  Remove(slots, [](const absl::Status& status) {
-    if (!status.ok()) log::Error(status.message());
-  });
+  // What the store fails to remove goes with the next restart.
+  std::vector<Store::Write> writes;
+  for (const std::string& slot : slots) {
+    Erase(slot);
+    writes.push_back({slot, std::nullopt});
+  }
+  CommitInParts(store_, std::move(writes));
 }
 
 std::vector<JobId> NameTable::RootsWithMortalNames() const {

@@ -13,6 +13,7 @@
 #include "common/base/ids.h"
 #include "common/job_model.h"
 #include "common/scheduler.h"
+#include "controller/names/receipts.h"
 #include "controller/store/records.h"
 #include "muster/internal/v1/records.pb.h"
 
@@ -73,7 +74,11 @@ class NameTable {
   absl::Status CheckRoom(const std::vector<wire::NameRecord>& records);
   void Insert(const std::string& slot, wire::NameRecord record, bool stored);
   void Erase(const std::string& slot);
-  void Remove(const std::vector<std::string>& slots, Store::Committed done);
+  // `request` is what its receipt is filed under, and may be empty.
+  void Remove(const std::vector<std::string>& slots, const std::string& request,
+              const Entries& answer, Store::Committed done);
+  // Answers once the request that is repeated has been stored.
+  void Repeat(std::function<bool()> took_effect, Store::Committed done);
 
   // The slot of the nearest name under `key` that the party can see; empty if there is none.
   std::string FindVisible(const Party& party, v1::Range range, const std::string& key) const;
@@ -87,6 +92,7 @@ class NameTable {
   std::unordered_map<std::string, Name> names_;  // By slot: the name's key in the store.
   std::map<JobId, std::set<std::string>> mortal_;
   std::map<std::string, Usage> usage_;
+  Receipts receipts_;
   Waiters waiters_;
   uint64_t waiters_made_ = 0;
   ScopedTasks tasks_{scheduler_};

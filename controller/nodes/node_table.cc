@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "controller/store/keys.h"
+#include "controller/store/records.h"
 
 namespace muster::controller {
 namespace {
@@ -19,9 +20,8 @@ constexpr int kLiveTicks = 2;
 // Pods come and go under new names, and must not pile up.
 constexpr absl::Duration kForgetAfter = absl::Hours(1);
 
-void LogFailure(const absl::Status& status) {
-  if (!status.ok()) log::Error(status.message());
-}
+// Longer than TCP holds on to a message whose sender has given up.
+constexpr absl::Duration kStragglerLimit = absl::Minutes(2);
 
 }  // namespace
 
@@ -66,6 +66,10 @@ Node* NodeTable::Find(const std::string& name) {
 absl::Status NodeTable::Register(const wire::Register& request, AgentSession& session) {
   const std::string& name = request.node().name();
   Node& node = nodes_[name];
+  if (request.attempt() < node.attempt &&
+      request.node().address() == node.record.peer().address() &&
+      scheduler_.Now() < node.registered_at + kStragglerLimit)
+    return absl::UnavailableError("the agent has dialled again since");
   const bool same_keeper = node.record.keeper() == request.keeper();
   if (node.session != nullptr && !same_keeper) {
     const std::string taken =
@@ -89,6 +93,8 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   node.SetRecord(std::move(record));
   if (node.record.SerializeAsString() != before) Save(node, LogFailure);
   node.session = &session;
+  node.attempt = request.attempt();
+  node.registered_at = scheduler_.Now();
   node.silent_ticks = 0;
   node.lost = false;
   log::Info("node ", name, " is up, with ", Count(request.slots(), "slot"));
@@ -109,8 +115,15 @@ void NodeTable::Save(const Node& node, Store::Committed done) {
 void NodeTable::SetDrained(const std::string& name, bool drained, Store::Committed done) {
   Node* node = Find(name);
   if (node == nullptr) return done(absl::NotFoundError(Cat("there is no node named '", name, "'")));
+  const bool before = node->record.drained();
   node->record.set_drained(drained);
-  Save(*node, std::move(done));
+  Save(*node, [this, name, before, done = std::move(done)](const absl::Status& status) {
+    if (Node* same = Find(name); same != nullptr && !status.ok()) {
+      same->record.set_drained(before);
+      changed.Notify();
+    }
+    done(status);
+  });
   changed.Notify();
 }
 

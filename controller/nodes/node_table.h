@@ -44,6 +44,8 @@ struct Node {
   std::map<JobId, wire::Seating> seatings;  // Of the jobs that hold CPUs or GPUs.
   uint32_t used_slots = 0;                  // Above the slots if jobs oversubscribe.
   AgentSession* session = nullptr;
+  uint64_t attempt = 0;  // Of the last Register.
+  absl::Time registered_at;
   int silent_ticks = 0;
   bool lost = false;
 };

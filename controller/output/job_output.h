@@ -1,6 +1,10 @@
 // One job's output at the controller: taken from its nodes, each chunk once, and kept for readers.
+//
+// A node keeps what it has sent until that is *settled*, which is when a controller's death could
+// no longer lose it: once it is stored, or for an attached job once its owner has it.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -8,91 +12,77 @@
 #include "common/base/ids.h"
 #include "common/job_model.h"
 #include "common/observers.h"
-#include "common/text.h"
 #include "controller/output/output_log.h"
 #include "muster/internal/v1/control.pb.h"
 #include "muster/v1/jobs.pb.h"
 
 namespace muster::controller {
 
-class JobOutput {
+class JobOutput : public std::enable_shared_from_this<JobOutput> {
  public:
+  // The `job_id` and `node_index` of chunks.
+  using Source = std::pair<uint64_t, uint32_t>;
+
   // If `awaits_owner`, the job is held to the pace of its owner.
-  JobOutput(std::unique_ptr<OutputLog> log, bool awaits_owner)
-      : log_(std::move(log)), owner_offset_(awaits_owner ? 0 : kNoOwner) {}
+  JobOutput(Scheduler& scheduler, std::unique_ptr<OutputLog> log, uint64_t log_id,
+            bool awaits_owner)
+      : scheduler_(scheduler),
+        log_(std::move(log)),
+        log_id_(log_id),
+        owner_offset_(awaits_owner ? 0 : kNoOwner) {}
 
-  static std::string SourceOf(JobId job, const std::string& node) {
-    return Cat(Number(job), " ", node);
-  }
+  // Takes up where an earlier controller has stopped. No batch may come before the log is loaded.
+  void Resume();
 
-  // `source` names a job and a node. Returns the sequence number to acknowledge.
-  uint64_t Append(const std::string& source, wire::OutputRequest& batch) {
-    auto& chunks = *batch.mutable_chunks();
-    uint64_t& next = next_sequence_.try_emplace(source, batch.sequence()).first->second;
-    const uint64_t end = batch.sequence() + chunks.size();
-    if (end <= next) return next;
-    if (next > batch.sequence())
-      chunks.DeleteSubrange(0, static_cast<int>(next - batch.sequence()));
-    next = end;
-    v1::StreamOutputResponse fresh;
-    fresh.mutable_chunks()->Swap(&chunks);
-    Add(fresh);
-    return end;
-  }
-
-  void Forget(const std::string& source) { next_sequence_.erase(source); }
-
+  // Takes what is new of a batch. It is all settled when the offset that is returned is.
+  uint64_t Append(Source source, wire::OutputRequest& batch);
+  void Forget(Source source) { next_sequence_.erase(source); }
   // Muster's own words, on stderr.
-  void AppendRemark(const std::string& lines) {
-    constexpr size_t kChunkBytes = 64 << 10;
-    for (size_t at = 0; at < lines.size(); at += kChunkBytes) {
-      v1::StreamOutputResponse remark;
-      v1::OutputChunk& chunk = *remark.add_chunks();
-      chunk.set_rank(kWholeJob);
-      chunk.set_stream(v1::OutputChunk::STREAM_STDERR);
-      chunk.set_data(lines.substr(at, kChunkBytes));
-      Add(remark);
-    }
-  }
+  void AppendRemark(const std::string& lines);
 
-  // Whether nodes may be told to send more. Each sends a bounded amount without that.
-  bool has_room() const {
-    constexpr uint64_t kBacklogBytes = 1 << 20;
-    return owner_offset_ == kNoOwner || log_->end() - owner_offset_ < kBacklogBytes;
-  }
+  uint64_t settled() const;
 
-  void NoteOwnerAt(uint64_t offset) {
-    const bool had_room = has_room();
-    owner_offset_ = offset;
-    log_->Release(offset);
-    if (!had_room && has_room()) room_made.Notify();
-  }
-  void NoteOwnerGone() { NoteOwnerAt(kNoOwner); }
+  // An owner that does not acknowledge is taken to have what has been sent to it, and a little
+  // more.
+  void NoteOwnerAt(uint64_t offset, bool acknowledged);
+  void NoteOwnerGone() { NoteOwnerAt(kNoOwner, /*acknowledged=*/true); }
+
+  // From now on, what cannot be written is a gap and holds up nothing.
+  void StopInsisting() { insisting_ = false; }
 
   // The job has finished.
-  void Complete() {
-    complete_ = true;
-    grown.Notify();
-  }
-  bool complete() const { return complete_; }
+  void Complete();
+  bool complete() const { return complete_ && unwritten_.empty(); }
 
   const OutputLog& log() const { return *log_; }
+  uint64_t log_id() const { return log_id_; }
 
-  Observers<> grown;
-  Observers<> room_made;
+  // There is more to read, more is settled, or it is complete.
+  Observers<> changed;
 
  private:
-  static constexpr uint64_t kNoOwner = UINT64_MAX;
+  static constexpr uint64_t kNoOwner = UINT64_MAX / 2;
 
-  void Add(const v1::StreamOutputResponse& chunks) {
-    log_->Append(chunks.SerializeAsString());
-    log_->Release(owner_offset_);
-    grown.Notify();
-  }
+  void RecallSequences();
+  void Add(v1::OutputChunk& chunk);
+  void Write();
+  void OnWritten(const absl::Status& status);
 
-  std::unique_ptr<OutputLog> log_;
+  Scheduler& scheduler_;
+  const std::unique_ptr<OutputLog> log_;
+  const uint64_t log_id_;
+  std::map<Source, uint64_t> next_sequence_;
+
+  // Nodes send only so much before they hear that it is settled, which bounds this.
+  std::deque<std::string> unwritten_;
+  uint64_t unwritten_bytes_ = 0;
+  uint64_t written_ = 0;
+  bool writing_ = false;  // The first of `unwritten_`.
+  bool insisting_ = true;
+  Subscription next_try_;
+
   uint64_t owner_offset_;
-  std::map<std::string, uint64_t> next_sequence_;
+  uint64_t owner_credit_ = 0;
   bool complete_ = false;
 };
 

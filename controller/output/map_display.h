@@ -25,8 +25,8 @@ class MapDisplay {
       const PlacedNode placed{job.spec(), peer.name(), node.record.hardware(),
                               job.SeatingOn(peer.name()),
                               job.map().RanksOn(job.shares().at(peer.name()).node)};
-      if (asked.display_map()) outputs_.Open(job.root())->AppendRemark(Draw(placed).drawing());
-      if (asked.report_bindings()) outputs_.Open(job.root())->AppendRemark(ReportBindings(placed));
+      if (asked.display_map()) outputs_.Find(job.root())->AppendRemark(Draw(placed).drawing());
+      if (asked.report_bindings()) outputs_.Find(job.root())->AppendRemark(ReportBindings(placed));
     }
   }
 

@@ -1,7 +1,6 @@
 #include "controller/output/outputs.h"
 
 #include <csignal>
-#include <filesystem>
 
 #include "common/text.h"
 
@@ -9,46 +8,42 @@ namespace muster::controller {
 namespace {
 
 constexpr absl::Duration kClaimTimeout = absl::Seconds(30);
+// For an owner that has lost an earlier controller, and may be suspended or cut off for a while.
+constexpr absl::Duration kReturnTimeout = absl::Minutes(5);
 
 }  // namespace
 
-Outputs::Outputs(Scheduler& scheduler, Archive& archive, Lifecycle& lifecycle, Options options)
-    : scheduler_(scheduler), lifecycle_(lifecycle), options_(std::move(options)) {
-  subscriptions_.push_back(lifecycle.accepted.Add([this](LiveJob& job) { Add(job); }));
-  subscriptions_.push_back(lifecycle.finished.Add(std::bind_front(&Outputs::OnFinished, this)));
-  subscriptions_.push_back(
-      lifecycle.rank_lost.Add([this](const LiveJob& job, const v1::JobResult& loss) {
-        Remark(job, Cat(loss.message(), "; the job goes on without it"));
-      }));
-  subscriptions_.push_back(
-      lifecycle.warned.Add([this](const LiveJob& job) { Remark(job, job.warning); }));
-  if (options_.directory.empty()) return;
-  subscriptions_.push_back(archive.dropped.Add([this](JobId id) {
-    std::error_code ignored;
-    std::filesystem::remove_all(DirectoryOf(id), ignored);
-  }));
-}
-
-std::string Outputs::DirectoryOf(JobId id) const {
-  return Cat(options_.directory, "/", Number(id));
-}
-
-std::unique_ptr<OutputLog> Outputs::OpenLog(JobId id) const {
-  if (options_.directory.empty()) return std::make_unique<MemoryLog>();
-  return std::make_unique<DiskLog>(DirectoryOf(id), options_.max_bytes_per_job);
-}
+Outputs::Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle& lifecycle,
+                 const Options& options)
+    : scheduler_(scheduler),
+      lifecycle_(lifecycle),
+      shelf_(Shelf::Make(store, options)),
+      subscriptions_{lifecycle.accepted.Add([this](LiveJob& job) { Add(job); }),
+                     lifecycle.finished.Add(std::bind_front(&Outputs::OnFinished, this)),
+                     lifecycle.failed.Add([this](const LiveJob& job) {
+                       if (job.accepted && job.ordered_to_end) Find(job.root())->StopInsisting();
+                     }),
+                     lifecycle.rank_lost.Add([this](const LiveJob& job, const v1::JobResult& loss) {
+                       Remark(job, Cat(loss.message(), "; the job goes on without it"));
+                     }),
+                     lifecycle.warned.Add([this](const LiveJob& job) { Remark(job, job.warning); }),
+                     archive.dropped.Add([this](JobId id) { shelf_->Drop(id); })} {}
 
 void Outputs::Add(const LiveJob& job) {
   const JobId root = job.root();
   Held& held = held_[root];
   if (held.live_jobs++ > 0 || held.output) return;
-  const bool attached = job.spec().attached();
+  held.owned = held.attached = job.spec().attached();
   held.output = std::make_shared<JobOutput>(
-      attached ? std::make_unique<MemoryLog>() : OpenLog(root), attached);
-  held.owned = attached;
-  if (!attached) return;
-  held.claim_deadline = scheduler_.After(
-      kClaimTimeout, [this, root] { Disown(root, "no caller came for its output"); });
+      scheduler_, held.attached ? std::make_unique<MemoryLog>() : shelf_->Open(root),
+      held.attached ? memory_log_id_ : 0, held.attached);
+  held.on_change = held.output->changed.Add([this, root, &held] {
+    if (held.output->complete()) tasks_.Post([this, root] { DropIfDone(root); });
+  });
+  if (job.restored || job.spawned()) held.output->Resume();
+  if (held.attached)
+    AwaitOwner(root, job.restored ? kReturnTimeout : kClaimTimeout,
+               "no caller came for its output");
 }
 
 void Outputs::OnFinished(const LiveJob& job, const v1::Job& outcome) {
@@ -61,51 +56,66 @@ void Outputs::OnFinished(const LiveJob& job, const v1::Job& outcome) {
     Remark(job, Cat("spawned job ", outcome.id(), " failed: ", outcome.result().message()));
   }
   Held& held = held_.at(job.root());
-  for (const auto& [node, share] : job.shares())
-    held.output->Forget(JobOutput::SourceOf(job.id(), node));
-  if (--held.live_jobs > 0) return;
-  held.output->Complete();
-  DropIfDone(job.root());
+  for (const auto& [node, share] : job.shares()) held.output->Forget(SourceOf(job, node));
+  if (--held.live_jobs == 0) held.output->Complete();
 }
 
 void Outputs::Remark(const LiveJob& job, const std::string& text) const {
-  Open(job.root())->AppendRemark(Cat("muster: ", Printable(text), "\n"));
+  if (const std::shared_ptr<JobOutput> output = Find(job.root()))
+    output->AppendRemark(Cat("muster: ", Printable(text), "\n"));
 }
 
-std::shared_ptr<JobOutput> Outputs::Open(JobId id) const {
-  if (const auto found = held_.find(id); found != held_.end()) return found->second.output;
-  auto output = std::make_shared<JobOutput>(OpenLog(id), /*awaits_owner=*/false);
+std::shared_ptr<JobOutput> Outputs::Find(JobId root) const {
+  const auto found = held_.find(root);
+  return found == held_.end() ? nullptr : found->second.output;
+}
+
+void Outputs::Open(JobId root, const Reply<std::shared_ptr<JobOutput>>& done) const {
+  if (std::shared_ptr<JobOutput> live = Find(root)) return done(std::move(live));
+  std::unique_ptr<OutputLog> owned = shelf_->Open(root);
+  OutputLog& log = *owned;
+  const auto output = std::make_shared<JobOutput>(scheduler_, std::move(owned), /*log_id=*/0,
+                                                  /*awaits_owner=*/false);
   output->Complete();
-  return output;
-}
-
-absl::StatusOr<Subscription> Outputs::Claim(JobId id) {
-  const auto found = held_.find(id);
-  if (found == held_.end() || !found->second.claim_deadline) {
-    return absl::FailedPreconditionError(
-        Cat("job ", Number(id), " is not an attached job that waits for its owner"));
-  }
-  found->second.claim_deadline.reset();
-  return Subscription(nullptr, [this, id, tasks = tasks_.poster()](void* /*none*/) {
-    tasks.Post([this, id] { Disown(id, "the command that ran it has gone"); });
+  log.Load([output, done](const absl::Status& status) {
+    return status.ok() ? done(output) : done(status);
   });
 }
 
-void Outputs::Disown(JobId id, std::string_view why) {
-  Held& held = held_.at(id);
-  held.owned = false;
-  held.claim_deadline.reset();
-  held.output->NoteOwnerGone();
-  lifecycle_.EndLine(id,
-                     MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(SIGKILL),
-                                Cat("the job was killed because ", why)),
-                     SIGKILL);
-  DropIfDone(id);
+absl::StatusOr<Subscription> Outputs::Claim(JobId root, absl::Duration grace) {
+  const auto found = held_.find(root);
+  if (found != held_.end() && !found->second.attached)
+    return absl::FailedPreconditionError(Cat("job ", Number(root), " is not attached"));
+  if (found == held_.end() || !found->second.owned) return Subscription();  // It is too late.
+  found->second.claim_deadline.reset();
+  const auto on_gone = [this, root, grace, claim = ++found->second.claims] {
+    const auto held = held_.find(root);
+    if (held == held_.end() || held->second.claims != claim) return;
+    AwaitOwner(root, held->second.output->complete() ? absl::ZeroDuration() : grace,
+               "the command that ran it has gone");
+  };
+  return Subscription(nullptr,
+                      [on_gone, tasks = tasks_.poster()](void* /*none*/) { tasks.Post(on_gone); });
 }
 
-void Outputs::DropIfDone(JobId id) {
-  const Held& held = held_.at(id);
-  if (held.output->complete() && !held.owned) held_.erase(id);
+void Outputs::AwaitOwner(JobId root, absl::Duration limit, const char* otherwise) {
+  Held& held = held_.at(root);
+  held.claim_deadline = scheduler_.After(limit, [this, root, &held, otherwise] {
+    held.owned = false;
+    held.output->NoteOwnerGone();
+    lifecycle_.EndLine(root,
+                       MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(SIGKILL),
+                                  Cat("the job was killed because ", otherwise)),
+                       SIGKILL);
+    DropIfDone(root);
+  });
+}
+
+void Outputs::DropIfDone(JobId root) {
+  const auto held = held_.find(root);
+  if (held != held_.end() && held->second.live_jobs == 0 && held->second.output->complete() &&
+      !held->second.owned)
+    held_.erase(held);
 }
 
 }  // namespace muster::controller

@@ -12,24 +12,32 @@
 #include "controller/jobs/archive.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/output/job_output.h"
+#include "controller/output/shelf.h"
 
 namespace muster::controller {
 
+inline JobOutput::Source SourceOf(const LiveJob& job, const std::string& node) {
+  return {job.spawned() ? Number(job.id()) : 0, Number(job.shares().at(node).node)};
+}
+
 class Outputs {
  public:
-  struct Options {
-    std::string directory;  // Empty keeps only the last MiB or so, in memory, while a job is live.
-    uint64_t max_bytes_per_job = 64 << 20;
-  };
+  using Options = Shelf::Options;
 
-  Outputs(Scheduler& scheduler, Archive& archive, Lifecycle& lifecycle, Options options);
+  Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle& lifecycle,
+          const Options& options);
 
-  // Never null. For a job that is not live it is complete, and has what is on disk.
-  std::shared_ptr<JobOutput> Open(JobId id) const;
+  // Before any job is accepted.
+  void Load(const Store::Committed& done) { shelf_->Load(done); }
 
-  // Makes the caller the owner of an attached job, until the result is dropped. If the job is still
-  // live then, it is killed.
-  absl::StatusOr<Subscription> Claim(JobId id);
+  // Null once the job and all that it has spawned have finished, and its owner has gone.
+  std::shared_ptr<JobOutput> Find(JobId root) const;
+  // That, or else what is kept.
+  void Open(JobId root, const Reply<std::shared_ptr<JobOutput>>& done) const;
+
+  // Makes the caller the owner of an attached job, until the result is dropped. The job is killed
+  // `grace` after that, unless it has been claimed again.
+  absl::StatusOr<Subscription> Claim(JobId root, absl::Duration grace);
 
   // One line of Muster's own, among a live job's output.
   void Remark(const LiveJob& job, const std::string& text) const;
@@ -37,22 +45,23 @@ class Outputs {
  private:
   struct Held {
     std::shared_ptr<JobOutput> output;
+    Subscription on_change;
     size_t live_jobs = 0;
-    Subscription claim_deadline;  // Set until an attached job is claimed.
-    bool owned = false;           // By an owner who is there or is yet to come.
+    bool attached = false;
+    bool owned = false;  // By an owner who is there or is yet to come.
+    uint64_t claims = 0;
+    Subscription claim_deadline;
   };
 
   void Add(const LiveJob& job);
   void OnFinished(const LiveJob& job, const v1::Job& outcome);
-
-  void Disown(JobId id, std::string_view why);
-  void DropIfDone(JobId id);
-  std::unique_ptr<OutputLog> OpenLog(JobId id) const;
-  std::string DirectoryOf(JobId id) const;
+  void AwaitOwner(JobId root, absl::Duration limit, const char* otherwise);
+  void DropIfDone(JobId root);
 
   Scheduler& scheduler_;
   Lifecycle& lifecycle_;
-  const Options options_;
+  const std::unique_ptr<Shelf> shelf_;
+  const uint64_t memory_log_id_ = absl::ToUnixNanos(scheduler_.Now());
   std::vector<Subscription> subscriptions_;
   std::map<JobId, Held> held_;
   ScopedTasks tasks_{scheduler_};

@@ -5,12 +5,13 @@
 #include "common/rpc/address.h"
 #include "common/rpc/daemon_methods.h"
 #include "controller/service/services.h"
+#include "controller/store/keys.h"
 
 namespace muster::controller {
 namespace {
 
 // The stream's handlers own it.
-class Session final : public AgentSession {
+class Session final : public AgentSession, public std::enable_shared_from_this<Session> {
  public:
   Session(Core& core, StdinService& stdin_service, rpc::Stream& stream)
       : core_(core), stdin_service_(stdin_service), stream_(stream) {}
@@ -22,10 +23,13 @@ class Session final : public AgentSession {
 
   void Receive(wire::SessionRequest& message) {
     if (!node_.empty()) return Handle(message);
-    const absl::Status status = Register(*message.mutable_register_node());
-    if (status.ok()) return;
-    log::Warning("refused an agent: ", status.message());
-    stream_.Close(status);
+    // A deposed leader would release the jobs that its successor has launched. It cannot read.
+    stream_.SetPaused(true);
+    core_.store.Scan(Store::Range::Only(keys::kCluster),
+                     [weak = weak_from_this(), agent = std::move(*message.mutable_register_node())](
+                         const auto& /*found*/) mutable {
+                       if (const std::shared_ptr<Session> self = weak.lock()) self->Admit(agent);
+                     });
   }
 
   void OnClosed(const absl::Status& /*status*/) {
@@ -33,6 +37,13 @@ class Session final : public AgentSession {
   }
 
  private:
+  void Admit(wire::Register& agent) {
+    const absl::Status status = Register(agent);
+    if (status.ok()) return stream_.SetPaused(false);
+    log::Warning("refused an agent: ", status.message());
+    stream_.Close(status);
+  }
+
   absl::Status Check(const wire::Register& agent) const {
     const std::string& name = agent.node().name();
     if (agent.protocol_version() < kDaemonProtocolVersion) {
@@ -68,7 +79,7 @@ class Session final : public AgentSession {
     welcome.mutable_registered()->set_heartbeat_interval_ms(
         absl::ToInt64Milliseconds(core_.nodes.heartbeat_interval()));
     Send(welcome);
-    core_.lifecycle.OnRegistered(agent);
+    core_.reconciler.OnRegistered(agent);
     core_.queue.NoteNodesChanged();
     core_.nodes.registered.Notify(peer);
     return absl::OkStatus();

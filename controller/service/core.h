@@ -11,6 +11,7 @@
 #include "controller/jobs/archive.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/jobs/queue.h"
+#include "controller/jobs/reconciler.h"
 #include "controller/jobs/relations.h"
 #include "controller/jobs/reservations.h"
 #include "controller/names/name_expiry.h"
@@ -35,6 +36,7 @@ struct ControllerOptions {
 struct Core {
   Core(Scheduler& scheduler, Store& store, const ControllerOptions& options)
       : scheduler(scheduler),
+        store(store),
         archive(store, options.archive),
         nodes(scheduler, store, options.node_timeout),
         lifecycle(scheduler, archive, nodes),
@@ -44,7 +46,8 @@ struct Core {
         relations(lifecycle),
         names(scheduler, store, options.names),
         expiry(lifecycle, names),
-        outputs(scheduler, archive, lifecycle, options.outputs),
+        outputs(scheduler, store, archive, lifecycle, options.outputs),
+        reconciler(nodes, lifecycle, relations, outputs),
         map_display(nodes, lifecycle, outputs),
         inspector(scheduler, store, nodes, lifecycle, outputs) {}
 
@@ -54,6 +57,7 @@ struct Core {
   void FindJob(const rpc::Identity& caller, JobId id, Found found);
 
   Scheduler& scheduler;
+  Store& store;
   Archive archive;
   NodeTable nodes;
   Lifecycle lifecycle;
@@ -64,6 +68,7 @@ struct Core {
   NameTable names;
   NameExpiry expiry;
   Outputs outputs;
+  Reconciler reconciler;
   MapDisplay map_display;
   Inspector inspector;
 

@@ -30,6 +30,7 @@ Response WithJob(const v1::Job& job) {
 void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnResponse>& responder) {
   wire::LiveJobRecord record;
   record.mutable_job()->set_user(responder.caller().name);
+  record.set_by_owner(responder.caller().role == rpc::Role::kOwner);
   *record.mutable_spec() = std::move(*request.mutable_spec());
   core.queue.Spawn(std::move(record), request.request_id(), [&core, responder](const auto& id) {
     if (!id.ok()) return responder.Fail(id.status());
@@ -139,6 +140,11 @@ void Signal(Core& core, const v1::SignalRequest& request,
     return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not running")));
   }
   core.lifecycle.Broadcast(*live, live->SignalOrder(request.signal(), /*end_job=*/false));
+  for (const auto& [node, share] : live->shares()) {
+    if (share.phase < wire::JobReport::PHASE_GONE && core.nodes.Find(node)->session == nullptr)
+      return responder.Fail(absl::FailedPreconditionError(
+          Cat("node ", node, " is away, so its ranks have not had the signal")));
+  }
   responder.Finish({});
 }
 

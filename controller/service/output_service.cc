@@ -1,5 +1,7 @@
 // Output on its way in from agents, and out through Jobs.StreamOutput.
 
+#include <deque>
+
 #include "common/rpc/daemon_methods.h"
 #include "common/rpc/public_methods.h"
 #include "controller/service/services.h"
@@ -10,6 +12,9 @@ namespace {
 // How far a reader's stream may run ahead of the reader.
 constexpr size_t kStreamAheadBytes = 512 << 10;
 
+// The network may have dropped an owner who is still there. A Unix socket does not.
+constexpr absl::Duration kOwnerGrace = absl::Seconds(5);
+
 // One node's stream for one job.
 class Intake {
  public:
@@ -19,39 +24,46 @@ class Intake {
     if (!output_) {
       if (const absl::Status status = Begin(batch); !status.ok()) return stream_.Close(status);
     }
-    for (v1::OutputChunk& chunk : *batch.mutable_chunks()) chunk.set_job_id(spawned_id_);
-    taken_ = output_->Append(source_, batch);
+    const uint64_t offset = output_->Append(source_, batch);
+    unsettled_.push_back({offset, batch.sequence() + batch.chunks_size()});
     Acknowledge();
   }
 
  private:
+  // Of a batch.
+  struct End {
+    uint64_t offset;
+    uint64_t sequence;
+  };
+
   absl::Status Begin(const wire::OutputRequest& first) {
     const std::string& node = first.node();
     if (!stream_.caller().MayBeNode(node))
       return absl::PermissionDeniedError("it is another node's");
     const LiveJob* job = core_.lifecycle.Find(first.nspace());
-    if (job == nullptr || !job->shares().contains(node)) return absl::NotFoundError("no such job");
-    source_ = JobOutput::SourceOf(job->id(), node);
-    spawned_id_ = job->spawned() ? Number(job->id()) : 0;
-    output_ = core_.outputs.Open(job->root());
-    on_room_ = output_->room_made.Add([this] { Acknowledge(); });
+    if (job == nullptr || !job->launched || !job->shares().contains(node) ||
+        job->shares().at(node).abandoned)
+      return absl::NotFoundError("no such job");
+    source_ = SourceOf(*job, node);
+    output_ = core_.outputs.Find(job->root());
+    on_change_ = output_->changed.Add([this] { Acknowledge(); });
     return absl::OkStatus();
   }
 
   void Acknowledge() {
-    if (!output_->has_room()) return;
     wire::OutputResponse ack;
-    ack.set_sequence(taken_);
-    stream_.Send(ack.SerializeAsString());
+    for (; !unsettled_.empty() && unsettled_.front().offset <= output_->settled();
+         unsettled_.pop_front())
+      ack.set_sequence(unsettled_.front().sequence);
+    if (ack.sequence() > 0) stream_.Send(ack.SerializeAsString());
   }
 
   Core& core_;
   rpc::Stream& stream_;
-  std::string source_;
-  uint64_t spawned_id_ = 0;
+  JobOutput::Source source_;
   std::shared_ptr<JobOutput> output_;
-  Subscription on_room_;
-  uint64_t taken_ = 0;
+  Subscription on_change_;
+  std::deque<End> unsettled_;
 };
 
 // One call of StreamOutput. The stream's handlers own it.
@@ -62,13 +74,13 @@ class Follower : public std::enable_shared_from_this<Follower> {
       : stream_(stream),
         output_(std::move(output)),
         claim_(std::move(claim)),
-        owner_(request.owner()),
+        paces_(request.owner() && !request.acknowledges()),
         offset_(request.offset()) {
-    if (!request.follow() && !owner_) stop_at_ = output_->log().end();
+    if (!request.follow() && !request.owner()) stop_at_ = output_->log().end();
   }
 
   void Start() {
-    on_growth_ = output_->grown.Add([this] { Pump(); });
+    on_growth_ = output_->changed.Add([this] { Pump(); });
     stream_.Start({.on_drained = [self = shared_from_this()] { self->Pump(); }});
     Pump();
   }
@@ -78,7 +90,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     const std::shared_ptr<Follower> alive = shared_from_this();
     const uint64_t end = stop_at_.value_or(output_->log().end());
     while (offset_ < end && stream_.queued_bytes() < kStreamAheadBytes) SendNext();
-    if (owner_) output_->NoteOwnerAt(offset_);
+    if (paces_) output_->NoteOwnerAt(offset_, /*acknowledged=*/false);
     if (offset_ >= end && (stop_at_ || output_->complete())) stream_.Close();
   }
 
@@ -88,6 +100,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     position.set_skipped_bytes(piece.offset - offset_);
     offset_ = piece.offset + piece.bytes.size();
     position.set_next_offset(offset_);
+    position.set_log_id(output_->log_id());
     position.AppendToString(&piece.bytes);
     stream_.Send(std::move(piece.bytes));
   }
@@ -95,31 +108,54 @@ class Follower : public std::enable_shared_from_this<Follower> {
   rpc::Stream& stream_;
   const std::shared_ptr<JobOutput> output_;
   const Subscription claim_;
-  const bool owner_;
+  const bool paces_;  // It is the owner, and will not say what it has received.
   uint64_t offset_;
   std::optional<uint64_t> stop_at_;
   Subscription on_growth_;
 };
 
+JobId RootOf(const v1::Job& job) { return JobId{job.root_id() != 0 ? job.root_id() : job.id()}; }
+
+void Follow(Core& core, JobId root, v1::StreamOutputRequest request,
+            const rpc::Responder<v1::StreamOutputResponse>& responder,
+            const absl::StatusOr<std::shared_ptr<JobOutput>>& output) {
+  if (!output.ok()) return responder.Fail(output.status());
+  if (request.log_id() != 0 && request.log_id() != (*output)->log_id()) request.set_offset(0);
+  if (const uint64_t end = (*output)->log().end(); request.offset() > end)
+    return responder.Fail(
+        absl::OutOfRangeError(Cat("the output of job ", Number(root), " ends at offset ", end)));
+  const absl::Duration grace =
+      responder.stream().caller_host().empty() ? absl::ZeroDuration() : kOwnerGrace;
+  absl::StatusOr<Subscription> claim =
+      request.owner() ? core.outputs.Claim(root, grace) : Subscription();
+  if (!claim.ok()) return responder.Fail(claim.status());
+  if (request.owner() && request.acknowledges())
+    (*output)->NoteOwnerAt(request.offset(), /*acknowledged=*/true);
+  std::make_shared<Follower>(responder.stream(), *output, request, *std::move(claim))->Start();
+}
+
 void StreamOutput(Core& core, const v1::StreamOutputRequest& request,
                   const rpc::Responder<v1::StreamOutputResponse>& responder, const v1::Job& job,
                   LiveJob* /*live*/) {
-  const JobId id{job.root_id() != 0 ? job.root_id() : job.id()};
-  std::shared_ptr<JobOutput> output = core.outputs.Open(id);
-  if (request.offset() > output->log().end()) {
-    return responder.Fail(absl::OutOfRangeError(
-        Cat("the output of job ", job.id(), " ends at offset ", output->log().end())));
-  }
-  absl::StatusOr<Subscription> claim = request.owner() ? core.outputs.Claim(id) : Subscription();
-  if (!claim.ok()) return responder.Fail(claim.status());
-  std::make_shared<Follower>(responder.stream(), std::move(output), request, *std::move(claim))
-      ->Start();
+  core.outputs.Open(RootOf(job),
+                    std::bind_front(Follow, std::ref(core), RootOf(job), request, responder));
+}
+
+void AcknowledgeOutput(Core& core, const v1::AcknowledgeOutputRequest& request,
+                       const rpc::Responder<v1::AcknowledgeOutputResponse>& responder,
+                       const v1::Job& job, LiveJob* /*live*/) {
+  const std::shared_ptr<JobOutput> output = core.outputs.Find(RootOf(job));
+  if (output && output->log_id() == request.log_id())
+    output->NoteOwnerAt(std::min(request.offset(), output->log().end()), /*acknowledged=*/true);
+  responder.Finish({});
 }
 
 }  // namespace
 
 void ServeOutput(rpc::Router& router, Core& core) {
   ServeForJob(router, core, rpc::kStreamOutput, std::bind_front(StreamOutput, std::ref(core)));
+  ServeForJob(router, core, rpc::kAcknowledgeOutput,
+              std::bind_front(AcknowledgeOutput, std::ref(core)));
   router.Add(
       rpc::kOutputPath, rpc::Role::kAgent, [&core](const std::shared_ptr<rpc::Stream>& stream) {
         stream->Start({.on_message = rpc::Parsing<wire::OutputRequest>(

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "common/base/hash.h"
 #include "common/rpc/daemon_methods.h"
 #include "controller/service/services.h"
 #include "muster/internal/v1/ranks.pb.h"
@@ -29,11 +30,14 @@ class RankCall {
         request_.mutable_publish()->set_request_id(RequestId());
         return core_.names.Publish(party(), request_.publish(), Finishing(responder_));
       case Request::kUnpublish:
+        request_.mutable_unpublish()->set_request_id(RequestId());
         return core_.names.Unpublish(party(), request_.unpublish(), Finishing(responder_));
       case Request::kLookup:
+        request_.mutable_lookup()->set_request_id(RequestId());
         return responder_.Keep(
             core_.names.Lookup(party(), request_.lookup(), FinishingWithEntries(responder_)));
       case Request::kNotify:
+        request_.mutable_notify()->set_id(StableHash(RequestId()));
         core_.relations.Deliver(job_.job().user(), request_.notify());
         return responder_.Finish({});
       default:
@@ -89,6 +93,7 @@ class RankCall {
     child.mutable_origin()->set_root_id(Number(job_.root()));
     child.mutable_origin()->mutable_data()->Swap(spawn.mutable_data());
     child.set_notify_parent(spawn.notify_parent());
+    child.set_by_owner(job_.record.by_owner());
     return child;
   }
 
@@ -203,6 +208,7 @@ void ServeRanks(rpc::Router& router, Core& core) {
                LiveJob* job = core.lifecycle.Find(request.nspace());
                if (job == nullptr || !job->launched || job->finishing ||
                    request.rank() >= job->job().size() ||
+                   job->shares().at(job->NodeOf(request.rank())).abandoned ||
                    !responder.caller().MayBeNode(job->NodeOf(request.rank()))) {
                  return responder.Fail(
                      absl::PermissionDeniedError("that rank is not running on the caller's node"));

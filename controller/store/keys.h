@@ -3,24 +3,37 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <cstdlib>
 #include <string>
 
 #include "common/base/ids.h"
 
 namespace muster::controller::keys {
 
-inline constexpr const char* kCluster = "cluster";     // ClusterRecord
-inline constexpr const char* kNodes = "node/";         // NodeRecord
-inline constexpr const char* kLiveJobs = "live/";      // LiveJobRecord
-inline constexpr const char* kJobs = "job/";           // muster.v1.Job, once it has finished
-inline constexpr const char* kEvidence = "evidence/";  // EvidenceRecord
-inline constexpr const char* kFinished = "finished/";  // FinishedRecord
-inline constexpr const char* kRequests = "request/";   // RequestRecord
-inline constexpr const char* kNames = "name/";         // NameRecord
+// Of all that is here and in records.proto. A store with a higher one is not touched.
+inline constexpr int kVersion = 1;
+
+inline constexpr const char* kCluster = "cluster";       // ClusterRecord
+inline constexpr const char* kNodes = "node/";           // NodeRecord
+inline constexpr const char* kLiveJobs = "live/";        // LiveJobRecord
+inline constexpr const char* kJobs = "job/";             // muster.v1.Job, once it has finished
+inline constexpr const char* kEvidence = "evidence/";    // EvidenceRecord
+inline constexpr const char* kFinished = "finished/";    // FinishedRecord
+inline constexpr const char* kRequests = "request/";     // RequestRecord
+inline constexpr const char* kNames = "name/";           // NameRecord
+inline constexpr const char* kReceipts = "receipt/";     // ReceiptRecord
+inline constexpr const char* kKeptOutput = "kept/";      // KeptOutputRecord
+inline constexpr const char* kOutput = "output/";        // A piece of an OutputLog
+inline constexpr const char* kSetAside = "unreadable/";  // What was under the rest of the key
+inline constexpr const char* kCopying = "copying";       // Empty, and there until a copy is whole
 
 // Numbers have a fixed width so that keys sort as they do.
 inline std::string Numbered(const char* prefix, uint64_t number) {
   return absl::StrCat(prefix, absl::Hex(number, absl::kZeroPad16));
+}
+
+inline uint64_t NumberIn(const std::string& key) {
+  return std::strtoull(key.c_str() + key.rfind('/') + 1, nullptr, 16);
 }
 
 inline std::string Node(const std::string& name) { return kNodes + name; }

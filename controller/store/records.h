@@ -11,18 +11,36 @@ namespace muster::controller {
 template <class T>
 using Reply = std::function<void(absl::StatusOr<T>)>;
 
-// Reads all records in a range. One that does not parse is DATA_LOSS.
+// Moves entries to where only an operator looks.
+void SetAside(Store& store, const Store::Entries& entries, Store::Committed done);
+
+// Reads all records in a range. One that does not parse, or is not `sound`, is set aside.
 template <class Record>
-void ScanRecords(Store& store, Store::Range range, Reply<std::vector<Record>> done) {
-  store.Scan(std::move(range), [done = std::move(done)](absl::StatusOr<Store::Entries> entries) {
+void ScanRecords(Store& store, const Store::Range& range, Reply<std::vector<Record>> done,
+                 bool (*sound)(const Record&) = nullptr) {
+  store.Scan(range, [&store, range, sound,
+                     done = std::move(done)](absl::StatusOr<Store::Entries> entries) {
     if (!entries.ok()) return done(entries.status());
     std::vector<Record> records;
-    for (const auto& [key, value] : *entries) {
-      if (records.emplace_back().ParseFromString(value)) continue;
-      return done(absl::DataLossError("the stored record '" + key + "' is unreadable"));
+    Store::Entries unreadable;
+    for (auto& entry : *entries) {
+      Record& record = records.emplace_back();
+      if (record.ParseFromString(entry.second) && (sound == nullptr || sound(record))) continue;
+      records.pop_back();
+      unreadable.push_back(std::move(entry));
     }
-    done(std::move(records));
+    if (unreadable.empty()) return done(std::move(records));
+    // A range with a limit has room for more now.
+    SetAside(store, unreadable, [=, &store](const absl::Status& status) {
+      return status.ok() ? ScanRecords(store, range, done, sound) : done(records);
+    });
   });
 }
+
+// For a commit that nobody waits for.
+void LogFailure(const absl::Status& status);
+
+// For any number of writes that need not take effect together, and that nobody waits for.
+void CommitInParts(Store& store, std::vector<Store::Write> writes);
 
 }  // namespace muster::controller

@@ -11,19 +11,20 @@
 #include "common/check.h"
 #include "common/file_lock.h"
 #include "common/text.h"
+#include "controller/store/keys.h"
 
 namespace muster::controller {
 namespace {
 
-constexpr int kSchemaVersion = 1;
-
 // The blocking half. It is used by one thread at a time.
 class Database {
  public:
-  absl::Status Open(const std::string& path) {
+  absl::Status Open(const std::string& path, Store::Access access) {
     path_ = path;
     sqlite3* raw = nullptr;
-    const int result = sqlite3_open_v2(path.c_str(), &raw, SQLITE_OPEN_READWRITE, nullptr);
+    const int result = sqlite3_open_v2(
+        path.c_str(), &raw,
+        access == Store::Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE, nullptr);
     connection_.reset(raw);
     MUSTER_RETURN_IF_ERROR(Check(result));
     sqlite3_busy_timeout(raw, /*ms=*/5000);  // An operator may be looking at the file.
@@ -35,6 +36,7 @@ class Database {
   }
 
   absl::Status Commit(std::span<const std::vector<Store::Write>* const> batches) {
+    MUSTER_RETURN_IF_ERROR(broken_);
     MUSTER_RETURN_IF_ERROR(Execute("BEGIN IMMEDIATE"));
     absl::Status status;
     for (const std::vector<Store::Write>* writes : batches) {
@@ -43,6 +45,11 @@ class Database {
       }
     }
     if (status.ok()) status = Execute("COMMIT");
+    if (sqlite3_extended_errcode(connection_.get()) == SQLITE_IOERR_FSYNC) {
+      status = broken_ = absl::DataLossError(Cat("the store ", path_,
+                                                 " could not be synced to its disk, and takes no "
+                                                 "more changes until the controller is restarted"));
+    }
     if (!status.ok()) Execute("ROLLBACK").IgnoreError();
     return status;
   }
@@ -71,14 +78,14 @@ class Database {
     const int version =
         sqlite3_step(query.get()) == SQLITE_ROW ? sqlite3_column_int(query.get(), 0) : 0;
     MUSTER_RETURN_IF_ERROR(Check(sqlite3_reset(query.get())));
-    if (version > kSchemaVersion) {
+    if (version > keys::kVersion) {
       return absl::FailedPreconditionError(Cat(path_, " has schema version ", version,
-                                               ", and this Muster reads up to ", kSchemaVersion));
+                                               ", and this Muster reads up to ", keys::kVersion));
     }
     MUSTER_RETURN_IF_ERROR(Execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
-    if (version == kSchemaVersion) return absl::OkStatus();
+    if (version == keys::kVersion) return absl::OkStatus();
     return Execute(Cat("BEGIN; CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL); ",
-                       "PRAGMA user_version = ", kSchemaVersion, "; COMMIT")
+                       "PRAGMA user_version = ", keys::kVersion, "; COMMIT")
                        .c_str());
   }
 
@@ -118,6 +125,7 @@ class Database {
   }
 
   std::string path_;
+  absl::Status broken_;
   std::unique_ptr<sqlite3, Closer> connection_;
   Statement put_;
   Statement erase_;
@@ -205,14 +213,16 @@ class SqliteStore final : public Store {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(EventLoop& loop,
-                                                       const std::string& directory) {
-  absl::StatusOr<Fd> lock = LockDirectory(directory, "controller.lock");
+                                                       const std::string& directory,
+                                                       Store::Access access) {
+  const bool writes = access == Store::Access::kWrite;
+  absl::StatusOr<Fd> lock = writes ? LockDirectory(directory, "controller.lock") : Fd();
   if (!lock.ok()) return lock.status();
   const std::string path = directory + "/state.db";
   // Jobs' environments are in here. SQLite gives its other files the same mode.
-  WriteNewFile(path, "", 0600);
+  if (writes) WriteNewFile(path, "", 0600);
   Database database;
-  MUSTER_RETURN_IF_ERROR(database.Open(path));
+  MUSTER_RETURN_IF_ERROR(database.Open(path, access));
   return std::make_unique<SqliteStore>(loop, *std::move(lock), std::move(database));
 }
 

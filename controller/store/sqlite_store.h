@@ -16,7 +16,10 @@ namespace muster::controller {
 //
 // A thread of its own does the work. Commits that arrive while it waits for the disk go into one
 // transaction, so that they share the next wait.
-absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(EventLoop& loop,
-                                                       const std::string& directory);
+//
+// A full disk fails commits until there is room. After a failed sync nothing more is written, since
+// the kernel may have dropped what it could not write.
+absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(
+    EventLoop& loop, const std::string& directory, Store::Access access = Store::Access::kWrite);
 
 }  // namespace muster::controller

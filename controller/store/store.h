@@ -36,12 +36,19 @@ class Store {
   using Committed = std::function<void(const absl::Status&)>;
   using Scanned = std::function<void(absl::StatusOr<Entries>)>;
 
+  // A reader may open a store that a controller is using.
+  enum class Access { kWrite, kRead };
+
   virtual ~Store() = default;
 
   // All or nothing. OK means that the writes would survive a loss of power.
   virtual void Commit(std::vector<Write> writes, Committed done) = 0;
 
+  // What it finds was all there at one moment, at which nobody else could write.
   virtual void Scan(Range range, Scanned done) = 0;
+
+  // Lets the next controller have the store without waiting. No call may follow.
+  virtual void Resign(const std::function<void()>& done) { done(); }
 };
 
 }  // namespace muster::controller

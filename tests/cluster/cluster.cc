@@ -52,7 +52,7 @@ Command Cluster::AgentCommand(int host, const Words& options) const {
     return std::ranges::count(options, option) == 0 ? Words{option, value} : Words{};
   };
   return Inside(Words{"on-host", name, MusterPath(), "agent", "--listen", "0.0.0.0:0", "--run-dir",
-                      "run/" + name} +
+                      "run/" + name, "--allow-root"} +
                 unless_given("--slots", "2") + unless_given("--certs", "agent") + options);
 }
 

@@ -30,9 +30,9 @@ struct Node final : Messenger {
   Node(test::Network& network, uint32_t index)
       : name(NodeName(index)),
         relay(network.Add(
-            name, {.on_message = std::bind_front(&Exchange::Receive, &exchange),
-                   .on_link_lost =
-                       [this](const std::string& node) { exchange.fences().NoteLinkLost(node); }})),
+            name,
+            {.on_message = std::bind_front(&Exchange::Receive, &exchange),
+             .on_link_lost = [this](const std::string& node) { exchange.NoteLinkLost(node); }})),
         exchange({network.clock, *this, name, {.tree_width = 2}, [](const JobData&, Rank) {}},
                  [](const std::string& /*nspace*/) {}, {.per_client = 4, .total = 6}) {}
 

@@ -1,4 +1,4 @@
-// The stores, and the logs of output.
+// What every store must do, and what each must do besides.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,6 @@
 
 #include "common/base/posix.h"
 #include "common/event_loop.h"
-#include "controller/output/job_output.h"
 #include "controller/store/memory_store.h"
 #include "controller/store/sqlite_store.h"
 #include "tests/support/temporary_directory.h"
@@ -100,60 +99,6 @@ TEST_F(SqliteStoreTest, LeavesANewerSchemaOrAForeignFileUntouched) {
 
   std::ofstream(Path()) << "somebody's notes, which are long enough to be taken for a header";
   EXPECT_THAT(OpenSqlite().status().ToString(), HasSubstr("not a database"));
-}
-
-wire::OutputRequest Batch(uint64_t sequence, const std::vector<std::string>& texts) {
-  wire::OutputRequest batch;
-  batch.set_sequence(sequence);
-  for (const std::string& text : texts) batch.add_chunks()->set_data(text);
-  return batch;
-}
-
-std::string TextIn(const OutputLog& log) {
-  std::string text;
-  for (uint64_t offset = 0; offset < log.end();) {
-    const OutputLog::Piece piece = log.Read(offset);
-    v1::StreamOutputResponse response;
-    EXPECT_TRUE(response.ParseFromString(piece.bytes));
-    if (piece.offset > offset) text += "[gap]";
-    for (const v1::OutputChunk& chunk : response.chunks()) text += chunk.data();
-    offset = piece.offset + piece.bytes.size();
-  }
-  return text;
-}
-
-uint64_t Append(JobOutput& output, const std::string& node, wire::OutputRequest batch) {
-  return output.Append(node, batch);
-}
-
-TEST(OutputTest, WhatANodeSendsAgainIsKeptOnce) {
-  JobOutput output(std::make_unique<MemoryLog>(), /*awaits_owner=*/true);
-  EXPECT_EQ(Append(output, "n1", Batch(0, {"a", "b"})), 2);
-  EXPECT_EQ(Append(output, "n2", Batch(0, {"X"})), 1);
-  EXPECT_EQ(Append(output, "n1", Batch(0, {"a"})), 2);
-  EXPECT_EQ(Append(output, "n1", Batch(1, {"b", "c"})), 3);
-  EXPECT_EQ(TextIn(output.log()), "abXc");
-}
-
-TEST(OutputTest, AnAttachedJobLosesNothingAndWaitsForItsOwner) {
-  JobOutput output(std::make_unique<MemoryLog>(), /*awaits_owner=*/true);
-  for (int i = 0; i < 40; ++i) Append(output, "n1", Batch(i, {std::string(65536, 'x')}));
-  EXPECT_FALSE(output.has_room());
-  EXPECT_EQ(TextIn(output.log()).size(), 40 * 65536);
-  output.NoteOwnerAt(output.log().end());
-  EXPECT_TRUE(output.has_room());
-}
-
-TEST(OutputTest, OnDiskTheNewestIsKeptAndHalfAChunkIsAGap) {
-  const test::TemporaryDirectory directory;
-  const auto write = [&](uint64_t sequence, const std::vector<std::string>& texts) {
-    JobOutput output(std::make_unique<DiskLog>(directory.path(), 24), /*awaits_owner=*/false);
-    for (const std::string& text : texts) Append(output, "n1", Batch(sequence++, {text}));
-    return TextIn(output.log());
-  };
-  EXPECT_EQ(write(0, {"a1", "a2", "b1", "b2", "c1"}), "[gap]b1b2c1");
-  std::ofstream(directory.path() + "/24", std::ios::app) << "\x0a\x7f";
-  EXPECT_EQ(write(5, {"d1"}), "[gap]c1[gap]d1");
 }
 
 }  // namespace

@@ -1,0 +1,222 @@
+#include "agent/core.h"
+
+#include "agent/jobs/launch_plan.h"
+#include "agent/jobs/seating.h"
+#include "common/check.h"
+#include "common/hardware.h"
+#include "common/log.h"
+#include "common/rpc/daemon_methods.h"
+#include "common/text.h"
+
+namespace muster::agent {
+
+Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string socket,
+           AgentOptions options)
+    : options_(std::move(options)),
+      socket_(std::move(socket)),
+      topology_(std::move(topology)),
+      keeper_(keeper),
+      controller_(scheduler, options_.controllers, options_.dial_controller,
+                  {.describe_node = std::bind_front(&Core::DescribeNode, this),
+                   .on_order = std::bind_front(&Core::OnOrder, this),
+                   .on_refused = options_.on_fatal}),
+      relay_(scheduler, options_.name, options_.dial_peer,
+             {.on_message = std::bind_front(&Exchange::Receive, &exchange_),
+              .on_link_lost = std::bind_front(&Exchange::NoteLinkLost, &exchange_)}),
+      exchange_({.scheduler = scheduler,
+                 .messenger = relay_,
+                 .own_node = options_.name,
+                 .options = options_.exchange,
+                 .on_desertion =
+                     [this](const JobData& data, Rank rank) {
+                       if (LocalJob* job = FindJob(data.nspace())) job->NoteDesertion(rank);
+                     }},
+                std::bind_front(&Core::AskAboutJob, this)),
+      controller_calls_(scheduler, std::bind_front(&ControllerLink::channel, &controller_)),
+      job_context_{
+          .scheduler = scheduler,
+          .exchange = exchange_,
+          .controller_calls = controller_calls_,
+          .own_node = options_.name,
+          .tell_controller = std::bind_front(&ControllerLink::Send, &controller_),
+          .open_output_stream = [this] { return controller_.channel().Open(rpc::kOutputPath); }} {}
+
+void Core::Start(std::string keeper_instance) {
+  keeper_instance_ = std::move(keeper_instance);
+  controller_.Start();
+}
+
+LocalJob* Core::FindJob(const std::string& nspace) const {
+  const auto found = jobs_.find(nspace);
+  return found == jobs_.end() ? nullptr : found->second.get();
+}
+
+wire::Register Core::DescribeNode() const {
+  wire::Register node;
+  node.set_protocol_version(kDaemonProtocolVersion);
+  node.mutable_node()->set_name(options_.name);
+  node.mutable_node()->set_address(address_);
+  node.set_keeper(keeper_instance_);
+  node.set_slots(options_.slots == 0 ? UsableCores(topology_.hardware) : options_.slots);
+  *node.mutable_hardware() = topology_.hardware;
+  for (const auto& [nspace, job] : jobs_) *node.add_jobs() = job->report();
+  for (const auto& [nspace, data] : exchange_.jobs().all()) {
+    if (!jobs_.contains(nspace)) node.add_described_jobs(nspace);
+  }
+  return node;
+}
+
+void Core::OnOrder(wire::SessionResponse& order) {
+  switch (order.kind_case()) {
+    case wire::SessionResponse::kRegistered:
+      relay_.set_own_address(order.registered().address());
+      if (options_.on_registered) options_.on_registered();
+      return;
+    case wire::SessionResponse::kLaunch:
+      if (const absl::Status status = Launch(*order.mutable_launch()); !status.ok()) {
+        ReportUnlaunchable(order.launch().outline().nspace(), status);
+      }
+      return;
+    case wire::SessionResponse::kSignal:
+      if (LocalJob* job = FindJob(order.signal().nspace())) job->Signal(order.signal());
+      return;
+    case wire::SessionResponse::kStdinData:
+      if (LocalJob* job = FindJob(order.stdin_data().nspace())) job->WriteStdin(order.stdin_data());
+      return;
+    case wire::SessionResponse::kEvent:
+      if (LocalJob* job = FindJob(order.event().nspace())) job->events().Add(order.event().event());
+      return;
+    case wire::SessionResponse::kLetGo:
+      if (LocalJob* job = FindJob(order.let_go().nspace())) job->LetGo();
+      return;
+    case wire::SessionResponse::kNodesLost: return exchange_.NoteNodesLost(order.nodes_lost());
+    case wire::SessionResponse::kInspect: return Inspect(order.inspect());
+    case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
+    case wire::SessionResponse::kRelease: return Release(order.release().nspace());
+    case wire::SessionResponse::kDescription: return OnDescription(order.description());
+    default: return;  // From a newer controller.
+  }
+}
+
+void Core::AskAboutJob(const std::string& nspace) {
+  wire::SessionRequest message;
+  message.mutable_describe_job()->set_nspace(ToText(nspace));
+  controller_.Send(message);
+}
+
+void Core::OnDescription(const wire::JobDescription& description) {
+  const std::string nspace = FromText(description.nspace());
+  if (!description.has_outline())
+    return exchange_.jobs().NoteAbsent(nspace, description.finished());
+  if (exchange_.jobs().Find(nspace)) return;
+  const auto data = JobData::Create(description.outline(), options_.name);
+  // A job with ranks here comes with its launch.
+  if (!data.ok() || !(*data)->here().empty()) return;
+  keeper_.Hold({nspace, description.outline().SerializeAsString()},
+               (*data)->segment().ShareForKeeping());
+  exchange_.jobs().Add(*data);
+}
+
+void Core::ResumeDescribed(const std::string& memo, Fd segment) {
+  wire::JobOutline outline;
+  if (!segment || !outline.ParseFromString(memo)) return;
+  const auto data = JobData::Create(outline, options_.name, std::move(segment));
+  if (data.ok()) exchange_.jobs().Add(*data);
+}
+
+void Core::Inspect(const wire::Inspect& order) {
+  const LocalJob* job = FindJob(order.nspace());
+  if (job == nullptr) return;
+  wire::SessionRequest message;
+  *message.mutable_inspection() = job->Inspect(order.with_history());
+  message.mutable_inspection()->set_id(order.id());
+  controller_.Send(message);
+}
+
+void Core::ReadPosted(const wire::ReadPostedData& read) {
+  constexpr size_t kMaxPostedBytes = 2 << 20;
+  const LocalJob* job = FindJob(read.nspace());
+  if (job == nullptr || !job->data()->here().Contains(read.rank())) return;
+  wire::SessionRequest message;
+  wire::PostedData& data = *message.mutable_posted_data();
+  data.set_id(read.id());
+  v1::ReadPostedResponse& response = *data.mutable_response();
+  size_t bytes = 0;
+  for (const segment::Record* record : job->data()->segment().ExportedSince(read.rank(), 0)) {
+    bytes += sizeof *record + record->key().size() + record->value().size();
+    if (bytes > kMaxPostedBytes) break;
+    v1::ReadPostedResponse::Posted& posted = *response.add_posted();
+    posted.set_key(ToText(record->key()));
+    posted.set_value(std::string(record->value()));
+  }
+  if (bytes > kMaxPostedBytes) data.clear_response();
+  controller_.Send(message);
+}
+
+absl::Status Core::Launch(wire::LaunchJob& launch) {
+  if (jobs_.contains(launch.outline().nspace())) return absl::OkStatus();
+  const auto data = JobData::Create(launch.outline(), options_.name);
+  if (!data.ok()) return data.status();
+  JobData& job = **data;
+  job.set_oversubscribed(launch.oversubscribed());
+  MUSTER_RETURN_IF_ERROR(
+      job.segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, topology_.xml));
+
+  keeper::Launch plan = PlanLaunch(launch, job, options_.name, socket_);
+  MUSTER_RETURN_IF_ERROR(SeatRanks(launch.seating(), topology_, job, plan));
+  const absl::StatusOr<uid_t> user = AssignAccount(launch, options_.accounts, plan);
+  if (!user.ok()) return user.status();
+  launch.set_uid(*user);
+  plan.topology_xml = topology_.xml;
+  launch.mutable_spec()->clear_files();
+  plan.memo = launch.SerializeAsString();
+  auto shepherd = keeper_.Launch(plan, job.segment().ShareForKeeping());
+  if (!shepherd.ok()) return shepherd.status();
+  AddJob(launch, *data, *std::move(shepherd));
+  return absl::OkStatus();
+}
+
+void Core::ReportUnlaunchable(const std::string& nspace, const absl::Status& status) {
+  wire::SessionRequest message;
+  wire::JobReport& report = *message.mutable_report();
+  report.set_nspace(nspace);
+  report.set_phase(wire::JobReport::PHASE_DELIVERED);
+  *report.mutable_failure() = MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
+                                         Cat("on ", options_.name, ": ", status.message()));
+  report.mutable_failure()->set_node(options_.name);
+  controller_.Send(message);
+}
+
+void Core::Resume(const std::string& memo, Fd segment, std::unique_ptr<FramePipe> shepherd) {
+  wire::LaunchJob launch;
+  const auto data = segment && launch.ParseFromString(memo)
+                        ? JobData::Create(launch.outline(), options_.name, std::move(segment))
+                        : absl::DataLossError("its record is unreadable");
+  if (!data.ok() || (*data)->here().empty()) {
+    log::Error("ending a job that cannot be resumed: ",
+               data.ok() ? "it was started under another node name" : data.status().message());
+    return shepherd->Send(EncodeFrame(keeper::Release{}));
+  }
+  log::Info("resumed job ", launch.outline().id());
+  (*data)->set_oversubscribed(launch.oversubscribed());
+  AddJob(launch, *data, std::move(shepherd));
+}
+
+void Core::AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>& data,
+                  std::unique_ptr<FramePipe> shepherd) {
+  jobs_[data->nspace()] =
+      std::make_unique<LocalJob>(job_context_, launch, data, std::move(shepherd));
+  exchange_.jobs().Add(data);
+}
+
+void Core::Release(const std::string& nspace) {
+  if (const auto job = jobs_.extract(nspace)) {
+    job.mapped()->Release();
+    job_released.Notify(*job.mapped());
+  } else if (exchange_.jobs().Find(nspace)) {
+    keeper_.Hold({nspace}, Fd());
+  }
+  exchange_.RemoveJob(nspace);
+}
+
+}  // namespace muster::agent

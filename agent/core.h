@@ -1,0 +1,89 @@
+// All of an agent that touches no socket and no process: its parts, joined, and the controller's
+// orders carried out on them.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/controller_link.h"
+#include "agent/exchange/exchange.h"
+#include "agent/jobs/accounts.h"
+#include "agent/jobs/keeping.h"
+#include "agent/jobs/local_job.h"
+#include "agent/relay/relay.h"
+#include "agent/topology.h"
+
+namespace muster::agent {
+
+struct AgentOptions {
+  std::string name;
+  uint32_t slots = 0;  // 0 is one for each core.
+  std::vector<std::string> controllers;
+  rpc::Dialer dial_controller;
+  rpc::Dialer dial_peer;  // Null for an agent that is its controller's only one.
+  ExchangeOptions exchange;
+  AccountPolicy accounts;
+
+  std::function<void()> on_registered;  // Each time; may be null.
+  // The agent cannot go on. Its ranks can, if another takes its place in time.
+  std::function<void(const absl::Status&)> on_fatal;
+};
+
+class Core {
+ public:
+  // `socket` is where ranks are told to connect.
+  Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string socket,
+       AgentOptions options);
+
+  // What other agents call.
+  void AddRoutes(rpc::Router& router) { relay_.AddRoutes(router); }
+  // Where that router is served. It must be set before Start.
+  void set_address(std::string address) { address_ = std::move(address); }
+
+  // These take back what an earlier agent has left with the keeper.
+  void Resume(const std::string& memo, Fd segment, std::unique_ptr<FramePipe> shepherd);
+  void ResumeDescribed(const std::string& memo, Fd segment);
+
+  // After the last of those. It dials the controller.
+  void Start(std::string keeper_instance);
+
+  Exchange& exchange() { return exchange_; }
+  // Null for a job that has no ranks here.
+  LocalJob* FindJob(const std::string& nspace) const;
+
+  // The job is about to be destroyed, and its ranks' sessions must go first.
+  Observers<const JobHost&> job_released;
+
+ private:
+  wire::Register DescribeNode() const;
+  void OnOrder(wire::SessionResponse& order);
+  void AskAboutJob(const std::string& nspace);
+  void OnDescription(const wire::JobDescription& description);
+  void Inspect(const wire::Inspect& order);
+  void ReadPosted(const wire::ReadPostedData& read);
+  absl::Status Launch(wire::LaunchJob& launch);
+  void ReportUnlaunchable(const std::string& nspace, const absl::Status& status);
+  void AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>& data,
+              std::unique_ptr<FramePipe> shepherd);
+  void Release(const std::string& nspace);
+
+  const AgentOptions options_;
+  const std::string socket_;
+  const Topology topology_;
+  std::string address_;
+  std::string keeper_instance_;
+
+  Keeping& keeper_;
+  ControllerLink controller_;
+  Relay relay_;
+  Exchange exchange_;
+  ControllerCalls controller_calls_;
+  JobContext job_context_;
+  std::map<std::string, std::unique_ptr<LocalJob>> jobs_;
+};
+
+}  // namespace muster::agent

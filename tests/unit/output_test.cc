@@ -1,0 +1,129 @@
+// A job's output at the controller, on each kind of shelf.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <fstream>
+
+#include "controller/output/job_output.h"
+#include "controller/output/shelf.h"
+#include "controller/store/memory_store.h"
+#include "tests/support/fake_scheduler.h"
+#include "tests/support/temporary_directory.h"
+
+namespace muster::controller {
+namespace {
+
+class OutputTest : public ::testing::Test {
+ protected:
+  // As a controller does when it starts.
+  void Open(const Shelf::Options& options, JobId id = JobId{1}, bool awaits_owner = false) {
+    output_.reset();
+    shelf_ = Shelf::Make(store_, options);
+    shelf_->Load([](const absl::Status& status) { ASSERT_TRUE(status.ok()); });
+    clock_.Run();
+    output_ = std::make_shared<JobOutput>(clock_, shelf_->Open(id), /*log_id=*/0, awaits_owner);
+    output_->Resume();
+    clock_.Run();
+  }
+
+  uint64_t Append(uint32_t node, uint64_t sequence, const std::vector<std::string>& texts) {
+    wire::OutputRequest batch;
+    batch.set_sequence(sequence);
+    for (const std::string& text : texts) batch.add_chunks()->set_data(text);
+    const uint64_t end = output_->Append({0, node}, batch);
+    clock_.Run();
+    return end;
+  }
+
+  std::string Text() const {
+    std::string text;
+    for (uint64_t offset = 0; offset < output_->log().end();) {
+      const OutputLog::Piece piece = output_->log().Read(offset);
+      v1::StreamOutputResponse response;
+      EXPECT_TRUE(response.ParseFromString(piece.bytes));
+      if (piece.offset > offset) text += "[gap]";
+      for (const v1::OutputChunk& chunk : response.chunks()) text += chunk.data();
+      offset = piece.end();
+    }
+    return text;
+  }
+
+  test::TemporaryDirectory directory_;
+  test::FakeScheduler clock_;
+  MemoryStore store_{clock_};
+  std::unique_ptr<Shelf> shelf_;
+  std::shared_ptr<JobOutput> output_;
+};
+
+TEST_F(OutputTest, WhatANodeSendsAgainIsKeptOnceAlsoByTheNextController) {
+  for (const Shelf::Options& options : {Shelf::Options{directory_.path()}, {.in_store = true}}) {
+    Open(options);
+    Append(0, 0, {"a", "b"});
+    Append(1, 0, {"X"});
+    Append(0, 0, {"a"});
+    Open(options);
+    Append(1, 0, {"X", "Y"});
+    const uint64_t end = Append(0, 1, {"b", "c"});
+    EXPECT_EQ(output_->settled(), end);
+    EXPECT_EQ(Text(), "abXYc");
+  }
+}
+
+TEST_F(OutputTest, ThatOfAnAttachedJobIsSettledOnlyByItsOwner) {
+  Open({}, JobId{1}, /*awaits_owner=*/true);
+  uint64_t end = 0;
+  for (int i = 0; i < 40; ++i) end = Append(0, i, {std::string(65536, 'x')});
+  EXPECT_EQ(output_->settled(), 0);
+  EXPECT_EQ(Text().size(), 40 * 65536);
+  output_->NoteOwnerAt(end, /*acknowledged=*/true);
+  EXPECT_EQ(output_->settled(), end);
+}
+
+TEST_F(OutputTest, TheNewestIsKept) {
+  for (Shelf::Options options : {Shelf::Options{directory_.path()}, {.in_store = true}}) {
+    options.max_bytes_per_job = 100'000;
+    Open(options);
+    for (char sign = 'a'; sign <= 'z'; ++sign) Append(0, sign - 'a', {std::string(20'000, sign)});
+    Open(options);
+    EXPECT_THAT(Text(),
+                ::testing::AllOf(::testing::StartsWith("[gap]wwww"), ::testing::EndsWith("zzzz")));
+    EXPECT_EQ(Text().size(), 5 + 80'000);
+  }
+}
+
+TEST_F(OutputTest, HalfAChunkThatACrashHasLeftIsWrittenOver) {
+  Open({directory_.path()});
+  Append(0, 0, {"a"});
+  std::ofstream(directory_.path() + "/1/0", std::ios::app) << "\x0a\x7f";
+  Open({directory_.path()});
+  Append(0, 1, {"b"});
+  EXPECT_EQ(Text(), "ab");
+}
+
+TEST_F(OutputTest, WhatCannotBeWrittenIsNotSettledUntilItCan) {
+  std::ofstream(directory_.path() + "/1") << "in the way";
+  Open({directory_.path()});
+  const uint64_t end = Append(0, 0, {"a"});
+  clock_.Run(absl::Minutes(1));
+  EXPECT_EQ(output_->settled(), 0);
+  std::filesystem::remove(directory_.path() + "/1");
+  clock_.Run(absl::Seconds(1));
+  EXPECT_EQ(output_->settled(), end);
+  EXPECT_EQ(Text(), "a");
+}
+
+TEST_F(OutputTest, AStoreGivesUpTheOutputOfItsOldestJobsAndSaysSo) {
+  const Shelf::Options options{.in_store = true, .max_bytes_in_store = 250};
+  for (uint64_t id = 1; id <= 3; ++id) {
+    Open(options, JobId{id});
+    Append(0, 0, {std::string(100, 'x')});
+  }
+  Open(options, JobId{1});
+  EXPECT_EQ(Text(), "[gap]");
+  Open(options, JobId{2});
+  EXPECT_EQ(Text().size(), 100);
+}
+
+}  // namespace
+}  // namespace muster::controller
