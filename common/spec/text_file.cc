@@ -62,6 +62,7 @@ absl::Status ForEachLine(const UserFile& file, Comments comments,
   absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}, {"\ufeff", ""}, {"\u00a0", " "}}, &*text);
 
   int number = 0;
+  int last_with_text = 0;  // A backslash may join a line that is empty, or past the end.
   int comment_from = 0;
   bool in_comment = false;
   std::string line;
@@ -71,13 +72,14 @@ absl::Status ForEachLine(const UserFile& file, Comments comments,
     const std::string piece =
         Trim(comments == Comments::kAnywhere ? WithoutComments(next, in_comment) : next);
     if (piece.starts_with('#')) continue;
+    if (!piece.empty()) last_with_text = number;
     line += piece;
     if (line.ends_with('\\') && (comments == Comments::kAnywhere || !EndsInComment(line))) {
       line.back() = ' ';
       continue;
     }
     const absl::Status status = Trim(line).empty() ? absl::OkStatus() : read(Trim(line));
-    if (!status.ok()) return Invalid(file.path, ":", number, ": ", status.message());
+    if (!status.ok()) return Invalid(file.path, ":", last_with_text, ": ", status.message());
     line.clear();
   }
   return in_comment ? Invalid(file.path, ":", comment_from, ": a comment is not closed")
