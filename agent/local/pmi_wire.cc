@@ -66,7 +66,8 @@ std::string Format(const Request& request, std::string_view name, int code, Fiel
     return line + "\n";
   }
   if (!request["thrid"].empty()) fields.insert(fields.begin(), {"thrid", request["thrid"]});
-  std::string body = Cat("cmd=", request.command.substr(0, kMaxKeyBytes), "-response;");
+  fields.insert(fields.begin(), {"cmd", request.command.substr(0, kMaxKeyBytes) + "-response"});
+  std::string body;
   for (const auto& [field, value] : fields)
     body += Cat(field, "=", absl::StrReplaceAll(value, {{";", ";;"}}), ";");
   return absl::StrFormat("%6d%s", body.size(), body);
