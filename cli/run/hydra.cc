@@ -11,6 +11,9 @@
 namespace muster::cli {
 namespace {
 
+// With -rankmap the job names a host for each rank, and it travels in one message.
+constexpr uint64_t kMaxMappedRanks = 1 << 18;
+
 // They are for all programs, and ranks beyond their slots go round them again.
 absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list) {
   if (!list.ok()) return list.status();
@@ -49,7 +52,6 @@ absl::Status SetLauncher(Parse& p) {
 
 // "(0,1,0,1)", or "(vector,(FIRST,NODES,RANKS),...)".
 absl::Status SetRankMap(Parse& p) {
-  constexpr uint64_t kMaxRanks = 1 << 18;
   std::vector<uint32_t> numbers;
   for (const absl::string_view word :
        absl::StrSplit(p.value(), absl::ByAnyChar("(), "), absl::SkipEmpty())) {
@@ -63,8 +65,8 @@ absl::Status SetRankMap(Parse& p) {
   if (numbers.size() % 3 != 0) return spec::Invalid("needs three numbers in each block");
   for (size_t at = 0; at < numbers.size(); at += 3) {
     const uint64_t ranks = uint64_t{numbers[at + 1]} * numbers[at + 2];
-    if (p.rank_map.size() + ranks > kMaxRanks)
-      return spec::Invalid("it has more than ", kMaxRanks, " ranks");
+    if (p.rank_map.size() + ranks > kMaxMappedRanks)
+      return spec::Invalid("it has more than ", kMaxMappedRanks, " ranks");
     for (uint64_t rank = 0; rank < ranks; ++rank)
       p.rank_map.push_back(numbers[at] + rank / numbers[at + 2]);
   }
@@ -96,6 +98,8 @@ absl::Status FinishHydraOptions(Parse& p) {
   size_t rank = 0;
   for (v1::App& app : *p.spec().mutable_apps()) {
     if (app.count() == 0) app.set_count(p.rank_map.size());
+    if (rank + app.count() > kMaxMappedRanks)
+      return spec::Invalid("-rankmap cannot place more than ", kMaxMappedRanks, " ranks");
     for (uint32_t index = 0; index < app.count(); ++index)
       app.add_hosts()->set_name(Cat("+n", p.rank_map[rank++ % p.rank_map.size()]));
   }
