@@ -36,7 +36,10 @@ endfunction()
 
 muster_static_dependency(abseil absl_statusor absl_strings absl_str_format absl_time)
 muster_static_dependency(protobuf protobuf)
-muster_static_dependency(grpc grpc++)
+# Asking pkg-config about gRPC is most of what configuring takes, and the fuzzer does without it.
+if(NOT MUSTER_SANITIZERS MATCHES fuzzer)
+  muster_static_dependency(grpc grpc++)
+endif()
 muster_static_dependency(openssl openssl)
 muster_static_dependency(libevent libevent_core)
 muster_static_dependency(hwloc hwloc)

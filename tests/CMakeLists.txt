@@ -5,6 +5,8 @@ include(GoogleTest)
 # Tests spend their time in the product, so optimising them would only slow the build.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
+add_subdirectory(fuzz)
+
 muster_library(muster_test_support
   SOURCES support/process.cc support/sandbox.cc
   USES muster_base GTest::gmock)

@@ -1,0 +1,28 @@
+#include "tests/fuzz/fake_system.h"
+
+#include <cerrno>
+
+#include "cli/settings.h"
+#include "common/base/posix.h"
+
+namespace muster {
+
+std::map<std::string, std::string>& fuzz::FakeFiles() {
+  static auto* const files = new std::map<std::string, std::string>;
+  return *files;
+}
+
+std::optional<std::string> ReadFile(const std::string& path, size_t /*max_bytes*/) {
+  const auto file = fuzz::FakeFiles().find(path);
+  if (file != fuzz::FakeFiles().end()) return file->second;
+  errno = ENOENT;
+  return std::nullopt;
+}
+
+std::string ErrorText(int error) { return "error " + std::to_string(error); }
+
+std::string_view GetEnv(const char* /*name*/) { return {}; }
+
+std::string cli::DefaultNodeName() { return "here"; }
+
+}  // namespace muster
