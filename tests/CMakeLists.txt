@@ -82,6 +82,19 @@ muster_test(e2e_tests
 if(MUSTER_SANITIZERS MATCHES thread)
   return()
 endif()
+add_executable(simulate sim/main.cc sim/network.cc sim/node.cc sim/program.cc sim/shepherd.cc
+                        sim/simulation.cc sim/user.cc)
+target_link_libraries(simulate PRIVATE muster_agent muster_controller)
+set_target_properties(simulate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+if(MUSTER_SANITIZERS)
+  add_test(NAME Simulator.Seeds COMMAND simulate 1000 50)
+else()
+  add_test(NAME Simulator.Seeds COMMAND simulate 0 600)
+  add_test(NAME Simulator.CatchesAPlantedBug COMMAND simulate --plant-bug 0 200)
+  set_tests_properties(Simulator.CatchesAPlantedBug PROPERTIES
+    PASS_REGULAR_EXPRESSION "[1-9][0-9]* of 200 seeds fail" FAIL_REGULAR_EXPRESSION "differently")
+endif()
+
 add_executable(relay_peer programs/relay_peer.cc)
 target_link_libraries(relay_peer PRIVATE muster_agent muster_transport)
 set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})

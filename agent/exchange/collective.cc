@@ -124,7 +124,7 @@ void Collective::OnCall(Neighbour& parent, const wire::FenceCall& call) {
   if (call.number() + 1 == local_->number()) return Send(parent, Up(call.number(), Recall()));
   if (broken_) return SendBroken(parent);
   if (call.again() && up_) Send(parent, *up_);
-  if (call.waiting() && call.number() == local_->number()) called_ = true;
+  if (call.waiting()) called_for_ = std::max(called_for_, call.number() + 1);
 }
 
 void Collective::OnDown(Neighbour& parent, wire::FenceDown& down) {
@@ -164,7 +164,6 @@ void Collective::Complete(wire::Gathered& gathered) {
   const std::vector<std::shared_ptr<Waiter>> released = local_->Release(gathered);
   up_.reset();
   children_arrived_ = 0;
-  called_ = false;
   if (child_count() > 0) {
     const wire::PeerMessage down = Down(number, std::move(gathered));
     for (size_t child = 0; child < child_count(); ++child) {
@@ -228,7 +227,7 @@ void Collective::Break(const std::string& reason, bool ours, const std::string& 
   gathered_ = {};
   up_.reset();
   children_arrived_ = 0;
-  called_ = false;
+  called_for_ = 0;
   for (Neighbour& neighbour : neighbours_) {
     if (neighbour.peer.name() != told_by) SendBroken(neighbour);
   }

@@ -29,7 +29,9 @@ class Collective : public std::enable_shared_from_this<Collective> {
   const Signature& signature() const { return signature_; }
 
   // No fence is under way.
-  bool idle() const { return !local_->any_entered() && children_arrived_ == 0 && !called_; }
+  bool idle() const {
+    return !local_->any_entered() && children_arrived_ == 0 && called_for_ <= local_->number();
+  }
 
   // All ranks here have entered, and only other nodes are waited for.
   bool committed() const { return local_->sealed(); }
@@ -89,7 +91,7 @@ class Collective : public std::enable_shared_from_this<Collective> {
   // Of the fence under way.
   wire::Gathered gathered_;
   size_t children_arrived_ = 0;
-  bool called_ = false;
+  uint64_t called_for_ = 0;  // The parent waits for this many fences in all.
 
   std::optional<wire::PeerMessage> up_;  // Kept to be sent again.
 

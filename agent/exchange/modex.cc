@@ -46,9 +46,9 @@ void Modex::Get(const std::shared_ptr<JobData>& job, const local::Get& request,
   if (!waits && !may_ask) return waiter->Answer(NoSuchKey());
 
   Target& target = TargetFor(job, rank);
-  target.gets.emplace(waiter.get(), Pending{request.key, waits, waiter});
-  waiter->OnGivenUp([this, id = TargetId(job->info().id, rank), raw = waiter.get()] {
-    targets_.at(id).gets.erase(raw);
+  target.gets.emplace(++gets_made_, Pending{request.key, waits, waiter});
+  waiter->OnGivenUp([this, id = TargetId(job->info().id, rank), number = gets_made_] {
+    targets_.at(id).gets.erase(number);
     DropIfUnused(id);
   });
   if (!remote) return;
@@ -168,7 +168,7 @@ void Modex::Receive(const wire::Fetched& fetched) {
   if (!target.fetch || target.fetch->id != fetched.id()) return;
 
   if (const absl::Status status = job->Import(fetched.data()); !status.ok()) {
-    for (const auto& [raw, get] : target.gets) get.waiter->Answer(status);
+    for (const auto& [number, get] : target.gets) get.waiter->Answer(status);
     targets_.erase(found);
     return;
   }

@@ -61,7 +61,7 @@ class Modex {
   struct Target {
     std::shared_ptr<JobData> job;
     Rank rank;
-    std::map<const Waiter*, Pending> gets;
+    std::map<uint64_t, Pending> gets;         // In the order they came.
     std::map<std::string, Watcher> watchers;  // Of a local rank, by node.
     std::optional<Outstanding> fetch;         // Of a remote rank.
   };
@@ -83,6 +83,7 @@ class Modex {
   WaitTable& waits_;
   const ClientId peers_;  // For fetches that come before their job does.
   std::map<TargetId, Target> targets_;
+  uint64_t gets_made_ = 0;
   // It begins above an earlier agent's, whose answers may still come.
   uint64_t fetches_made_ = absl::ToUnixMicros(context_.scheduler.Now());
 };

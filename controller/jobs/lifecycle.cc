@@ -181,6 +181,7 @@ void Lifecycle::NoteExits(LiveJob& job, const std::string& node, const Report& r
   for (int i = job.NoteCasualties(node, report.casualties_size()); i < report.casualties_size();
        ++i) {
     FreeSeat(job, node, report.casualties(i).rank());
+    job.dead.Add(report.casualties(i).rank());
     if (job.first_casualties.size() < kMaxCasualtiesKept)
       job.first_casualties.push_back(report.casualties(i));
     if (++job.casualty_count == job.job().size()) return End(job, job.first_casualties.front());

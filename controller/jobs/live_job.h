@@ -95,6 +95,7 @@ class LiveJob {
   int end_signal = SIGTERM;
   Subscription deadline;  // Of waiting for nodes, and then of running.
 
+  RankSet dead;    // Of a recoverable job: those that have failed.
   RankSet exited;  // Told with a short delay, and not at all by a job that is over by then.
   uint32_t casualty_count = 0;
   std::vector<v1::JobResult> first_casualties;

@@ -73,15 +73,17 @@ void Reconciler::Lose(LiveJob& job, const std::string& node, const std::string& 
   if (job.finishing || share.abandoned) return;
   wire::Loss loss;
   loss.set_node(node);
-  loss.set_earlier_casualties(share.casualties);
+
   *loss.mutable_cause() = MakeResult(v1::JobResult::CAUSE_NODE_LOST, kExitInternal,
                                      Cat("node ", node, " was lost: ", reason));
   loss.mutable_cause()->set_node(node);
   RankSet running;
+  RankSet dead;
   job.map().RanksOn(share.node).ForEach([&](Rank rank) {
     if (!job.exited.Contains(rank)) running.Add(rank);
+    if (!job.exited.Contains(rank) || job.dead.Contains(rank)) dead.Add(rank);
   });
-  *loss.mutable_ranks() = ToBounds(running);
+  *loss.mutable_ranks() = ToBounds(dead);
   *job.record.add_losses() = loss;
 
   // Ranks that have all ended and been heard in full cannot fail any more.
@@ -99,7 +101,7 @@ void Reconciler::Lose(LiveJob& job, const std::string& node, const std::string& 
 
 void Reconciler::GiveUp(LiveJob& job, const wire::Loss& loss) {
   const RankSet ranks = FromBounds(loss.ranks());
-  const int casualties = static_cast<int>(loss.earlier_casualties() + ranks.size());
+  const int casualties = static_cast<int>(ranks.size());
   job.Abandon(loss.node());
   job.exited.Add(ranks);
   job.casualty_count += casualties - job.NoteCasualties(loss.node(), casualties);

@@ -82,7 +82,6 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
     std::exchange(node.session, nullptr)
         ->Dismiss(absl::AbortedError("the agent has dialled again"));
   }
-  if (!same_keeper) lost.Notify(name, "it was restarted");
 
   const std::string before = node.record.SerializeAsString();
   wire::NodeRecord record = node.record;

@@ -24,6 +24,9 @@ class Intake {
     if (!output_) {
       if (const absl::Status status = Begin(batch); !status.ok()) return stream_.Close(status);
     }
+    // A straggler, whose chunks could no longer be told from new ones.
+    if (core_.lifecycle.Find(job_) == nullptr)
+      return stream_.Close(absl::NotFoundError("no such job"));
     const uint64_t offset = output_->Append(source_, batch);
     unsettled_.push_back({offset, batch.sequence() + batch.chunks_size()});
     Acknowledge();
@@ -44,6 +47,7 @@ class Intake {
     if (job == nullptr || !job->launched || !job->shares().contains(node) ||
         job->shares().at(node).abandoned)
       return absl::NotFoundError("no such job");
+    job_ = job->id();
     source_ = SourceOf(*job, node);
     output_ = core_.outputs.Find(job->root());
     on_change_ = output_->changed.Add([this] { Acknowledge(); });
@@ -60,6 +64,7 @@ class Intake {
 
   Core& core_;
   rpc::Stream& stream_;
+  JobId job_{};
   JobOutput::Source source_;
   std::shared_ptr<JobOutput> output_;
   Subscription on_change_;

@@ -1,6 +1,7 @@
 #include "tests/cluster/cluster.h"
 
 #include <csignal>
+#include <filesystem>
 
 #include "common/base/posix.h"
 
@@ -39,6 +40,23 @@ void Cluster::Issue(const std::string& holder, const std::string& directory,
   ASSERT_THAT(Muster({"certs", "issue", "--ca", authority, holder, directory}), Prints(""));
 }
 
+void Cluster::OpenToUsers() {
+  const std::string build = std::filesystem::path(MusterPath()).parent_path().parent_path();
+  ASSERT_THAT(
+      Execute(Inside(
+          {"sh", "-c",
+           R"(mkdir opt && cp -r "$0/bin" "$0/libexec" "$0/programs/pmix_probe" opt && chmod -R a+rX opt && chmod 1777 . tmp)",
+           build})),
+      Prints(""));
+  agent_program_ = PathOf("opt/bin/muster");
+}
+
+Command Cluster::CommandAs(const std::string& certs, const Words& arguments) const {
+  Command command = MusterCommand(arguments);
+  command.environment["MUSTER_CERTS"] = certs;
+  return command;
+}
+
 void Cluster::StartController(const Words& options) {
   controller_.emplace(MusterCommand(
       Words{"controller", "--listen", kController, "--state", "state", "--certs", "controller"} +
@@ -51,8 +69,8 @@ Command Cluster::AgentCommand(int host, const Words& options) const {
   const auto unless_given = [&](const char* option, const char* value) {
     return std::ranges::count(options, option) == 0 ? Words{option, value} : Words{};
   };
-  return Inside(Words{"on-host", name, MusterPath(), "agent", "--listen", "0.0.0.0:0", "--run-dir",
-                      "run/" + name, "--allow-root"} +
+  return Inside(Words{"on-host", name, agent_program_, "agent", "--listen", "0.0.0.0:0",
+                      "--run-dir", "run/" + name, "--allow-root"} +
                 unless_given("--slots", "2") + unless_given("--certs", "agent") + options);
 }
 
@@ -93,6 +111,7 @@ int main(int argc, char** argv) {
       muster::test::Execute({{"unshare", "--net", "--mount", "true"}}).status != 0) {
     return RUN_ALL_TESTS();
   }
+  setenv("TMPDIR", "/tmp", 1);  // Other users must be able to get there.
   std::vector<const char*> command = {testbed.c_str(), "5"};
   for (const std::string& argument : arguments) command.push_back(argument.c_str());
   command.push_back(nullptr);

@@ -23,6 +23,15 @@ class Cluster : public Sandbox {
   void Issue(const std::string& holder, const std::string& directory,
              const std::string& authority = "ca") const;
 
+  // Lets alice and bob into the sandbox, and has agents run from a copy of Muster that they can
+  // read.
+  void OpenToUsers();
+  // With another certificate than the admin's.
+  Command CommandAs(const std::string& certs, const Words& arguments) const;
+  Outcome As(const std::string& certs, const Words& arguments) const {
+    return Execute(CommandAs(certs, arguments));
+  }
+
   void StartController(const Words& options = {});
   Command AgentCommand(int host, const Words& options = {}) const;
   void StartAgent(int host, const Words& options = {});
@@ -36,6 +45,7 @@ class Cluster : public Sandbox {
   Command GrpcurlCommand(const Words& what) const;
   Outcome Grpcurl(const Words& what) const { return Execute(GrpcurlCommand(what)); }
 
+  std::string agent_program_ = MusterPath();
   std::optional<Process> controller_;
   std::map<int, Process> agents_;
 };

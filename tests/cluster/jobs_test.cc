@@ -126,6 +126,7 @@ TEST_F(ClusterJobsTest, GrpcurlPagesThroughJobsAndWatchesOneEnd) {
 
 TEST_F(ClusterJobsTest, ThePythonExampleSpawnsAJobAndBytesThatAreNoRequestAreRefused) {
   MUSTER_REQUIRE(Exists("/usr/lib/python3/dist-packages/grpc"), "python3-grpcio is not installed");
+  OpenToUsers();
   StartAll();
   ASSERT_THAT(
       Execute(Inside({"sh", "-c", "protoc -I \"$0\" --python_out=. \"$0\"/muster/v1/*.proto",

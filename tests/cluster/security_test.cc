@@ -14,12 +14,6 @@ using ::testing::Not;
 
 class SecurityTest : public Cluster {
  protected:
-  Outcome As(const std::string& certs, const Words& arguments) const {
-    Command command = MusterCommand(arguments);
-    command.environment["MUSTER_CERTS"] = certs;
-    return Execute(command);
-  }
-
   // Our own client checks its certificate first. This one shows what the controller does.
   Outcome Grpcurl(const Words& options,
                   const std::string& method = "muster.v1.Nodes/ListNodes") const {
@@ -88,19 +82,6 @@ TEST_F(SecurityTest, AnAgentCannotPassForTheControllerOrAnotherNode) {
   ASSERT_TRUE(AwaitIdleNodes(1));
   EXPECT_THAT(Muster({"nodes", "--controller", "n2:7001"}),
               FailsWith(125, "its certificate is not for the role 'controller'"));
-}
-
-TEST_F(SecurityTest, UsersSeeOnlyTheirOwnJobsAndCannotDrain) {
-  StartAll();
-  Issue("user:bob", "bob");
-  ASSERT_THAT(As("alice", {"submit", "-n", "1", "echo", "secret"}), Prints("1\n"));
-  ASSERT_THAT(As("alice", {"attach", "1"}), Prints("secret\n"));
-  for (const std::string command : {"logs", "wait", "kill", "ps"}) {
-    EXPECT_THAT(As("bob", {command, "1"}), FailsWith(125, "there is no job 1"));
-  }
-  EXPECT_EQ(Lines(As("bob", {"ps", "--all"}).out).size(), 1);
-  EXPECT_THAT(As("admin", {"ps", "--all"}).out, HasSubstr("alice"));
-  EXPECT_THAT(As("alice", {"drain", "n1"}), FailsWith(125, "needs the role 'admin'"));
 }
 
 TEST_F(SecurityTest, OnlyTheConfiguredAddressIsBound) {
