@@ -2,9 +2,11 @@ find_package(benchmark REQUIRED)
 
 muster_mpi_program(hello hello.c)
 
-add_executable(lookups lookups.cc)
-target_link_libraries(lookups PRIVATE muster_cli)
-set_target_properties(lookups PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+foreach(program lookups short_jobs)
+  add_executable(${program} ${program}.cc)
+  target_link_libraries(${program} PRIVATE muster_cli)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+endforeach()
 
 # Both are linked against the system's libpmix, so that every launcher runs the same binary.
 add_executable(wire_up wire_up.c)

@@ -66,7 +66,8 @@ muster_test(unit_tests
           unit/placement_test.cc
           unit/relay_test.cc unit/segment_test.cc unit/storage_test.cc unit/values_test.cc
           unit/words_test.cc
-  USES muster_cli muster_shim hwloc rapidcheck GTest::gmock_main)
+  USES muster_cli muster_shim muster_test_support hwloc rapidcheck GTest::gmock_main
+  TSAN "-*Etcd*")
 target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The shim finds hwloc among the program's symbols.
 target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
@@ -74,7 +75,7 @@ target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 muster_test(e2e_tests
   SOURCES e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
-          e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc e2e/ways_in_test.cc
+          e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc e2e/store_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:*LittleMemory:*Statically*:ApplicationTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
@@ -95,13 +96,18 @@ else()
     PASS_REGULAR_EXPRESSION "[1-9][0-9]* of 200 seeds fail" FAIL_REGULAR_EXPRESSION "differently")
 endif()
 
+add_library(failing_sync MODULE programs/failing_sync.c)
+set_target_properties(failing_sync PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+
 add_executable(relay_peer programs/relay_peer.cc)
 target_link_libraries(relay_peer PRIVATE muster_agent muster_transport)
 set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
 muster_test(cluster_tests
-  SOURCES cluster/cluster.cc cluster/dynamic_test.cc cluster/exchange_test.cc
+  SOURCES cluster/chaos_test.cc cluster/cluster.cc cluster/disk_test.cc cluster/dynamic_test.cc
+          cluster/etcd_test.cc cluster/exchange_test.cc cluster/partition_test.cc
+          cluster/restart_test.cc cluster/users_test.cc
           cluster/jobs_test.cc cluster/mpirun_test.cc cluster/relay_test.cc
           cluster/security_test.cc cluster/ssh_test.cc
   USES muster_test_support muster_transport
-  ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack")
+  ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*")

@@ -91,6 +91,48 @@ Command Cluster::GrpcurlCommand(const Words& what) const {
                 what);
 }
 
+void Cluster::Cut(const std::string& host, const std::string& peer) const {
+  const auto chain = [&](const std::string& hook, const std::string& side) {
+    return "chain " + hook + " { type filter hook " + hook + " priority 0; " + "ip " + side + " " +
+           (peer.empty() ? "10.77.0.0/24" : peer) + " drop; }; ";
+  };
+  ASSERT_THAT(Execute(Inside({"on-host", host, "nft",
+                              "table inet cut { " + chain("input", "saddr") +
+                                  chain("output", "daddr") + "}"})),
+              Prints(""));
+}
+
+void Cluster::Heal(const std::string& host) const {
+  ASSERT_THAT(Execute(Inside({"on-host", host, "nft", "delete table inet cut"})), Prints(""));
+}
+
+Command Cluster::Exchange(const Words& options, const Words& mortal) const {
+  return MusterCommand(Words{"run", "-n", "4", "-H", "n1,n2,n3,n4", "--wait-for-nodes", "90"} +
+                       options + Words{ProgramPath("pmix_probe"), "exchange-until", "stop"} +
+                       mortal);
+}
+
+bool Cluster::GoesOn(const Process& exchange, int ranks) {
+  // More than can have been on their way.
+  const size_t rounds = CountOf("\n" + exchange.out(), "\n0 ") + 20;
+  return exchange.AwaitOut(" " + std::to_string(rounds) + "\n", ranks);
+}
+
+void Cluster::Stop(Process& exchange, const Words& ranks) const {
+  WriteScript(PathOf("stop"), "");
+  const Outcome outcome = exchange.Wait();
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  std::map<std::string, int> rounds;
+  for (const std::string& line : Lines(outcome.out)) {
+    const std::string rank = line.substr(0, line.find(' '));
+    if (line != "passed") {
+      ASSERT_EQ(line, rank + " " + std::to_string(rounds[rank]++));
+    }
+  }
+  for (const std::string& rank : ranks) EXPECT_EQ(rounds[rank], rounds["0"]) << rank;
+  EXPECT_EQ(CountOf(outcome.out, "passed"), ranks.size());
+}
+
 bool Cluster::AwaitIdleNodes(size_t count) const {
   return Eventually([&] {
     const std::string json = Muster({"nodes", "--json"}).out;

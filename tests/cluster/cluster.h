@@ -41,6 +41,17 @@ class Cluster : public Sandbox {
   // Whether `muster nodes` comes to show that many nodes up, with no slot in use.
   [[nodiscard]] bool AwaitIdleNodes(size_t count) const;
 
+  // Drops all packets to and from a host, or only those with `peer`, until Heal.
+  void Cut(const std::string& host, const std::string& peer = "") const;
+  void Heal(const std::string& host) const;
+
+  // A job of one rank on each host, which exchanges data until Stop. `mortal` ranks may die.
+  Command Exchange(const Words& options = {}, const Words& mortal = {}) const;
+  // Whether each rank that is left comes to pass a few more fences.
+  [[nodiscard]] static bool GoesOn(const Process& exchange, int ranks = kHosts);
+  // Ends that job, and expects every line of those ranks, once.
+  void Stop(Process& exchange, const Words& ranks = {"0", "1", "2", "3"}) const;
+
   // grpcurl knows nothing of Muster, and finds the methods by reflection.
   Command GrpcurlCommand(const Words& what) const;
   Outcome Grpcurl(const Words& what) const { return Execute(GrpcurlCommand(what)); }

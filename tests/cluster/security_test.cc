@@ -84,6 +84,50 @@ TEST_F(SecurityTest, AnAgentCannotPassForTheControllerOrAnotherNode) {
               FailsWith(125, "its certificate is not for the role 'controller'"));
 }
 
+TEST_F(SecurityTest, CertificatesAreRenewedWithoutARestartEvenFromAnotherAuthority) {
+  StartAll();
+  Process exchange(Exchange());
+  ASSERT_TRUE(GoesOn(exchange));
+  WriteScript(PathOf("controller/tls.key"), "half a key");
+  ASSERT_TRUE(controller_->AwaitErr("keeping the certificates that were in force"));
+  EXPECT_THAT(Muster({"nodes"}), ExitsWith(0));
+
+  ASSERT_THAT(Muster({"certs", "init", "next-ca"}), Prints(""));
+  for (const auto& [holder, directory] :
+       Variables{{"controller", "controller"}, {"agent", "agent"}, {"admin:root", "admin"}}) {
+    Issue(holder, "next", "next-ca");
+    ASSERT_THAT(Execute(Inside({"sh", "-c", "mv next/* " + directory})), Prints(""));
+  }
+  ASSERT_TRUE(controller_->AwaitErr("again"));
+  for (const auto& [host, agent] : agents_) ASSERT_TRUE(agent.AwaitErr("read agent again"));
+  EXPECT_THAT(Muster({"nodes"}), ExitsWith(0));
+  EXPECT_THAT(As("alice", {"nodes"}), FailsWith(125, "another CA"));
+  StartAgent(1);
+  ASSERT_TRUE(GoesOn(exchange));
+  Stop(exchange);
+}
+
+TEST_F(SecurityTest, ARevokedCertificateIsTurnedAwayAlsoInTheMiddleOfACall) {
+  Issue("agent:n1", "only-n1");
+  StartController();
+  StartAgent(1, {"--certs", "only-n1"});
+  Process waiting(CommandAs("alice", {"lookup", "--wait", "never"}));
+  ASSERT_TRUE(AwaitIdleNodes(1));
+  for (const char* holder : {"alice", "only-n1/tls.crt", "alice"})
+    ASSERT_THAT(Muster({"certs", "revoke", "--ca", "ca", holder}), Prints(""));
+  std::filesystem::copy(PathOf("ca/ca.crl"), PathOf("controller"));
+  EXPECT_THAT(waiting.Wait(), FailsWith(125, "the certificate of 'user:alice' has been revoked"));
+  EXPECT_THAT(agents_.at(1).Wait(), FailsWith(125, "has been revoked"));
+  agents_.clear();
+  EXPECT_THAT(As("alice", {"nodes"}), FailsWith(125, "has been revoked"));
+  Issue("user:alice", "alice-again");
+  EXPECT_THAT(As("alice-again", {"nodes"}), ExitsWith(0));
+
+  ASSERT_THAT(Muster({"certs", "revoke", "--ca", "ca", "controller"}), Prints(""));
+  std::filesystem::copy(PathOf("ca/ca.crl"), PathOf("admin"));
+  EXPECT_THAT(Muster({"nodes"}), FailsWith(125, "its certificate has been revoked"));
+}
+
 TEST_F(SecurityTest, OnlyTheConfiguredAddressIsBound) {
   StartController();
   const Words sockets = Lines(

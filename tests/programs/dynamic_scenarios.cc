@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -333,6 +334,44 @@ void SpawnWith(const Arguments& arguments) {
     infos.push_back(key == word ? Flag(key.c_str()) : Text(key.c_str(), word.substr(equals + 1)));
   }
   Spawn({{{"sh", "-c", arguments[0]}, 2}}, infos);
+}
+
+// NAMESPACE: of another user's job, which must look like none.
+void Pry(const Arguments& arguments) {
+  const pmix_proc_t stranger = Peer(0, arguments.at(0));
+  EXPECT(Get(stranger, PMIX_HOSTNAME) == "PMIX_ERR_NOT_FOUND");
+  const std::array<pmix_proc_t, 2> both = {self, stranger};
+  EXPECT(PMIx_Connect(both.data(), both.size(), nullptr, 0) == PMIX_ERR_NOT_FOUND);
+  const pmix_info_t kill = Flag(PMIX_JOB_CTRL_KILL);
+  EXPECT(PMIx_Job_control(&stranger, 1, &kill, 1, nullptr, nullptr) == PMIX_ERR_NOT_FOUND);
+}
+
+// KEY: prints its value, once it has one.
+void AwaitName(const Arguments& arguments) {
+  pmix_pdata_t name{};
+  arguments.at(0).copy(name.key, PMIX_MAX_KEYLEN);
+  const pmix_info_t wait = Flag(PMIX_WAIT);
+  EXPECT(PMIx_Lookup(&name, 1, &wait, 1) == PMIX_SUCCESS);
+  std::puts(TextOf(name.value).c_str());
+  PMIx_Value_destruct(&name.value);
+}
+
+// RANK: waits to hear of its death, and then passes a fence without it.
+void Mourn(const Arguments& arguments) {
+  static std::promise<pmix_rank_t> dead;
+  const auto handler = [](size_t /*id*/, pmix_status_t /*code*/, const pmix_proc_t* source,
+                          pmix_info_t* /*info*/, size_t /*ninfo*/, pmix_info_t* /*results*/,
+                          size_t /*nresults*/, pmix_event_notification_cbfunc_fn_t done,
+                          void* data) {
+    dead.set_value(source->rank);
+    done(PMIX_EVENT_ACTION_COMPLETE, nullptr, 0, nullptr, nullptr, data);
+  };
+  pmix_status_t code = PMIX_ERR_PROC_TERM_WO_SYNC;
+  EXPECT(PMIx_Register_event_handler(&code, 1, nullptr, 0, handler, nullptr, nullptr) >= 0);
+  std::puts("waiting");
+  std::fflush(stdout);
+  EXPECT(dead.get_future().get() == std::stoul(arguments.at(0)));
+  Fence();
 }
 
 // In a recoverable job, rank 0 has the last rank killed.

@@ -1,5 +1,7 @@
 // Put, fence and get. Each holds wherever the ranks are, on one node or on many.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -37,6 +39,26 @@ void WireUp(const Arguments& arguments) {
       EXPECT(Get(Peer(rank), "card", how) == Pattern(rank, round, bytes));
     }
     Fence();
+  }
+}
+
+// FILE [RANK...]: prints a line for each round, until rank 0 sees the file. Those ranks may die.
+void ExchangeUntil(const Arguments& arguments) {
+  for (int round = 0;; ++round) {
+    const std::string key = "round-" + std::to_string(round);
+    const bool last = self.rank == 0 && access(arguments.at(0).c_str(), F_OK) == 0;
+    Put(key, last ? "last" : Pattern(self.rank, round, 64));
+    Commit();
+    std::printf("%u %d\n", self.rank, round);
+    std::fflush(stdout);
+    Fence(Collecting(round % 3 == 0 ? "direct" : "collect"));
+    const bool over = Get(Peer(0), key) == "last";
+    for (pmix_rank_t rank = over ? 1 : 0; rank < size; ++rank) {
+      const std::string value = Get(Peer(rank), key);
+      const bool may_die = std::count(arguments.begin(), arguments.end(), std::to_string(rank)) > 0;
+      EXPECT(value == Pattern(rank, round, 64) || (may_die && value == kNotFound));
+    }
+    if (over) return;
   }
 }
 

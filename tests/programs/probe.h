@@ -122,6 +122,7 @@ void Pause(const std::string& file);
 
 // exchange_scenarios.cc
 void WireUp(const Arguments& arguments);
+void ExchangeUntil(const Arguments& arguments);
 void Scopes(const Arguments& arguments);
 void Waits(const Arguments& arguments);
 void Subsets(const Arguments& arguments);
@@ -144,6 +145,9 @@ void Spawned(const Arguments& arguments);
 void SpawnCommand(const Arguments& arguments);
 void SpawnWith(const Arguments& arguments);
 void Survive(const Arguments& arguments);
+void Mourn(const Arguments& arguments);
+void Pry(const Arguments& arguments);
+void AwaitName(const Arguments& arguments);
 void Allocate(const Arguments& arguments);
 
 }  // namespace probe

@@ -220,7 +220,7 @@ TEST_F(ControllerTest, ALaunchThatANodeMissedIsSentAgainUnlessTheNodeWasRestarte
   EXPECT_EQ(returned.Orders(), "launch ");
   EXPECT_TRUE(absl::IsAlreadyExists(Connect("n1", 2, "second").closed));
   returned.stream = {};
-  EXPECT_EQ(Connect("n1", 2, "second").Orders(), "release ");
+  EXPECT_EQ(Connect("n1", 2, "second").Orders(), "signal release ");
   EXPECT_EQ(Now(job).result().message(), "node n1 was lost: it was restarted");
   EXPECT_EQ(UsedSlots(), 0);
 }

@@ -7,8 +7,12 @@
 
 #include "common/base/posix.h"
 #include "common/event_loop.h"
+#include "common/transport/transport.h"
+#include "controller/store/etcd_leadership.h"
+#include "controller/store/etcd_store.h"
 #include "controller/store/memory_store.h"
 #include "controller/store/sqlite_store.h"
+#include "tests/support/sandbox.h"
 #include "tests/support/temporary_directory.h"
 
 namespace muster::controller {
@@ -45,15 +49,98 @@ class StoreFixture : public ::testing::Test {
   int committed_ = 0;
 };
 
-class StoreTest : public StoreFixture, public ::testing::WithParamInterface<std::string> {
+// With one member of etcd, on Unix sockets.
+class EtcdFixture : public StoreFixture {
  protected:
-  StoreTest() {
-    store_ = GetParam() == "Sqlite" ? *OpenSqlite() : std::make_unique<MemoryStore>(loop_);
+  ~EtcdFixture() override { store_.reset(); }
+
+  void StartEtcd() {
+    const test::Words command = {"etcd",
+                                 "--listen-client-urls",
+                                 "unix://client:1",
+                                 "--advertise-client-urls",
+                                 "unix://client:1",
+                                 "--listen-peer-urls",
+                                 "unix://peer:1",
+                                 "--initial-advertise-peer-urls",
+                                 "unix://peer:1",
+                                 "--initial-cluster",
+                                 "default=unix://peer:1",
+                                 "--heartbeat-interval",
+                                 "10",
+                                 "--election-timeout",
+                                 "100"};
+    ASSERT_TRUE(etcd_.emplace(test::Command{.argv = command, .directory = directory_.path()})
+                    .AwaitErr("serving insecure client requests"));
+    transport_.emplace(loop_, transport::Security{});
+  }
+
+  EtcdClient::Options Client() {
+    return {{"unix:" + directory_.path() + "/client:1"},
+            [this](const std::string& to) { return transport_->Dial(to, std::nullopt); }};
+  }
+
+  std::unique_ptr<Store> OpenEtcd() {
+    return OpenEtcdStore(loop_,
+                         {.client = Client(), .on_deposed = [this](const std::string& /*why*/) {
+                            ++deposed_;
+                            loop_.Stop();
+                          }});
+  }
+
+  std::optional<test::Process> etcd_;
+  std::optional<transport::Transport> transport_;
+  int deposed_ = 0;
+};
+
+class StoreTest : public EtcdFixture, public ::testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "Etcd") {
+      MUSTER_REQUIRE(test::Exists("/usr/bin/etcd"), "etcd-server is not installed");
+      StartEtcd();
+    }
+    Open();
+  }
+
+  void Open() {
+    if (GetParam() == "Memory") store_ = std::make_unique<MemoryStore>(loop_);
+    if (GetParam() == "Sqlite") store_ = *OpenSqlite();
+    if (GetParam() == "Etcd") store_ = OpenEtcd();
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Kinds, StoreTest, ::testing::Values("Memory", "Sqlite"),
-                         [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(Kinds, StoreTest, ::testing::Values("Memory", "Sqlite", "Etcd"),
+                         test::ParameterAsName());
+
+TEST_P(StoreTest, TheLastWriteOfAKeyInACommitCounts) {
+  Commit({{"a", "1"}, {"a", std::nullopt}, {"b", std::nullopt}, {"b", "2"}, {"b", "3"}});
+  Commit({});
+  EXPECT_THAT(Scan({"", "z"}), ElementsAre(Pair("b", "3")));
+  EXPECT_EQ(committed_, 2);
+}
+
+TEST_P(StoreTest, TakesLargeCommitsAndScansMoreThanAMessageHolds) {
+  std::vector<Store::Write> many;
+  for (int key = 0; key < 4000; ++key) many.push_back({"small/" + std::to_string(key), "x"});
+  Commit(many);
+  for (char key = 'a'; key <= 't'; ++key)
+    Commit({{std::string("large/") + key, std::string(1 << 20, key)}});
+  const Store::Entries all = Scan({"", "z"});
+  ASSERT_EQ(all.size(), 4020);
+  EXPECT_EQ(all[19].second, std::string(1 << 20, 't'));
+  EXPECT_TRUE(std::ranges::is_sorted(all));
+}
+
+TEST_P(StoreTest, WhatWasAcknowledgedIsThereForTheNextController) {
+  Commit({{"key", "value"}});
+  Scan({"", "z"});
+  store_->Resign([this] { loop_.Stop(); });
+  loop_.Run();
+  store_.reset();
+  Open();
+  EXPECT_EQ(Scan({"", "z"}).size(), GetParam() == "Memory" ? 0 : 1);
+}
 
 TEST_P(StoreTest, ScansInKeyOrderWithinARangeAndALimit) {
   const std::string binary("\0\xff", 2);
@@ -70,6 +157,74 @@ TEST_P(StoreTest, CallsTakeEffectAndAreAnsweredInOrder) {
   EXPECT_EQ(committed_, 0);
   EXPECT_THAT(Scan(Store::Range::Only("key")), ElementsAre(Pair("key", "499")));
   EXPECT_EQ(committed_, 500);
+}
+
+class EtcdStoreTest : public EtcdFixture {
+ protected:
+  void SetUp() override {
+    MUSTER_REQUIRE(test::Exists("/usr/bin/etcd"), "etcd-server is not installed");
+    StartEtcd();
+  }
+
+  // Behind the store's back.
+  wire::EtcdOutcome Apply(const wire::EtcdTransaction& transaction) {
+    EtcdClient client(loop_, Client());
+    wire::EtcdOutcome result;
+    const Subscription call = client.Call(kEtcdTransaction, transaction, [&](const auto& outcome) {
+      result = *outcome;
+      loop_.Stop();
+    });
+    loop_.Run();
+    return result;
+  }
+  void Put(const std::string& key, const std::string& value) {
+    wire::EtcdTransaction put;
+    put.add_then()->mutable_put()->set_key(key);
+    put.mutable_then(0)->mutable_put()->set_value(value);
+    Apply(put);
+  }
+  int KeysUnder(const std::string& prefix) {
+    wire::EtcdTransaction read;
+    read.add_then()->mutable_read()->set_key(prefix);
+    read.mutable_then(0)->mutable_read()->set_end(Store::Range::Under(prefix).end);
+    return Apply(read).steps(0).found().entries_size();
+  }
+  absl::Status Outcome(std::vector<Store::Write> writes) {
+    absl::Status result;
+    store_->Commit(std::move(writes), [&](const absl::Status& status) {
+      result = status;
+      loop_.Stop();
+    });
+    loop_.Run();
+    return result;
+  }
+};
+
+TEST_F(EtcdStoreTest, ADeposedLeaderThatDoesNotKnowItWritesNothing) {
+  store_ = OpenEtcd();
+  ASSERT_TRUE(Outcome({{"early", ""}}).ok());
+  Put("/muster/leader", "another");
+  Commit({{"late", ""}});
+  loop_.Run();
+  EXPECT_EQ(deposed_, 1);
+  EXPECT_EQ(committed_, 0);
+  EXPECT_EQ(KeysUnder("/muster/data/"), 1);
+}
+
+TEST_F(EtcdStoreTest, ACommitThatIsTooLargeFailsAlone) {
+  store_ = OpenEtcd();
+  Commit({{"before", ""}});
+  EXPECT_THAT(Outcome({{"small", ""}, {"large", std::string(3 << 20, 'x')}}).ToString(),
+              HasSubstr("--max-request-bytes"));
+  Commit({{"after", ""}});
+  EXPECT_THAT(Scan({"", "z"}), ElementsAre(Pair("after", ""), Pair("before", "")));
+}
+
+TEST_F(EtcdStoreTest, ANewerVersionIsRefusedUntouched) {
+  Put("/muster/version", "2");
+  store_ = OpenEtcd();
+  EXPECT_THAT(Outcome({{"key", ""}}).ToString(), HasSubstr("has schema version 2"));
+  EXPECT_EQ(KeysUnder("/muster/"), 1);
 }
 
 class SqliteStoreTest : public StoreFixture {
