@@ -63,10 +63,15 @@ void PassOnEvent(size_t /*id*/, pmix_status_t code, const pmix_proc_t* source, p
           "pass on an event");
 }
 
+std::string MarkOf(const pmix_proc_t& proc) {
+  return keeper::FinalizedMark(GetEnv(local::kJobDirectoryVariable), proc.rank);
+}
+
 pmix_status_t OnConnected(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t /*callback*/,
                           void* /*data*/) {
   // One that was started again has left its session open.
   if (const Ranks::Handle old = state->ranks.Find(proc->rank)) old->Disconnect();
+  unlink(MarkOf(*proc).c_str());
   local::Hello hello = shim::HelloFromEnvironment();
   hello.rank = proc->rank;
   Ranks::Handle session;
@@ -80,12 +85,15 @@ pmix_status_t OnConnected(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbf
   return PMIX_OPERATION_SUCCEEDED;
 }
 
-pmix_status_t OnFinalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t /*callback*/,
-                          void* /*data*/) {
+pmix_status_t OnFinalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t callback,
+                          void* data) {
   const Ranks::Handle session = state->ranks.Find(proc->rank);
+  if (!session) return PMIX_OPERATION_SUCCEEDED;
   state->ranks.Set(proc->rank, nullptr);
-  if (session) session->Disconnect();
-  return PMIX_OPERATION_SUCCEEDED;
+  WriteNewFile(MarkOf(*proc), "", 0600);
+  session->connection().SignOff(
+      [callback, data](const shim::Answer& /*answer*/) { callback(PMIX_SUCCESS, data); });
+  return PMIX_SUCCESS;
 }
 
 pmix_status_t OnAbort(const pmix_proc_t* proc, void* /*object*/, int status, const char message[],

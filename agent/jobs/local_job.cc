@@ -141,6 +141,7 @@ void LocalJob::Handle(const keeper::LaunchFailed& event) {
 
 void LocalJob::Handle(const keeper::RankExited& event) {
   const Rank rank = event.rank;
+  if (event.finalized_at_gateway) context_.exchange.NoteFinalize(*data_, rank, Protocol::kPmix);
   const RankState state = data_->StateOf(rank);
   const std::optional<v1::JobResult> failure = On(rank).OnExit(event, state);
   witness_.NoteExit(event);

@@ -9,6 +9,12 @@ namespace muster::keeper {
 
 inline constexpr std::string_view kGatewayBriefFile = "gateway-brief";
 
+// The gateway keeps this file from a rank's finalize until its next init. OpenPMIx's client waits
+// only two seconds for the answer, and may exit before an agent that is away has heard of it.
+inline std::string FinalizedMark(std::string_view job_directory, Rank rank) {
+  return std::string(job_directory) + "/finalized-" + std::to_string(rank);
+}
+
 struct GatewayBrief {
   JobInfo job;
   std::string node;

@@ -291,9 +291,12 @@ struct RankExited {
   static constexpr Type kType = Type::kRankExited;
   Rank rank = 0;
   int32_t wait_status = 0;
-  bool out_of_memory =
-      false;  // It was killed, and the kernel has killed for that reason meanwhile.
-  static auto Fields(auto& m) { return std::tie(m.rank, m.wait_status, m.out_of_memory); }
+  // It was killed, and the kernel has killed for that reason meanwhile.
+  bool out_of_memory = false;
+  bool finalized_at_gateway = false;
+  static auto Fields(auto& m) {
+    return std::tie(m.rank, m.wait_status, m.out_of_memory, m.finalized_at_gateway);
+  }
 };
 
 // The first rank, or a process under it, has an MPI library.

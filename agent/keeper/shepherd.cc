@@ -6,6 +6,7 @@
 
 #include "agent/keeper/account.h"
 #include "agent/keeper/children.h"
+#include "agent/keeper/gateway_brief.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -270,7 +271,10 @@ void Shepherd::Reap() {
     const bool killed = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
                                                  : WEXITSTATUS(wait_status) == 128 + SIGKILL;
     const bool out_of_memory = killed && CountOutOfMemoryKills() > out_of_memory_kills_;
-    Announce(EncodeFrame(RankExited{found->second, wait_status, out_of_memory}), found->second);
+    const Rank rank = found->second;
+    const bool finalized =
+        gateway_.pid() != 0 && unlink(FinalizedMark(files_.directory(), rank).c_str()) == 0;
+    Announce(EncodeFrame(RankExited{rank, wait_status, out_of_memory, finalized}), rank);
     live_ranks_.erase(found);
   });
 }

@@ -125,6 +125,16 @@ void Connection::Close() {
   pthread_join(*std::exchange(thread_, std::nullopt), nullptr);
 }
 
+void Connection::SignOff(Done done) {
+  Send(local::Finalize{}, [this, done = std::move(done)](Answer& answer) {
+    {
+      const std::lock_guard lock(mutex_);
+      closing_ = true;
+    }
+    done(answer);
+  });
+}
+
 bool Connection::OnOwnThread() const { return served_here == this; }
 
 void Connection::Wake() const { eventfd_write(wake_.get(), 1); }

@@ -48,6 +48,10 @@ class Connection {
     SendFrame(EncodeFrame(request), std::move(done));
   }
 
+  // Sends Finalize. Once that is answered no agent is dialled again, which would take it for an
+  // init.
+  void SignOff(Done done);
+
   void Post(std::function<void()> task);
 
   // Turns an operation with a callback into one that blocks. `start` is given a function to call

@@ -69,7 +69,13 @@ pmix_status_t Session::Connect(const local::Hello& hello, std::shared_ptr<Sessio
 }
 
 pmix_status_t Session::Disconnect() {
-  const pmix_status_t status = connection_.Call(local::Finalize{}).status;
+  pmix_status_t status = PMIX_SUCCESS;
+  connection_.Await([&](std::function<void()> finish) {
+    connection_.SignOff([&status, finish = std::move(finish)](const Answer& answer) {
+      status = answer.status;
+      finish();
+    });
+  });
   // Open MPI unloads the code of its callbacks next, so none may still be running.
   connection_.Close();
   return status;

@@ -28,8 +28,7 @@ class Session {
   static std::shared_ptr<Session> Current();
 
   // For the gateway, which has a session for each rank of its node. While an `Acting` lives, its
-  // session
-  // is the current one on that thread.
+  // session is the current one on that thread.
   static pmix_status_t Connect(const local::Hello& hello, std::shared_ptr<Session>& session);
   pmix_status_t Disconnect();
   class Acting {

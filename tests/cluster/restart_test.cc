@@ -61,6 +61,19 @@ TEST_F(RestartTest, FollowersAndWaitingLookupsGoOn) {
   EXPECT_THAT(rank.Wait(), Prints("owl\npassed\n"));
 }
 
+// OpenPMIx's client gives up waiting for the answer, and exits.
+TEST_F(RestartTest, RanksBehindAGatewayMayFinalizeWhileTheirAgentIsAway) {
+  StartAll();
+  Process run(MusterCommand(
+      {"run", "-n", "2", "--pmi", "openpmix", ProgramPath("pmix_probe"), "pause", "go"}));
+  ASSERT_TRUE(run.AwaitOut("paused", 2));
+  agents_.erase(1);
+  Go();
+  ASSERT_TRUE(Eventually([&] { return ProcessesNamed("pmix_probe").empty(); }));
+  StartAgent(1);
+  EXPECT_THAT(run.Wait(), Prints("paused\npaused\npassed\npassed\n"));
+}
+
 TEST_F(RestartTest, AHalfLaunchedJobGoesOnAndNoRankStartsTwice) {
   StartAll();
   agents_.at(3).Signal(SIGSTOP);

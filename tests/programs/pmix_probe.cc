@@ -184,6 +184,7 @@ int main(int argc, char** argv) {
       {"names", probe::Names},
       {"no-system-call", probe::GetWithoutSystemCall},
       {"notify", probe::Notify},
+      {"pause", [](const probe::Arguments& file) { probe::Pause(file.at(0)); }},
       {"pry", probe::Pry},
       {"queries", probe::Queries},
       {"read-only", probe::SegmentIsReadOnly},

@@ -99,7 +99,7 @@ class Simulation {
     for (const auto& [key, value] : disk_.entries) {
       wire::LiveJobRecord record;
       if (!key.starts_with(controller::keys::kLiveJobs) || !record.ParseFromString(value) ||
-          record.job().command(0) != name)
+          record.job().command(0) != name || !record.has_layout())
         continue;
       const std::string& node =
           record.layout()
