@@ -1,5 +1,7 @@
 #include "agent/gateway/job_registry.h"
 
+#include <sys/stat.h>
+
 #include <future>
 
 #include "client-shim/client/job_facts.h"
@@ -56,6 +58,13 @@ class InfoList {
   std::vector<pmix_info_t> infos;
 };
 
+// Not the job's directory itself: Open MPI 4 has OpenPMIx remove this when a rank finalizes.
+std::string MakeSessionDirectory() {
+  std::string directory = std::string(GetEnv(local::kJobDirectoryVariable)) + "/session";
+  mkdir(directory.c_str(), 0700);
+  return directory;
+}
+
 }  // namespace
 
 JobRegistry::JobRegistry(const keeper::GatewayBrief& brief, segment::Reader& segment)
@@ -75,10 +84,8 @@ JobRegistry::JobRegistry(const keeper::GatewayBrief& brief, segment::Reader& seg
 // their own.
 void JobRegistry::Register(const JobInfo& job, segment::Reader* own_segment, Done done) const {
   const auto list = std::make_shared<InfoList>();
-  shim::Subject subject{
-      .job = job,
-      .node = node_,
-      .job_directory = own_segment == nullptr ? "" : GetEnv(local::kJobDirectoryVariable)};
+  const std::string directory = own_segment == nullptr ? "" : MakeSessionDirectory();
+  shim::Subject subject{.job = job, .node = node_, .job_directory = directory};
   list->AddFacts(
       subject, {PMIX_JOBID, PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS, PMIX_JOB_NUM_APPS,
                 PMIX_NUM_NODES, PMIX_PARENT_ID, PMIX_SPAWNED, "OMPI_APP_SIZES", "OMPI_FIRST_RANKS",

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "common/base/hash.h"
+#include "common/text.h"
 
 namespace muster::controller {
 

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "common/base/posix.h"
 #include "tests/support/sandbox.h"
 
 namespace muster::test {
