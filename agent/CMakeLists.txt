@@ -1,30 +1,31 @@
 muster_library(muster_keeper
-  SOURCES keeper/children.cc keeper/environment.cc keeper/exec.cc keeper/gateway_process.cc
-          keeper/input_pipes.cc keeper/job_files.cc keeper/keeper.cc keeper/launcher.cc
-          keeper/mpi_libraries.cc keeper/output_pipes.cc keeper/pmi_socket.cc keeper/poller.cc
-          keeper/rank_streams.cc keeper/shepherd.cc
+  SOURCES keeper/children.cc keeper/confines.cc keeper/environment.cc keeper/exec.cc
+          keeper/gateway_process.cc keeper/input_pipes.cc keeper/job_files.cc keeper/keeper.cc
+          keeper/launcher.cc keeper/mpi_libraries.cc keeper/output_pipes.cc keeper/pmi_socket.cc
+          keeper/poller.cc keeper/rank_streams.cc keeper/shepherd.cc
   USES muster_base)
 
 # Static, so that it runs in any user's image.
 add_executable(muster-keeper keeper/main.cc)
 target_link_libraries(muster-keeper PRIVATE muster_keeper)
+target_compile_definitions(muster-keeper PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 set_target_properties(muster-keeper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR})
 if(NOT MUSTER_SANITIZERS)
   target_link_options(muster-keeper PRIVATE -static)
 endif()
 
 muster_library(muster_agent
-  SOURCES agent.cc controller_link.cc core.cc cpu_quota.cc topology.cc
+  SOURCES agent.cc controller_link.cc core.cc metrics.cc topology.cc
           exchange/collective.cc exchange/exchange.cc exchange/fences.cc exchange/job_data.cc
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
           jobs/accounts.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
-          jobs/output_format.cc
-          jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc jobs/witness.cc
+          jobs/output_format.cc jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc
+          jobs/witness.cc
           local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc
           local/pmi_commands.cc local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc
           local/translation.cc relay/link.cc relay/relay.cc
-  USES muster_common)
+  USES muster_common muster_keeper)
 target_link_libraries(muster_agent PRIVATE hwloc)
 
 # The shim is its way to the agent. It loads the system's OpenPMIx only when it runs.

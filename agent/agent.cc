@@ -25,7 +25,7 @@ absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, Keeper
   if (!listener) {
     return absl::FailedPreconditionError(Cat("cannot listen on ", socket, ": ", ErrorText(errno)));
   }
-  absl::StatusOr<Topology> topology = DiscoverTopology(with_devices);
+  absl::StatusOr<Topology> topology = DiscoverTopology(with_devices, connection->confines());
   if (!topology.ok()) return topology.status();
   return Foothold{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
                   *std::move(topology)};
@@ -41,6 +41,7 @@ Agent::Agent(EventLoop& loop, Foothold foothold, AgentOptions options)
                      server_.Start();
                      core_.Start(instance);
                    },
+               .on_leaving = std::bind_front(&Core::Leave, &core_),
                .on_lost = options.on_fatal}),
       core_(loop, keeper_, std::move(foothold.topology), std::move(foothold.socket),
             std::move(options)),

@@ -37,6 +37,8 @@ class Agent {
   // Where that router is served. It must be set before the loop runs.
   void set_address(std::string address) { core_.set_address(std::move(address)); }
 
+  Core& core() { return core_; }
+
  private:
   Fd lock_;
   KeeperClient keeper_;

@@ -52,6 +52,7 @@ void ControllerLink::Send(const wire::SessionRequest& message) {
 void ControllerLink::OnMessage(wire::SessionResponse& message) {
   if (message.has_registered()) {
     log::Info("registered with the controller at ", addresses_[current_]);
+    registered_ = true;
     backoff_.Reset();
     complaints_.clear();
     Beat(absl::Milliseconds(message.registered().heartbeat_interval_ms()));
@@ -70,6 +71,7 @@ void ControllerLink::Beat(absl::Duration interval) {
 
 void ControllerLink::OnClosed(const absl::Status& status) {
   timer_.reset();
+  registered_ = false;
   const std::string& address = addresses_[current_];
   if (IsFinal(status)) {
     return handlers_.on_refused({status.code(), Cat("the controller at ", address,

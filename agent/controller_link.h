@@ -32,6 +32,8 @@ class ControllerLink {
 
   void Start() { Dial(); }
 
+  bool registered() const { return registered_; }
+
   // Dropped if there is no session.
   void Send(const wire::SessionRequest& message);
 
@@ -50,6 +52,7 @@ class ControllerLink {
   Handlers handlers_;
 
   size_t current_ = 0;
+  bool registered_ = false;
   uint64_t attempts_ = absl::ToUnixMicros(scheduler_.Now());  // Above those of earlier agents.
   std::unique_ptr<rpc::Channel> channel_;
   rpc::ScopedStream session_;

@@ -15,6 +15,7 @@ Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string
     : options_(std::move(options)),
       socket_(std::move(socket)),
       topology_(std::move(topology)),
+      scheduler_(scheduler),
       keeper_(keeper),
       controller_(scheduler, options_.controllers, options_.dial_controller,
                   {.describe_node = std::bind_front(&Core::DescribeNode, this),
@@ -22,7 +23,11 @@ Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string
                    .on_refused = options_.on_fatal}),
       relay_(scheduler, options_.name, options_.dial_peer,
              {.on_message = std::bind_front(&Exchange::Receive, &exchange_),
-              .on_link_lost = std::bind_front(&Exchange::NoteLinkLost, &exchange_)}),
+              .on_link_lost =
+                  [this](const std::string& node) {
+                    exchange_.NoteLinkLost(node);
+                    link_lost.Notify();
+                  }}),
       exchange_({.scheduler = scheduler,
                  .messenger = relay_,
                  .own_node = options_.name,
@@ -30,7 +35,8 @@ Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string
                  .on_desertion =
                      [this](const JobData& data, Rank rank) {
                        if (LocalJob* job = FindJob(data.nspace())) job->NoteDesertion(rank);
-                     }},
+                     },
+                 .on_fence = [this](absl::Duration taken) { fence_completed.Notify(taken); }},
                 std::bind_front(&Core::AskAboutJob, this)),
       controller_calls_(scheduler, std::bind_front(&ControllerLink::channel, &controller_)),
       job_context_{
@@ -46,6 +52,22 @@ void Core::Start(std::string keeper_instance) {
   controller_.Start();
 }
 
+void Core::Leave() {
+  if (leaving_) return;
+  log::Info("leaving, after ", Count(jobs_.size(), "job"));
+  wire::SessionRequest message;
+  message.mutable_leave();
+  controller_.Send(message);
+  LeaveWhenIdle();
+}
+
+// The controller's farewell does not come if it is being removed too.
+void Core::LeaveWhenIdle() {
+  constexpr absl::Duration kFarewellPatience = absl::Seconds(3);
+  leaving_ = scheduler_.After(kFarewellPatience,
+                              [this] { jobs_.empty() ? options_.on_left() : LeaveWhenIdle(); });
+}
+
 LocalJob* Core::FindJob(const std::string& nspace) const {
   const auto found = jobs_.find(nspace);
   return found == jobs_.end() ? nullptr : found->second.get();
@@ -57,7 +79,8 @@ wire::Register Core::DescribeNode() const {
   node.mutable_node()->set_name(options_.name);
   node.mutable_node()->set_address(address_);
   node.set_keeper(keeper_instance_);
-  node.set_slots(options_.slots == 0 ? UsableCores(topology_.hardware) : options_.slots);
+  node.set_slots(slots());
+  node.set_leaving(leaving_ != nullptr);
   *node.mutable_hardware() = topology_.hardware;
   for (const auto& [nspace, job] : jobs_) *node.add_jobs() = job->report();
   for (const auto& [nspace, data] : exchange_.jobs().all()) {
@@ -70,6 +93,7 @@ void Core::OnOrder(wire::SessionResponse& order) {
   switch (order.kind_case()) {
     case wire::SessionResponse::kRegistered:
       relay_.set_own_address(order.registered().address());
+      if (++sessions_ > 1) reconnected.Notify();
       if (options_.on_registered) options_.on_registered();
       return;
     case wire::SessionResponse::kLaunch:
@@ -89,6 +113,7 @@ void Core::OnOrder(wire::SessionResponse& order) {
     case wire::SessionResponse::kLetGo:
       if (LocalJob* job = FindJob(order.let_go().nspace())) job->LetGo();
       return;
+    case wire::SessionResponse::kFarewell: return leaving_ ? options_.on_left() : void();
     case wire::SessionResponse::kNodesLost: return exchange_.NoteNodesLost(order.nodes_lost());
     case wire::SessionResponse::kInspect: return Inspect(order.inspect());
     case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
@@ -162,7 +187,7 @@ absl::Status Core::Launch(wire::LaunchJob& launch) {
   MUSTER_RETURN_IF_ERROR(
       job.segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, topology_.xml));
 
-  keeper::Launch plan = PlanLaunch(launch, job, options_.name, socket_);
+  keeper::Launch plan = PlanLaunch(launch, job, {options_.name, socket_, options_.sidecar});
   MUSTER_RETURN_IF_ERROR(SeatRanks(launch.seating(), topology_, job, plan));
   const absl::StatusOr<uid_t> user = AssignAccount(launch, options_.accounts, plan);
   if (!user.ok()) return user.status();
@@ -172,6 +197,7 @@ absl::Status Core::Launch(wire::LaunchJob& launch) {
   plan.memo = launch.SerializeAsString();
   auto shepherd = keeper_.Launch(plan, job.segment().ShareForKeeping());
   if (!shepherd.ok()) return shepherd.status();
+  log::Debug("starting ", Count(plan.ranks.size(), "rank"), " of job ", launch.outline().id());
   AddJob(launch, *data, *std::move(shepherd));
   return absl::OkStatus();
 }
@@ -211,6 +237,7 @@ void Core::AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>&
 
 void Core::Release(const std::string& nspace) {
   if (const auto job = jobs_.extract(nspace)) {
+    log::Debug("job ", Number(job.mapped()->data()->info().id), " is released");
     job.mapped()->Release();
     job_released.Notify(*job.mapped());
   } else if (exchange_.jobs().Find(nspace)) {

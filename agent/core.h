@@ -27,10 +27,13 @@ struct AgentOptions {
   rpc::Dialer dial_peer;  // Null for an agent that is its controller's only one.
   ExchangeOptions exchange;
   AccountPolicy accounts;
+  // Its ranks are in a container, whose files are not their callers'.
+  bool sidecar = false;
 
   std::function<void()> on_registered;  // Each time; may be null.
   // The agent cannot go on. Its ranks can, if another takes its place in time.
   std::function<void(const absl::Status&)> on_fatal;
+  std::function<void()> on_left;  // See Core::Leave.
 };
 
 class Core {
@@ -51,16 +54,32 @@ class Core {
   // After the last of those. It dials the controller.
   void Start(std::string keeper_instance);
 
+  // Has the controller send no more jobs, and calls `on_left` when those that are here have ended.
+  void Leave();
+
+  bool connected() const { return controller_.registered(); }
+  // It has been a part of the cluster, and means to go on.
+  bool ready() const { return sessions_ > 0 && !leaving_; }
+  uint32_t slots() const {
+    return options_.slots == 0 ? UsableCores(topology_.hardware) : options_.slots;
+  }
+  const std::map<std::string, std::unique_ptr<LocalJob>>& jobs() const { return jobs_; }
+
   Exchange& exchange() { return exchange_; }
   // Null for a job that has no ranks here.
   LocalJob* FindJob(const std::string& nspace) const;
 
   // The job is about to be destroyed, and its ranks' sessions must go first.
   Observers<const JobHost&> job_released;
+  Observers<> reconnected;  // To a controller.
+  Observers<> link_lost;    // To another agent.
+  // With the time since the first rank here entered it.
+  Observers<absl::Duration> fence_completed;
 
  private:
   wire::Register DescribeNode() const;
   void OnOrder(wire::SessionResponse& order);
+  void LeaveWhenIdle();
   void AskAboutJob(const std::string& nspace);
   void OnDescription(const wire::JobDescription& description);
   void Inspect(const wire::Inspect& order);
@@ -76,7 +95,10 @@ class Core {
   const Topology topology_;
   std::string address_;
   std::string keeper_instance_;
+  uint64_t sessions_ = 0;
+  Subscription leaving_;
 
+  Scheduler& scheduler_;
   Keeping& keeper_;
   ControllerLink controller_;
   Relay relay_;

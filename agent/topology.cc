@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 
-#include "agent/cpu_quota.h"
 #include "common/base/posix.h"
 #include "common/spec/words.h"
 #include "common/text.h"
@@ -28,11 +27,18 @@ TopologyHandle InitWithoutPlugins() {
   return {result == 0 ? topology : nullptr, hwloc_topology_destroy};
 }
 
-std::vector<hwloc_obj_t> UsableThreads(hwloc_topology_t topology) {
+// It has the topology leave out, for ranks, what their cpuset would.
+std::vector<hwloc_obj_t> UsableThreads(hwloc_topology_t topology,
+                                       const keeper::Confines& confines) {
   const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> usable(hwloc_bitmap_alloc(),
                                                                          hwloc_bitmap_free);
-  if (hwloc_get_cpubind(topology, usable.get(), HWLOC_CPUBIND_THREAD) != 0)
+  for (const uint32_t cpu : confines.cpus) hwloc_bitmap_set(usable.get(), cpu);
+  if (!confines.cpus.empty()) {
+    hwloc_topology_allow(topology, usable.get(), hwloc_topology_get_topology_nodeset(topology),
+                         HWLOC_ALLOW_FLAG_CUSTOM);
+  } else if (hwloc_get_cpubind(topology, usable.get(), HWLOC_CPUBIND_THREAD) != 0) {
     hwloc_bitmap_fill(usable.get());
+  }
   std::vector<hwloc_obj_t> threads;
   for (hwloc_obj_t thread = nullptr; (thread = hwloc_get_next_obj_inside_cpuset_by_type(
                                           topology, usable.get(), HWLOC_OBJ_PU, thread));) {
@@ -106,13 +112,14 @@ void AddGpus(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& threads,
   }
 }
 
-wire::Hardware Summarise(hwloc_topology_t topology) {
-  const std::vector<hwloc_obj_t> threads = UsableThreads(topology);
+wire::Hardware Summarise(hwloc_topology_t topology, const keeper::Confines& confines) {
+  const std::vector<hwloc_obj_t> threads = UsableThreads(topology, confines);
   wire::Hardware hardware;
   for (hwloc_obj_t thread : threads) hardware.add_os_cpus(thread->os_index);
   AddLevels(topology, threads, hardware);
   AddGpus(topology, threads, hardware);
-  if (hwloc_topology_is_thissystem(topology) != 0) hardware.set_cpu_quota(CpuQuota());
+  if (hwloc_topology_is_thissystem(topology) != 0)
+    hardware.set_cpu_quota(confines.cpus.empty() ? keeper::CpuQuota() : confines.cpu_quota);
   return hardware;
 }
 
@@ -122,23 +129,24 @@ absl::Status Failure() {
 
 }  // namespace
 
-absl::StatusOr<Topology> DiscoverTopology(bool with_devices) {
+absl::StatusOr<Topology> DiscoverTopology(bool with_devices, const keeper::Confines& confines) {
   const TopologyHandle topology = InitWithoutPlugins();
   if (!topology) return Failure();
   // The x86 component moves this thread to every CPU in turn, to learn little that Linux has not.
-  hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  // And another container's CPUs may be outside this one's cpuset.
+  hwloc_topology_set_flags(
+      topology.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
+                          (confines.cpus.empty() ? 0 : HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED));
   if (with_devices) {
     hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   }
+  if (hwloc_topology_load(topology.get()) != 0) return Failure();
+  Topology result{.hardware = Summarise(topology.get(), confines),
+                  .is_real = hwloc_topology_is_thissystem(topology.get()) != 0};
   char* xml = nullptr;
   int length = 0;
-  if (hwloc_topology_load(topology.get()) != 0 ||
-      hwloc_topology_export_xmlbuffer(topology.get(), &xml, &length, 0) != 0) {
-    return Failure();
-  }
-  Topology result{.xml = xml,
-                  .hardware = Summarise(topology.get()),
-                  .is_real = hwloc_topology_is_thissystem(topology.get()) != 0};
+  if (hwloc_topology_export_xmlbuffer(topology.get(), &xml, &length, 0) != 0) return Failure();
+  result.xml = xml;
   hwloc_free_xmlbuffer(topology.get(), xml);
   return result;
 }

@@ -1,13 +1,17 @@
 muster_library(muster_cli
-  SOURCES client.cc command_line.cc daemons.cc diagnosis_commands.cc
-          follow.cc input_sender.cc job_commands.cc
+  SOURCES client.cc command_line.cc diagnosis_commands.cc follow.cc input_sender.cc job_commands.cc
           line_merger.cc listings.cc name_commands.cc output_feed.cc output_writer.cc report.cc
           service.cc settings.cc standalone.cc state.cc store_commands.cc
+          daemons/agent.cc daemons/controller.cc daemons/monitor.cc daemons/serve.cc
           run/arguments.cc run/hydra.cc run/launch.cc run/open_mpi.cc run/options.cc
           ssh/addresses.cc ssh/fleet.cc ssh/guest_agent.cc
   USES muster_agent muster_controller muster_keeper muster_transport)
-target_link_libraries(muster_cli PRIVATE CLI11::CLI11)
+target_link_libraries(muster_cli PRIVATE CLI11::CLI11 libevent)
 target_compile_definitions(muster_cli PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
+
+add_library(metrics MODULE daemons/prometheus.cc)
+target_link_libraries(metrics PRIVATE PkgConfig::prometheus)
+set_target_properties(metrics PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR})
 
 add_executable(muster main.cc)
 target_link_libraries(muster PRIVATE muster_cli)
@@ -20,4 +24,4 @@ if(NOT MUSTER_PIE AND NOT MUSTER_SANITIZERS)
   target_link_options(muster PRIVATE -no-pie)
 endif()
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_BIN_DIR})
-add_dependencies(muster muster-gateway muster-keeper pmix)
+add_dependencies(muster metrics muster-gateway muster-keeper pmix)

@@ -187,6 +187,7 @@ class CommandLine {
         ->required()
         ->type_name("DIR|etcd://HOST:PORT[,...][/NAME]");
     AddEtcdCerts(WithSecurity(command), controller_.etcd_certs);
+    AddWatching(command, controller_.watch);
     command
         ->add_option("--node-timeout", controller_.node_timeout_seconds,
                      "Seconds of silence after which a node is lost (default: 15)")
@@ -204,6 +205,27 @@ class CommandLine {
                      "What each user may publish (default: 512MiB)")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false))
         ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  }
+
+  // The words are in the order of the enumerators.
+  template <class Enum>
+  static void AddChoice(CLI::App* command, const std::string& name, Enum& chosen,
+                        const std::vector<std::string>& words, const std::string& help) {
+    const auto choose = [&chosen, words](const std::string& word) {
+      chosen = static_cast<Enum>(std::ranges::find(words, word) - words.begin());
+    };
+    command->add_option_function<std::string>(name, choose, help)->check(CLI::IsMember(words));
+  }
+
+  static void AddWatching(CLI::App* command, WatchFlags& flags) {
+    command
+        ->add_option("--metrics", flags.metrics,
+                     "Serve /metrics, /healthz and /readyz, without TLS")
+        ->type_name("HOST:PORT");
+    AddChoice(command, "--log-level", flags.log_level, {"debug", "info", "warning", "error"},
+              "The least that is logged (default: info)");
+    AddChoice(command, "--log-format", flags.log_format, {"text", "json"},
+              "The form of each line (default: text)");
   }
 
   static void AddEtcdCerts(CLI::App* command, std::string& directory) {
@@ -233,6 +255,8 @@ class CommandLine {
         ->type_name("DIR");
     command->add_option("--name", agent_.name, "The node's name (default: the host's)");
     AddSlots(command, agent_.slots);
+    AddWatching(command, agent_.watch);
+    command->add_flag("--sidecar", agent_.sidecar, "Its keeper and ranks are in another container");
     command->add_flag("--allow-root", agent_.allow_root, "Run the jobs of a certificate for root");
     command
         ->add_option("--users", agent_.users,

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cli/settings.h"
+#include "common/log.h"
 
 namespace muster::cli {
 
@@ -50,8 +51,14 @@ absl::Status Ps(const ConnectionFlags& flags, const PsFlags& ps);
 absl::Status Nodes(const ConnectionFlags& flags, bool json);
 absl::Status SetDrained(const ConnectionFlags& flags, const std::string& node, bool drained);
 
-// daemons.cc
+// daemons/
+struct WatchFlags {
+  std::string metrics;
+  log::Level log_level = log::Level::kInfo;
+  log::Format log_format = log::Format::kText;
+};
 struct ControllerFlags {
+  WatchFlags watch;
   std::string listen;
   std::string state;
   std::string etcd_certs;
@@ -61,6 +68,7 @@ struct ControllerFlags {
   uint64_t name_quota_bytes = 0;
 };
 struct AgentFlags {
+  WatchFlags watch;
   std::string listen;
   std::string run_directory;
   std::string name;
@@ -69,6 +77,7 @@ struct AgentFlags {
   std::optional<uint32_t> modex_cutoff;
   std::optional<uint32_t> tree_width;
   std::optional<uint32_t> max_direct_nodes;
+  bool sidecar = false;
   bool allow_root = false;
   std::vector<std::string> users;
 };

@@ -6,11 +6,13 @@
 
 #include "common/base/posix.h"
 #include "common/job_model.h"
+#include "common/log.h"
 #include "common/text.h"
 
 namespace muster::cli {
 
 void Remark(std::string_view text) {
+  if (log::IsJson()) return log::Write(log::Level::kError, text);
   WriteAll(STDERR_FILENO, Cat("muster: ", Printable(text), "\n"));
 }
 

@@ -85,9 +85,8 @@ std::string OwnProgram() {
   return std::filesystem::read_symlink("/proc/self/exe", ignored);
 }
 
-std::string KeeperProgram() {
-  return std::filesystem::path(OwnProgram()).parent_path().parent_path() /
-         "libexec/muster/muster-keeper";
+std::string PrivateFile(const std::string& name) {
+  return std::filesystem::path(OwnProgram()).parent_path().parent_path() / "libexec/muster" / name;
 }
 
 }  // namespace muster::cli

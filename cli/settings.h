@@ -59,7 +59,8 @@ struct ServiceFiles {
 std::string DefaultNodeName();
 
 std::string OwnProgram();
-// The keeper lies with the shim in a private directory, found from this program's own.
-std::string KeeperProgram();
+// The keeper lies with the shim and the rest in a private directory, found from this program's own.
+std::string PrivateFile(const std::string& name);
+inline std::string KeeperProgram() { return PrivateFile("muster-keeper"); }
 
 }  // namespace muster::cli

@@ -11,7 +11,8 @@
 namespace muster::cli {
 
 StopSignals::StopSignals(EventLoop& loop) {
-  const auto stop = [&loop] {
+  const auto stop = [this, &loop] {
+    heard_ = true;
     log::Info("stopping");
     loop.Stop();
   };
@@ -40,6 +41,7 @@ void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status&
     outcome = status;
     loop.Stop();
   };
+  options.on_left = [&] { loop.Stop(); };
 }
 
 absl::StatusOr<NodeChoice> NodeChoice::Make(FleetOptions fleet, const std::string& run_directory,

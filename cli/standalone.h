@@ -58,7 +58,10 @@ class StopSignals {
  public:
   explicit StopSignals(EventLoop& loop);
 
+  bool heard() const { return heard_; }
+
  private:
+  bool heard_ = false;
   Subscription interrupt_;
   Subscription terminate_;
 };

@@ -41,7 +41,7 @@ if(NOT MUSTER_SANITIZERS MATCHES fuzzer)
   muster_static_dependency(grpc grpc++)
 endif()
 muster_static_dependency(openssl openssl)
-muster_static_dependency(libevent libevent_core)
+muster_static_dependency(libevent libevent_core libevent_extra)
 muster_static_dependency(hwloc hwloc)
 muster_static_dependency(sqlite sqlite3)
 find_library(GRPC_REFLECTION NAMES libgrpc++_reflection.a grpc++_reflection REQUIRED)
@@ -57,3 +57,6 @@ target_compile_definitions(spdlog_headers INTERFACE SPDLOG_FMT_EXTERNAL FMT_HEAD
 pkg_check_modules(PMIX REQUIRED QUIET pmix)
 add_library(pmix_headers INTERFACE)
 target_include_directories(pmix_headers SYSTEM INTERFACE ${PMIX_INCLUDE_DIRS})
+
+# Shared only, and so kept to a module.
+pkg_check_modules(prometheus REQUIRED QUIET IMPORTED_TARGET prometheus-cpp-core)

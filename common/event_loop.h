@@ -35,6 +35,9 @@ class EventLoop final : public Scheduler {
   void Run();
   void Stop();
 
+  // For libevent's own servers.
+  event_base* base() const { return base_.get(); }
+
  private:
   Subscription Watch(int fd, int16_t what, const timeval* delay, std::function<void()> handler);
   // Returns whether more has been posted meanwhile.

@@ -9,11 +9,19 @@ namespace muster::log {
 
 enum class Level { kDebug, kInfo, kWarning, kError };
 
-void Start(Level lowest);
+// A line of JSON has "time", "level" and "message".
+enum class Format { kText, kJson };
+
+void Start(Level lowest, Format format = Format::kText);
+bool IsJson();
 
 // Safe for threads. Control characters are escaped, so a user's text cannot forge a line.
 void Write(Level level, std::string_view text);
 
+bool Wants(Level level);
+void Debug(const auto&... parts) {
+  if (Wants(Level::kDebug)) Write(Level::kDebug, Cat(parts...));
+}
 void Info(const auto&... parts) { Write(Level::kInfo, Cat(parts...)); }
 void Warning(const auto&... parts) { Write(Level::kWarning, Cat(parts...)); }
 void Error(const auto&... parts) { Write(Level::kError, Cat(parts...)); }

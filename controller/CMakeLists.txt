@@ -1,8 +1,8 @@
 muster_library(muster_controller
-  SOURCES controller.cc
+  SOURCES controller.cc metrics.cc
           diagnosis/findings.cc diagnosis/inspector.cc
-          jobs/archive.cc jobs/host_names.cc jobs/layout.cc jobs/lifecycle.cc jobs/live_job.cc
-          jobs/planner.cc jobs/queue.cc jobs/reconciler.cc
+          jobs/archive.cc jobs/departures.cc jobs/host_names.cc jobs/layout.cc jobs/lifecycle.cc
+          jobs/live_job.cc jobs/planner.cc jobs/queue.cc jobs/reconciler.cc
           jobs/relations.cc jobs/reservations.cc jobs/validation.cc
           names/name_expiry.cc names/name_table.cc names/receipts.cc
           nodes/node_table.cc

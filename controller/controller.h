@@ -21,6 +21,7 @@ class Controller {
   void Load(Loaded done);
 
   const rpc::Router& router() const { return router_; }
+  Core& core() { return core_; }
   Observers<const wire::Peer&>& node_registered() { return core_.nodes.registered; }
 
  private:

@@ -80,6 +80,7 @@ Collective::Neighbour* Collective::FindNeighbour(const std::string& node) {
 }
 
 void Collective::Enter(const JobData& job, Rank rank, Arrival arrival) {
+  if (!local_->any_entered()) begun_at_ = context_.scheduler.Now();
   local_->Enter(job, rank, std::move(arrival));
   if (broken_) return local_->FailAll(FenceFailed(*broken_, broken_by_us_));
   Advance();
@@ -172,6 +173,9 @@ void Collective::Complete(wire::Gathered& gathered) {
     }
   }
   for (const std::shared_ptr<Waiter>& waiter : released) waiter->Answer(status);
+  const absl::Time now = context_.scheduler.Now();
+  const absl::Duration taken = now - std::exchange(begun_at_, now);
+  if (context_.on_fence && !released.empty()) context_.on_fence(taken);
 }
 
 // It has all that the last fence carried, and may have more.

@@ -90,6 +90,7 @@ class Collective : public std::enable_shared_from_this<Collective> {
 
   // Of the fence under way.
   wire::Gathered gathered_;
+  absl::Time begun_at_;
   size_t children_arrived_ = 0;
   uint64_t called_for_ = 0;  // The parent waits for this many fences in all.
 

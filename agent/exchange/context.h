@@ -30,6 +30,8 @@ struct ExchangeContext {
 
   // A fence has failed because a local rank exited without entering it.
   std::function<void(const JobData&, Rank)> on_desertion;
+  // One has completed, that long after the first local rank entered it. May be null.
+  std::function<void(absl::Duration)> on_fence;
 };
 
 }  // namespace muster::agent

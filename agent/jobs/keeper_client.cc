@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -40,11 +41,20 @@ int SpawnKeeper(const std::vector<std::string>& arguments, int agent_fd, pid_t& 
   return error;
 }
 
-// A keeper that has no job exits when its agent does, though the next one may be dialling.
-bool HangsUp(const Fd& socket) {
+// Leaves it to be read again. Nothing if the keeper hangs up: one that has no job exits when its
+// agent does, though the next one may be dialling.
+std::optional<keeper::Hello> PeekAtGreeting(const Fd& socket) {
   constexpr int kGreetingTimeoutMs = 10'000;
+  constexpr size_t kMaxGreetingBytes = 64 << 10;
   pollfd state{.fd = socket.get(), .events = POLLIN};
-  return poll(&state, 1, kGreetingTimeoutMs) == 1 && (state.revents & POLLHUP) != 0;
+  if (poll(&state, 1, kGreetingTimeoutMs) == 1 && (state.revents & POLLHUP) != 0)
+    return std::nullopt;
+  std::string bytes(kMaxGreetingBytes, '\0');
+  recv(socket.get(), bytes.data(), bytes.size(), MSG_PEEK | MSG_DONTWAIT);
+  FrameHeader header{};
+  std::memcpy(&header, bytes.data(), sizeof header);
+  return Decode<keeper::Hello>(std::string_view(bytes).substr(sizeof header, header.body_bytes))
+      .value_or(keeper::Hello{});
 }
 
 absl::Status NoSocket() {
@@ -56,8 +66,12 @@ absl::Status NoSocket() {
 absl::StatusOr<KeeperConnection> KeeperConnection::Open(const KeeperOptions& options) {
   std::vector<std::string> arguments = {options.program, "--inherited"};
   if (!options.socket.empty()) {
-    if (Fd socket = ConnectUnix(options.socket); socket && !HangsUp(socket))
-      return KeeperConnection(std::move(socket), 0, /*was_there=*/true);
+    Fd socket = ConnectUnix(options.socket);
+    const std::string why_not = socket ? "it has hung up" : ErrorText(errno);
+    if (auto greeting = socket ? PeekAtGreeting(socket) : std::nullopt)
+      return KeeperConnection(std::move(socket), 0, std::move(greeting));
+    if (options.program.empty())
+      return absl::UnavailableError(Cat("no keeper at ", options.socket, ": ", why_not));
     arguments.insert(arguments.end(), {"--listen", options.socket, "--grace-ms",
                                        Cat(absl::ToInt64Milliseconds(options.grace))});
   }
@@ -84,7 +98,7 @@ KeeperClient::KeeperClient(EventLoop& loop, KeeperConnection connection, Handler
       channel_(loop, connection_.TakeSocket(), keeper::kSocketOptions,
                {.on_frame =
                     [this](Frame& frame) {
-                      Dispatch<keeper::Hello, keeper::Hold, keeper::Link>(
+                      Dispatch<keeper::Hello, keeper::Hold, keeper::Link, keeper::Leaving>(
                           frame, [&](const auto& message) { Handle(message, frame.fd); });
                     },
                 .on_closed =

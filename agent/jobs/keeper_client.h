@@ -18,7 +18,7 @@
 namespace muster::agent {
 
 struct KeeperOptions {
-  std::string program;
+  std::string program;  // Empty if the keeper is started by another, and must be there.
   // Where a keeper waits for its agent. Empty for one that ends its jobs when this agent goes.
   std::string socket;
   absl::Duration grace = absl::Seconds(60);
@@ -28,28 +28,30 @@ struct KeeperOptions {
 // does.
 class KeeperConnection {
  public:
+  // UNAVAILABLE if no keeper is there, and there is no program to start.
   static absl::StatusOr<KeeperConnection> Open(const KeeperOptions& options);
 
   KeeperConnection(KeeperConnection&& other) noexcept
       : socket_(std::move(other.socket_)),
         awaited_(std::exchange(other.awaited_, 0)),
-        was_there_(other.was_there_) {}
+        greeting_(std::move(other.greeting_)) {}
 
   // Waits for a keeper that does not outlive its agent, and so for the end of all its processes.
   ~KeeperConnection();
 
-  // An earlier agent started the keeper, which has jobs.
-  bool was_there() const { return was_there_; }
+  // This agent has not started the keeper, which may have jobs.
+  bool was_there() const { return greeting_.has_value(); }
+  keeper::Confines confines() const { return greeting_ ? greeting_->confines : keeper::Confines{}; }
 
   Fd TakeSocket() { return std::move(socket_); }
 
  private:
-  KeeperConnection(Fd socket, pid_t awaited, bool was_there = false)
-      : socket_(std::move(socket)), awaited_(awaited), was_there_(was_there) {}
+  KeeperConnection(Fd socket, pid_t awaited, std::optional<keeper::Hello> greeting = {})
+      : socket_(std::move(socket)), awaited_(awaited), greeting_(std::move(greeting)) {}
 
   Fd socket_;
   pid_t awaited_;
-  bool was_there_;
+  std::optional<keeper::Hello> greeting_;
 };
 
 class KeeperClient final : public Keeping {
@@ -61,6 +63,7 @@ class KeeperClient final : public Keeping {
     std::function<void(const std::string& memo, Fd segment)> on_segment;
     // After the last of those.
     std::function<void(const std::string& instance)> on_ready;
+    std::function<void()> on_leaving;
     std::function<void(const absl::Status&)> on_lost;
   };
 
@@ -76,6 +79,7 @@ class KeeperClient final : public Keeping {
   void Handle(const keeper::Hello& hello, Fd& /*none*/);
   void Handle(const keeper::Link& /*message*/, Fd& link);
   void Handle(const keeper::Hold& hold, Fd& segment);
+  void Handle(const keeper::Leaving& /*message*/, Fd& /*none*/) const { handlers_.on_leaving(); }
   void FinishResuming(uint32_t job, Frame* first);
 
   EventLoop& loop_;

@@ -69,6 +69,12 @@ constexpr std::array<std::string_view, 10> kOfHost = {
     "OLDPWD",
 };
 
+// These describe the caller's files and account, of which a container has its own.
+constexpr std::array<std::string_view, 16> kOfFileSystem = {
+    "PATH",       "LD_*",        "HOME",    "TMPDIR",     "SHELL", "USER",
+    "LOGNAME",    "XDG_*",       "LANG",    "LANGUAGE",   "LC_*",  "PYTHONPATH",
+    "PYTHONHOME", "VIRTUAL_ENV", "CONDA_*", "OPAL_PREFIX"};
+
 // Linux refuses to run a program that has a variable above 128 KiB.
 constexpr size_t kMaxInformativeBytes = 32 << 10;
 
@@ -87,13 +93,14 @@ void Unset(std::span<const std::string_view> patterns, Edits& edits) {
   }
 }
 
-void AddCallersVariables(const v1::JobSpec& spec, Edits& edits) {
+void AddCallersVariables(const v1::JobSpec& spec, bool in_container, Edits& edits) {
   const bool from_rank = spec.environment().contains(local::kJobDirectoryVariable);
   Unset(kOfEnclosingJob, edits);
   if (from_rank) Unset(kOfEnclosingMusterJob, edits);
   for (const auto& [name, value] : spec.environment()) {
     if (Matches(kOfEnclosingJob, name) || Matches(kOfHost, name)) continue;
     if (from_rank && Matches(kOfEnclosingMusterJob, name)) continue;
+    if (in_container && Matches(kOfFileSystem, name)) continue;
     edits.push_back({Action::kSet, FromText(name), FromText(value)});
   }
 }
@@ -239,7 +246,8 @@ keeper::OutputPlan PlanOutput(const wire::LaunchJob& launch, const JobData& job,
 }  // namespace
 
 keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
-                          const std::string& own_node, const std::string& socket) {
+                          const LaunchSite& site) {
+  const std::string& own_node = site.node;
   const v1::JobSpec& spec = launch.spec();
   const JobInfo& info = job.info();
   const OutputFormatter formatter(launch, own_node);
@@ -258,7 +266,7 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
   }
   for (const v1::File& file : spec.files())
     plan.files.push_back({FromText(file.name()), file.content(), file.executable()});
-  AddCallersVariables(spec, plan.environment);
+  AddCallersVariables(spec, site.in_container, plan.environment);
   AddDirectives(spec.environment_directives(), plan.environment);
   if (spec.torch_environment()) AddTorchVariables(job, own_node, plan.environment);
 
@@ -270,9 +278,10 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
                {Action::kPrepend, "LD_LIBRARY_PATH", prefix + "/lib"}};
     }
     AddDirectives(asked.environment_directives(), edits);
-    AddWiring(launch, job, own_node, socket, edits);
+    AddWiring(launch, job, own_node, site.socket, edits);
     if (UsesShim(spec)) AddOpenMpiInfo(info, app, edits);
-    plan.apps.push_back({app.argv, app.working_directory, std::move(edits), asked.among_files()});
+    plan.apps.push_back({app.argv, app.working_directory, std::move(edits), asked.among_files(),
+                         site.in_container && asked.directory_is_callers()});
   }
 
   job.here().ForEach([&](Rank rank) {

@@ -7,8 +7,14 @@
 
 namespace muster::agent {
 
-// `socket` is where ranks find this agent. The result lacks the topology and the memo.
+struct LaunchSite {
+  std::string node;
+  std::string socket;         // Where ranks find this agent.
+  bool in_container = false;  // Its files are not those that the job's caller has.
+};
+
+// The result lacks the topology and the memo.
 keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
-                          const std::string& own_node, const std::string& socket);
+                          const LaunchSite& site);
 
 }  // namespace muster::agent

@@ -1,12 +1,12 @@
-#include "agent/cpu_quota.h"
+#include "agent/keeper/confines.h"
 
-#include <algorithm>
+#include <sched.h>
+
 #include <sstream>
 
 #include "common/base/posix.h"
-#include "common/spec/words.h"
 
-namespace muster::agent {
+namespace muster::keeper {
 namespace {
 
 uint32_t QuotaIn(const std::string& directory, bool version_2) {
@@ -23,16 +23,16 @@ uint32_t QuotaIn(const std::string& directory, bool version_2) {
 
 uint32_t CpuQuota(const std::string& root) {
   uint32_t lowest = 0;
-  for (const std::string& line :
-       spec::Split(ReadFile(root + "/proc/self/cgroup").value_or(""), '\n')) {
-    const std::vector<std::string> fields = spec::Split(line, ':');
-    if (fields.size() < 3) continue;
-    const bool version_2 = fields[1].empty();
-    if (!version_2 && std::ranges::count(spec::Items(fields[1]), "cpu") == 0) continue;
+  std::istringstream lines(ReadFile(root + "/proc/self/cgroup").value_or(""));
+  for (std::string number, controllers, path; std::getline(lines, number, ':') &&
+                                              std::getline(lines, controllers, ':') &&
+                                              std::getline(lines, path);) {
+    const bool version_2 = controllers.empty();
+    if (!version_2 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    const std::string mount = root + (version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
     // In a container the mount begins partway down, and the deeper paths are missing.
-    for (std::string path = fields[2] == "/" ? "" : fields[2];; path.resize(path.rfind('/'))) {
-      const uint32_t quota =
-          QuotaIn(Cat(root, "/sys/fs/cgroup", version_2 ? "" : "/cpu", path), version_2);
+    for (;; path.resize(path.rfind('/'))) {
+      const uint32_t quota = QuotaIn(mount + path, version_2);
       if (quota != 0 && (lowest == 0 || quota < lowest)) lowest = quota;
       if (path.find('/') == std::string::npos) break;
     }
@@ -40,4 +40,15 @@ uint32_t CpuQuota(const std::string& root) {
   return lowest;
 }
 
-}  // namespace muster::agent
+Confines Confines::OfThisProcess() {
+  constexpr uint32_t kMaxCpus = 8192;  // The most that Linux can be built for.
+  std::vector<cpu_set_t> mask(kMaxCpus / CPU_SETSIZE);
+  sched_getaffinity(0, mask.size() * sizeof(cpu_set_t), mask.data());
+  Confines confines{.cpu_quota = CpuQuota()};
+  for (uint32_t cpu = 0; cpu < kMaxCpus; ++cpu) {
+    if (CPU_ISSET(cpu % CPU_SETSIZE, &mask[cpu / CPU_SETSIZE])) confines.cpus.push_back(cpu);
+  }
+  return confines;
+}
+
+}  // namespace muster::keeper

@@ -24,7 +24,12 @@ void Keeper::Run() {
     const bool had_agent = agent_.has_value();
     Wait();
     if (had_agent && !agent_) give_up_at_ = Clock::now() + options_.grace;
-    if (!agent_ && give_up_at_ && (jobs_.empty() || HasPassed(give_up_at_))) Stop();
+    if (agent_) continue;
+    if (options_.stays && !leaving_) {
+      if (HasPassed(give_up_at_)) EndJobs();
+    } else if (jobs_.empty() || HasPassed(give_up_at_)) {
+      if (give_up_at_ || leaving_) Stop();
+    }
   }
 }
 
@@ -64,12 +69,15 @@ void Keeper::Greet(Fd agent) {
     links.push_back(std::move(link->second));
   }
   agent_.emplace(std::move(agent), kSocketOptions);
-  agent_->Send(EncodeFrame(Hello{.instance = instance_,
-                                 .jobs = static_cast<uint32_t>(links.size()),
-                                 .segments = static_cast<uint32_t>(segments_.size())}));
+  agent_->Send(
+      EncodeFrame(Hello{.instance = instance_,
+                        .jobs = static_cast<uint32_t>(links.size()),
+                        .segments = static_cast<uint32_t>(segments_.size()),
+                        .confines = options_.stays ? Confines::OfThisProcess() : Confines{}}));
   for (const auto& [nspace, held] : segments_)
     agent_->Send(EncodeFrame(held.first), Duplicate(held.second.get()));
   for (Fd& link : links) agent_->Send(EncodeFrame(Link{}), std::move(link));
+  if (leaving_) Leave();
 }
 
 // On failure the link closes, which the agent reports.
@@ -94,7 +102,7 @@ void Keeper::ForkShepherd(Fd link) {
 
 void Keeper::OnSignals() {
   while (const std::optional<int> signal = signals_.Next()) {
-    if (*signal == SIGTERM) Stop();
+    if (*signal == SIGTERM) options_.stays ? Leave() : Stop();
   }
   Reap();
 }
@@ -121,13 +129,24 @@ void Keeper::Reap() {
   for (JobFiles& files : abandoned) files.RemoveAsOwner();
 }
 
+void Keeper::Leave() {
+  leaving_ = true;
+  if (agent_) agent_->Send(EncodeFrame(Leaving{}));
+}
+
+void Keeper::EndJobs() {
+  give_up_at_.reset();
+  segments_.clear();
+  if (!jobs_.empty()) instance_ = RandomHex(16);
+  for (auto& [pid, job] : jobs_) job.control.reset();
+}
+
 void Keeper::Stop() {
   if (!stopping_ && jobs_.empty() && !options_.heirloom.empty())
     WriteNewFile(options_.heirloom, instance_, 0600);
   stopping_ = true;
-  give_up_at_.reset();
   options_.listener.Reset();
-  for (auto& [pid, job] : jobs_) job.control.reset();
+  EndJobs();
 }
 
 }  // namespace muster::keeper

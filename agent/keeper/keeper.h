@@ -22,11 +22,15 @@ class Keeper {
     Fd listener;  // Where later agents connect. Without it, jobs end with the first agent.
     std::chrono::milliseconds grace{0};  // How long jobs wait for an agent.
     std::string heirloom;  // The file in which Hello::instance passes to the next keeper.
+    // As a container's first process it waits for agents without end, and SIGTERM lets jobs finish.
+    bool stays = false;
   };
 
   explicit Keeper(Options options);
 
-  // Returns when there is no job and no agent, or after SIGTERM, and nothing is left of any job.
+  // Returns after SIGTERM or, unless it stays, when there is no job and no agent. Nothing is left
+  // of
+  // any job then.
   void Run();
 
  private:
@@ -42,6 +46,8 @@ class Keeper {
   void ForkShepherd(Fd link);
   void OnSignals();
   void Reap();
+  void Leave();
+  void EndJobs();
   void Stop();
 
   Options options_;
@@ -51,6 +57,7 @@ class Keeper {
   std::map<pid_t, Job> jobs_;
   std::map<std::string, std::pair<Hold, Fd>> segments_;
   Deadline give_up_at_;
+  bool leaving_ = false;
   bool stopping_ = false;
 };
 

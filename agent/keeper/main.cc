@@ -1,8 +1,11 @@
-// muster-keeper [--inherited] [--listen SOCKET --grace-ms N]
+// muster-keeper [--inherited] [--listen SOCKET --grace-ms N] [--stay]
+// muster-keeper --install DIR | --version
 //
-// Started by an agent, which passes its connection as descriptor 3 and says --inherited.
+// An agent starts it, passes its connection as descriptor 3 and says --inherited. Or it is a
+// container's command and says --stay, after an init container has had it copy itself there.
 
 #include <fcntl.h>
+#include <sys/uio.h>
 
 #include <array>
 #include <cerrno>
@@ -20,6 +23,10 @@
 namespace muster::keeper {
 namespace {
 
+constexpr const char* kKeeperFile = "muster-keeper";
+constexpr const char* kShimFile = "libpmix.so.2";
+constexpr const char* kGatewayFile = "muster-gateway";
+
 std::string BesideThisProgram(const char* name) {
   std::array<char, PATH_MAX> buffer{};
   const ssize_t length = readlink("/proc/self/exe", buffer.data(), buffer.size());
@@ -32,9 +39,33 @@ int Fail(const std::string& reason) {
   return 1;
 }
 
+// The default seccomp profile of containerd before 1.7 forbids this call. MPICH 5 then dies in its
+// init, and Open MPI 4 complains of each large message.
+void AllowForSeccomp() {
+  if (process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0) == 0) return;
+  setenv("MPIR_CVAR_CH4_CMA_ENABLE", "0", /*replace=*/0);
+  setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", /*replace=*/0);
+}
+
+int Install(const std::string& directory) {
+  for (const char* name : {kKeeperFile, kShimFile, kGatewayFile}) {
+    const std::string copy = directory + "/" + name;
+    const std::optional<std::string> bytes = ReadFile(BesideThisProgram(name));
+    if (!bytes) return Fail("cannot read " + BesideThisProgram(name) + ": " + ErrorText(errno));
+    unlink(copy.c_str());
+    if (!WriteNewFile(copy, *bytes, 0755))
+      return Fail("cannot write " + copy + ": " + ErrorText(errno));
+  }
+  return 0;
+}
+
 int Main(std::span<char*> arguments) {
-  Keeper::Options options{.site = {BesideThisProgram("libpmix.so.2"),
-                                   BesideThisProgram("muster-gateway"), RaiseDescriptorLimit()}};
+  if (arguments.size() == 3 && std::string_view(arguments[1]) == "--install")
+    return Install(arguments[2]);
+  if (arguments.size() == 2 && std::string_view(arguments[1]) == "--version")
+    return std::puts("muster-keeper " MUSTER_VERSION) == EOF ? 1 : 0;
+  Keeper::Options options{.site = {BesideThisProgram(kShimFile), BesideThisProgram(kGatewayFile),
+                                   RaiseDescriptorLimit()}};
   for (size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view flag = arguments[i];
     const bool has_value = i + 1 < arguments.size();
@@ -46,6 +77,8 @@ int Main(std::span<char*> arguments) {
       options.heirloom = path + ".instance";
       options.listener = ListenUnix(path, 0600);
       if (!options.listener) return Fail("cannot listen on " + path + ": " + ErrorText(errno));
+    } else if (flag == "--stay") {
+      options.stays = true;
     } else if (flag == "--grace-ms" && has_value) {
       options.grace = std::chrono::milliseconds(std::strtoul(arguments[++i], nullptr, 10));
     } else {
@@ -53,6 +86,8 @@ int Main(std::span<char*> arguments) {
     }
   }
   if (!options.agent && !options.listener) return Fail("this program is started by muster");
+
+  if (options.stays) AllowForSeccomp();
 
   // Blocked and not ignored, because ranks would inherit the latter.
   sigset_t blocked;

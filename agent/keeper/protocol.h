@@ -11,6 +11,7 @@
 #include <tuple>
 #include <vector>
 
+#include "agent/keeper/confines.h"
 #include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
 #include "common/base/ids.h"
@@ -34,6 +35,7 @@ enum class Type : uint16_t {
   kHello = 1,
   kLink = 2,
   kHold = 3,
+  kLeaving = 4,
   // From agent to shepherd.
   kLaunch = 10,
   kSignal = 11,
@@ -72,13 +74,19 @@ struct Hello {
   static constexpr Type kType = Type::kHello;
   uint32_t version = kVersion;
   // A keeper that has no job when it exits leaves this to the next one. So it is the same as long
-  // as
-  // no job has been forgotten without a Release.
+  // as no job has been forgotten without a Release.
   std::string instance;
   uint32_t jobs = 0;
   uint32_t segments = 0;
-  static auto Fields(auto& m) { return std::tie(m.version, m.instance, m.jobs, m.segments); }
+  Confines confines;  // Only of a keeper that stays, which is in another container than its agent.
+  static auto Fields(auto& m) {
+    return std::tie(m.version, m.instance, m.jobs, m.segments, m.confines);
+  }
 };
+
+// From a keeper that stays and has been told to end. It exits once its jobs and its agent have
+// gone.
+using Leaving = Empty<Type::kLeaving>;
 
 // Carries one end of a link. From the agent it asks for a new shepherd.
 using Link = Empty<Type::kLink>;
@@ -120,9 +128,11 @@ struct AppPlan {
   std::vector<std::string> argv;
   std::string working_directory;  // Empty for the keeper's own.
   std::vector<EnvironmentEdit> environment;
-  bool among_files = false;  // It runs where the launch's files are instead.
+  bool among_files = false;            // It runs where the launch's files are instead.
+  bool directory_is_optional = false;  // If it cannot be entered, the keeper's own will do.
   static auto Fields(auto& m) {
-    return std::tie(m.argv, m.working_directory, m.environment, m.among_files);
+    return std::tie(m.argv, m.working_directory, m.environment, m.among_files,
+                    m.directory_is_optional);
   }
 };
 

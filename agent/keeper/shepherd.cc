@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "agent/keeper/account.h"
 #include "agent/keeper/children.h"
@@ -23,6 +24,14 @@ constexpr milliseconds kSweepLimit(10'000);
 // An orphan that comes to us from deeper in the tree raises no signal.
 constexpr milliseconds kSweepInterval(50);
 constexpr milliseconds kFirstLookForMpi(10);
+
+void SettleDirectories(std::vector<AppPlan>& apps) {
+  for (AppPlan& app : apps) {
+    if (!app.directory_is_optional || Access(app.working_directory.c_str(), X_OK) == 0) continue;
+    std::error_code ignored;
+    app.working_directory = std::filesystem::current_path(ignored);
+  }
+}
 
 uint64_t CountOutOfMemoryKills() {
   constexpr std::string_view kLabel = "\noom_kill ";
@@ -150,6 +159,7 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
     return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   }
 
+  SettleDirectories(plan_->apps);
   to_start_.assign(plan_->ranks.begin(), plan_->ranks.end());
   launcher_.emplace(site_, *plan_, files_);
   if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) return FailLaunch(*failure);

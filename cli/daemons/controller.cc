@@ -1,45 +1,17 @@
-// `muster controller` and `muster agent`. Both stay in the foreground, and leave ranks running
-// when they stop.
-
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-
-#include <filesystem>
-#include <fstream>
+// `muster controller`. It stays in the foreground, and leaves jobs running when it stops.
 
 #include "cli/commands.h"
+#include "cli/daemons/monitor.h"
+#include "cli/daemons/serve.h"
 #include "cli/standalone.h"
 #include "cli/state.h"
 #include "common/base/posix.h"
 #include "common/check.h"
-#include "common/log.h"
 #include "common/spec/words.h"
-#include "common/transport/transport.h"
+#include "controller/metrics.h"
 
 namespace muster::cli {
 namespace {
-
-absl::StatusOr<rpc::Address> Serve(transport::Transport& transport, const rpc::Address& address,
-                                   rpc::Role role, const rpc::Router& router) {
-  absl::StatusOr<rpc::Address> bound = transport.Listen(address, role, router);
-  if (!bound.ok()) return bound;
-  log::Info(rpc::RoleName(role), " listening on ", bound->ToString());
-  return bound;
-}
-
-bool IsFree(const rpc::Address& address) {
-  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int yes = 1;
-  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  const sockaddr_in any{.sin_family = AF_INET, .sin_port = htons(address.port)};
-  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0;
-}
-
-void WarnIfInsecure(const transport::Security& security, const rpc::Address& address) {
-  if (address.is_unix() || security.credentials) return;
-  log::Warning("without TLS, anyone who can reach ", address.ToString(), " can act as this user");
-}
 
 controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const State& state) {
   controller::ControllerOptions options{.outputs = state.shelf};
@@ -50,27 +22,6 @@ controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const Stat
   if (flags.keep_output_bytes > 0) options.outputs.max_bytes_per_job = flags.keep_output_bytes;
   if (flags.name_quota_bytes > 0) options.names.bytes = flags.name_quota_bytes;
   return options;
-}
-
-agent::ExchangeOptions OptionsOf(const AgentFlags& flags) {
-  const agent::ExchangeOptions usual;
-  return {.modex_cutoff = flags.modex_cutoff.value_or(usual.modex_cutoff),
-          .tree_width = flags.tree_width.value_or(usual.tree_width),
-          .max_direct_nodes = flags.max_direct_nodes.value_or(usual.max_direct_nodes)};
-}
-
-absl::StatusOr<agent::Foothold> TakeFoothold(const AgentFlags& flags) {
-  std::error_code error;
-  const std::string directory = std::filesystem::absolute(flags.run_directory, error);
-  if (error) return absl::InvalidArgumentError("--run-dir needs a directory");
-  agent::KeeperOptions keeper{.program = KeeperProgram()};
-  if (flags.keeper_grace_seconds) keeper.grace = absl::Seconds(*flags.keeper_grace_seconds);
-  absl::StatusOr<agent::Foothold> foothold = agent::Foothold::Take(directory, keeper);
-  // Every user's ranks must get to the socket.
-  if (struct stat status{};
-      geteuid() == 0 && foothold.ok() && stat(directory.c_str(), &status) == 0)
-    chmod(directory.c_str(), status.st_mode | S_IXGRP | S_IXOTH);
-  return foothold;
 }
 
 // What a deposed leader holds in memory is of no more use, and the way back to standing by is the
@@ -85,9 +36,19 @@ absl::StatusOr<agent::Foothold> TakeFoothold(const AgentFlags& flags) {
   _exit(kExitInternal);
 }
 
+std::vector<Subscription> Show(controller::Controller& controller, const bool& leads,
+                               Monitor* monitor) {
+  if (monitor == nullptr) return {};
+  monitor->set_readiness([] { return true; });
+  monitor->metrics().AddGauge({"muster_controller_leading", "0 while it stands by."},
+                              [&leads] { return leads ? 1 : 0; });
+  return controller::Measure(controller.core(), monitor->metrics());
+}
+
 }  // namespace
 
 absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller_flags) {
+  log::Start(controller_flags.watch.log_level, controller_flags.watch.log_format);
   const absl::StatusOr<rpc::Address> address = rpc::Address::Parse(controller_flags.listen);
   if (!address.ok()) return address.status();
   const auto security = SecurityFor(flags, {*address}, rpc::Role::kController);
@@ -101,76 +62,30 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
                          .insecure = flags.insecure,
                          .on_deposed = std::bind_front(StartAfresh, OwnProgram())});
   if (!state.ok()) return state.status();
-  log::Start(log::Level::kInfo);
   controller::Controller controller(loop, *state->store, OptionsOf(controller_flags, *state));
-  if (!state->shared()) MUSTER_RETURN_IF_ERROR(LoadController(loop, controller));
+  bool leads = !state->shared();
+  if (leads) MUSTER_RETURN_IF_ERROR(LoadController(loop, controller));
+  const auto monitor = Monitor::Start(loop, controller_flags.watch.metrics);
+  if (!monitor.ok()) return monitor.status();
+  const std::vector<Subscription> measuring = Show(controller, leads, monitor->get());
 
   transport::Transport transport(loop, *security);
   const StopSignals stop(loop);
   MUSTER_RETURN_IF_ERROR(
-      Serve(transport, *address, rpc::Role::kController, controller.router()).status());
-  WarnIfInsecure(*security, *address);
+      Serve(transport, *security, *address, rpc::Role::kController, controller.router()).status());
+  transport.SetServing(leads);
   absl::Status outcome;
-  if (state->shared()) {
+  if (!leads) {
     controller.Load([&](const absl::Status& status) {
       outcome = status;
-      if (!status.ok()) loop.Stop();
+      leads = status.ok();
+      leads ? transport.SetServing(true) : loop.Stop();
     });
   }
   loop.Run();
   if (address->is_unix()) unlink(address->path.c_str());
   state->store->Resign([&] { loop.Stop(); });
   loop.Run();
-  return outcome;
-}
-
-absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flags) {
-  const absl::StatusOr<rpc::Address> address = rpc::Address::Parse(agent_flags.listen);
-  if (!address.ok()) return address.status();
-  absl::StatusOr<std::vector<rpc::Address>> addresses = NamedControllers(flags);
-  if (!addresses.ok()) return addresses.status();
-  if (addresses->empty()) return absl::InvalidArgumentError("--controller is required");
-  agent::AgentOptions options{
-      .name = agent_flags.name.empty() ? DefaultNodeName() : agent_flags.name,
-      .slots = agent_flags.slots,
-      .exchange = OptionsOf(agent_flags),
-      .accounts = {agent_flags.allow_root, agent_flags.users}};
-  if (geteuid() == 0 && !agent_flags.users.empty())
-    return absl::InvalidArgumentError(
-        "--users is for an agent without root; this one runs each job as its own user");
-  if (!rpc::IsValidName(options.name)) {
-    return absl::InvalidArgumentError("--name may have only letters, digits and the signs . _ - @");
-  }
-  for (const rpc::Address& each : *addresses) options.controllers.push_back(each.ToString());
-  addresses->push_back(*address);
-  const auto security = SecurityFor(flags, *addresses, rpc::Role::kAgent);
-  if (!security.ok()) return security.status();
-  absl::StatusOr<agent::Foothold> foothold = TakeFoothold(agent_flags);
-  if (!foothold.ok()) return foothold.status();
-  const bool agent_resumes = foothold->keeper.was_there();
-  log::Start(log::Level::kInfo);
-
-  EventLoop loop;
-  transport::Transport transport(loop, *security);
-  absl::Status outcome;
-  JoinAgentTo(transport, loop, outcome, options);
-  agent::Agent agent(loop, *std::move(foothold), std::move(options));
-  rpc::Router router;
-  agent.AddRoutes(router);
-  const StopSignals stop(loop);
-  // The peers of a job that this agent takes back, or has yet to be sent, know it by the port of
-  // the one before.
-  const std::string port_file = agent_flags.run_directory + "/port";
-  rpc::Address wanted = *address;
-  if (wanted.port == 0) wanted.port = std::atoi(ReadFile(port_file).value_or("").c_str());
-  if (address->port == 0 && !agent_resumes && !IsFree(wanted)) wanted.port = 0;
-  const absl::StatusOr<rpc::Address> bound = Serve(transport, wanted, rpc::Role::kAgent, router);
-  if (!bound.ok()) return bound.status();
-  std::ofstream(port_file) << bound->port;
-  WarnIfInsecure(*security, *bound);
-  agent.set_address(bound->ToString());
-  loop.Run();
-  if (address->is_unix()) unlink(address->path.c_str());
   return outcome;
 }
 

@@ -75,6 +75,7 @@ HostList Combine(std::optional<HostList> listed, const std::optional<HostList>& 
 v1::App& Builder::AddApp() {
   extras_.emplace_back();
   spec_.add_apps()->set_working_directory(ToText(requester_.directory));
+  app().set_directory_is_callers(true);
   return app();
 }
 
@@ -231,7 +232,8 @@ absl::Status Builder::AddedHostFile(Text path) {
 absl::Status Builder::Directory(Text path) {
   if (path.empty()) return Invalid("needs a directory");
   app().set_working_directory(ToText(Absolute(path)));
-  extras_.back().has_directory = true;
+  app().set_directory_is_callers(false);
+
   return absl::OkStatus();
 }
 
@@ -370,7 +372,7 @@ absl::StatusOr<v1::JobSpec> Builder::Finish() {
   // The requester's directory need not exist on a node to which files are brought.
   for (int index = 0; index < spec_.apps_size(); ++index) {
     v1::App& app = *spec_.mutable_apps(index);
-    if (!spec_.files().empty() && !extras_[index].has_directory) app.set_among_files(true);
+    if (!spec_.files().empty() && app.directory_is_callers()) app.set_among_files(true);
     const bool left_behind = app.among_files() && !extras_[index].preload_binary &&
                              !app.argv().empty() && app.argv(0).find('/') != std::string::npos;
     if (left_behind) app.set_argv(0, ToText(Absolute(FromText(app.argv(0)))));

@@ -49,7 +49,7 @@ class Builder {
   struct AppExtras {
     std::optional<HostList> listed;
     std::optional<HostList> from_file;
-    bool has_directory = false;
+
     bool preload_binary = false;
   };
 

@@ -299,6 +299,10 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
   return bound;
 }
 
+void Transport::SetServing(bool serving) {
+  state_->server->GetHealthCheckService()->SetServingStatus(serving);
+}
+
 std::unique_ptr<rpc::Channel> Transport::Dial(const std::string& address,
                                               std::optional<rpc::Role> role, Patience patience) {
   if (!state_->queue) state_->StartPolling(std::make_unique<grpc::CompletionQueue>());

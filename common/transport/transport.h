@@ -46,6 +46,9 @@ class Transport {
   absl::StatusOr<rpc::Address> Listen(const rpc::Address& address, rpc::Role role,
                                       const rpc::Router& router);
 
+  // What a controller's health check says. At first it is SERVING.
+  void SetServing(bool serving);
+
   // To a daemon that must prove to have `role`, or without one to a server whose certificate is for
   // its address. The address must be one that Security permits.
   std::unique_ptr<rpc::Channel> Dial(const std::string& address, std::optional<rpc::Role> role,

@@ -73,6 +73,7 @@ void Lifecycle::Launch(LiveJob& job) {
   job.launched = true;
   wire::SessionResponse order = job.LaunchOrder();
   for (const auto& [node, share] : job.shares()) SendLaunch(job, node, order);
+  log::Debug("job ", Number(job.id()), " is launched on ", Count(job.shares().size(), "node"));
   launched.Notify(job);
   ArmTimeout(job);
   job.watchers.Notify(job.job());
@@ -209,6 +210,7 @@ void Lifecycle::Advance(LiveJob& job, const std::string& node, Phase phase) {
   if (job.job().state() == v1::JOB_STATE_STARTING && job.AllReached(Report::PHASE_RUNNING)) {
     job.record.mutable_job()->set_state(v1::JOB_STATE_RUNNING);
     job.save_running = scheduler_.After(kSaveRunningDelay, [this, &job] { Save(job, LogFailure); });
+    running.Notify(job);
     job.watchers.Notify(job.job());
   }
   if (job.AllReached(Report::PHASE_DELIVERED)) Finish(job);

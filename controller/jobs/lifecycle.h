@@ -64,6 +64,7 @@ class Lifecycle {
 
   Observers<LiveJob&> accepted;
   Observers<const LiveJob&> launched;
+  Observers<const LiveJob&> running;  // All its ranks have started.
   // A job has its result, and it is a failure.
   Observers<LiveJob&> failed;
   Observers<LiveJob&, const v1::JobResult&> rank_lost;  // Of a recoverable job.

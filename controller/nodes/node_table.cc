@@ -35,7 +35,7 @@ v1::Node Node::Describe() const {
   node.set_name(record.peer().name());
   node.set_state(session != nullptr ? v1::NODE_STATE_UP : v1::NODE_STATE_AWAY);
   if (lost) node.set_state(v1::NODE_STATE_LOST);
-  node.set_drained(record.drained());
+  node.set_drained(record.drained() || leaving);
   node.set_address(record.peer().address());
   node.set_slots(record.slots());
   node.set_used_slots(used_slots);
@@ -63,6 +63,12 @@ Node* NodeTable::Find(const std::string& name) {
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
+void NodeTable::Restore(const wire::NodeRecord& record) {
+  Node& node = nodes_[record.peer().name()];
+  node.SetRecord(record);
+  node.lost = record.left();
+}
+
 absl::Status NodeTable::Register(const wire::Register& request, AgentSession& session) {
   const std::string& name = request.node().name();
   Node& node = nodes_[name];
@@ -84,7 +90,9 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   }
 
   const std::string before = node.record.SerializeAsString();
+  if (node.record.has_peer() && !node.record.left()) returned.Notify();
   wire::NodeRecord record = node.record;
+  record.set_left(false);
   *record.mutable_peer() = request.node();
   record.set_keeper(request.keeper());
   record.set_slots(request.slots());
@@ -96,13 +104,27 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   node.registered_at = scheduler_.Now();
   node.silent_ticks = 0;
   node.lost = false;
+  node.leaving = request.leaving();
   log::Info("node ", name, " is up, with ", Count(request.slots(), "slot"));
   return absl::OkStatus();
 }
 
 void NodeTable::Disconnect(const std::string& name) {
-  log::Warning("node ", name, " is away");
-  nodes_.at(name).session = nullptr;
+  Node& node = nodes_.at(name);
+  if (!node.record.left()) log::Warning("node ", name, " is away");
+  node.session = nullptr;
+  changed.Notify();
+}
+
+void NodeTable::SayFarewell(const std::string& name) {
+  log::Info("node ", name, " has left");
+  Node& node = nodes_.at(name);
+  wire::SessionResponse order;
+  order.mutable_farewell();
+  Send(name, order);
+  node.lost = true;
+  node.record.set_left(true);
+  Save(node, LogFailure);
   changed.Notify();
 }
 
@@ -136,7 +158,8 @@ void NodeTable::Tick() {
   std::vector<std::string> forgotten;
   for (auto& [name, node] : nodes_) {
     const absl::Duration silence = tick_ * ++node.silent_ticks;
-    if (node.lost && silence > kForgetAfter && !node.record.drained()) forgotten.push_back(name);
+    if (node.lost && node.session == nullptr && silence > kForgetAfter && !node.record.drained())
+      forgotten.push_back(name);
     if (node.lost || silence <= timeout_) continue;
     const std::string reason =
         Cat("its agent has been silent for ", absl::FormatDuration(timeout_));

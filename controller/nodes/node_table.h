@@ -33,7 +33,9 @@ class AgentSession {
 };
 
 struct Node {
-  bool is_open() const { return session != nullptr && !record.drained(); }
+  bool is_open() const { return session != nullptr && !record.drained() && !leaving; }
+  // One that has left counts as lost, for queued jobs to wait for, but is no news to anyone.
+  bool is_listed() const { return !record.left() || record.drained(); }
   uint32_t free_slots() const { return record.slots() - std::min(record.slots(), used_slots); }
   v1::Node Describe() const;
   void SetRecord(wire::NodeRecord latest);
@@ -48,6 +50,7 @@ struct Node {
   absl::Time registered_at;
   int silent_ticks = 0;
   bool lost = false;
+  bool leaving = false;
 };
 
 // Orders names as people count: n2 comes before n10.
@@ -63,7 +66,7 @@ class NodeTable {
   NodeTable(Scheduler& scheduler, Store& store, absl::Duration timeout);
 
   // The node is away until its agent returns.
-  void Restore(const wire::NodeRecord& record) { nodes_[record.peer().name()].SetRecord(record); }
+  void Restore(const wire::NodeRecord& record);
 
   // For a node that a stored job is on, whether or not its own record was stored.
   Node& Ensure(const wire::Peer& peer) {
@@ -77,6 +80,9 @@ class NodeTable {
   absl::Status Register(const wire::Register& request, AgentSession& session);
   void Disconnect(const std::string& name);
   void NoteHeard(const std::string& name) { nodes_.at(name).silent_ticks = 0; }
+
+  // For a node that is leaving, and has no job.
+  void SayFarewell(const std::string& name);
 
   void SetDrained(const std::string& name, bool drained, Store::Committed done);
 
@@ -92,7 +98,9 @@ class NodeTable {
   // All that ran on the node is gone, for the reason given.
   Observers<const std::string& /*name*/, const std::string& /*reason*/> lost;
   Observers<const wire::Peer&> registered;
-  // Nodes were drained, resumed or lost.
+  // A node that was up before is so again.
+  Observers<> returned;
+  // Nodes were drained, resumed or lost, or have left.
   Observers<> changed;
 
  private:

@@ -80,6 +80,7 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
         absl::ToInt64Milliseconds(core_.nodes.heartbeat_interval()));
     Send(welcome);
     core_.reconciler.OnRegistered(agent);
+    if (agent.leaving()) core_.departures.Begin(node_);
     core_.queue.NoteNodesChanged();
     core_.nodes.registered.Notify(peer);
     return absl::OkStatus();
@@ -89,6 +90,7 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
     core_.nodes.NoteHeard(node_);
     if (message.has_report()) core_.lifecycle.OnReport(node_, message.report());
     if (message.has_stdin_taken()) stdin_service_.OnTaken(node_, message.stdin_taken());
+    if (message.has_leave()) core_.departures.Begin(node_);
     if (message.has_posted_data()) core_.posted_data.Notify(message.posted_data());
     if (message.has_inspection()) core_.inspector.OnInspection(node_, message.inspection());
     if (message.has_describe_job()) {

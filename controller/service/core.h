@@ -9,6 +9,7 @@
 #include "common/scheduler.h"
 #include "controller/diagnosis/inspector.h"
 #include "controller/jobs/archive.h"
+#include "controller/jobs/departures.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/jobs/queue.h"
 #include "controller/jobs/reconciler.h"
@@ -43,6 +44,7 @@ struct Core {
         reservations(nodes, lifecycle),
         planner(nodes, lifecycle, options.planner),
         queue(scheduler, archive, nodes, lifecycle, reservations, planner),
+        departures(scheduler, nodes, lifecycle),
         relations(lifecycle),
         names(scheduler, store, options.names),
         expiry(lifecycle, names),
@@ -64,6 +66,7 @@ struct Core {
   Reservations reservations;
   Planner planner;
   Queue queue;
+  Departures departures;
   Relations relations;
   NameTable names;
   NameExpiry expiry;

@@ -15,8 +15,11 @@ void ListNodes(Core& core, const v1::ListNodesRequest& request,
       request.page_size() == 0 ? kMaxNodesInPage : std::min(request.page_size(), kMaxNodesInPage);
   v1::ListNodesResponse page;
   auto node = nodes.lower_bound(request.page_token());
-  for (; node != nodes.end() && room > 0; ++node, --room)
+  for (; node != nodes.end() && room > 0; ++node) {
+    if (!node->second.is_listed()) continue;
     *page.add_nodes() = node->second.Describe();
+    --room;
+  }
   if (node != nodes.end()) page.set_next_page_token(node->first);
   responder.Finish(page);
 }

@@ -109,6 +109,19 @@ TEST_F(ShimTest, NeedsOnlyLibcOfVersion234OrOlder) {
               ElementsAre("GLIBC_2.34"));
 }
 
+TEST_F(ShimTest, ServesAnMpiProgramUnderGlibc234) {
+  const std::string libraries = ToolPath("glibc234/x86_64-conda-linux-gnu/sysroot/lib64");
+  const std::string program = ProgramPath("allreduce-openmpi5");
+  MUSTER_REQUIRE(Exists(libraries) && Exists(program),
+                 "conda-forge's glibc 2.34 and Open MPI 5 are not installed");
+  const Words loader = {libraries + "/ld-linux-x86-64.so.2", "--library-path", libraries};
+  ASSERT_THAT(Execute(Inside(loader + Words{libraries + "/libc.so.6"})).out,
+              HasSubstr("version 2.34"));
+  const Outcome outcome = Muster(Words{"run", "-n", "2"} + loader + Words{program});
+  EXPECT_THAT(outcome, ExitsWith(0));
+  EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(2, 2));
+}
+
 TEST_F(ShimTest, ExportsOnlyPmixSymbols) {
   EXPECT_THAT(Shell("exported $0 | grep -v ^PMIx_"), ElementsAre("pmix_framework_names"));
 }

@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "agent/cpu_quota.h"
+#include "agent/keeper/confines.h"
 #include "agent/topology.h"
 #include "cli/run/arguments.h"
 #include "common/base/posix.h"
@@ -175,12 +175,12 @@ TEST_F(PlacementTest, TheQuotaIsTheLowestFromTheCgroupUp) {
   Write("v2/proc/self/cgroup", "0::/pod/rank\n");
   Write("v2/sys/fs/cgroup/pod/rank/cpu.max", "max 100000\n");
   Write("v2/sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
-  EXPECT_EQ(agent::CpuQuota(directory_.path() + "/v2"), 3);
+  EXPECT_EQ(keeper::CpuQuota(directory_.path() + "/v2"), 3);
   Write("v1/proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/docker/beyond\n");
   Write("v1/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
   Write("v1/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(agent::CpuQuota(directory_.path() + "/v1"), 1);
-  EXPECT_EQ(agent::CpuQuota(directory_.path()), 0);
+  EXPECT_EQ(keeper::CpuQuota(directory_.path() + "/v1"), 1);
+  EXPECT_EQ(keeper::CpuQuota(directory_.path()), 0);
 }
 
 }  // namespace

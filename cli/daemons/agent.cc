@@ -1,0 +1,134 @@
+// `muster agent`. It stays in the foreground, and leaves ranks running when it stops.
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "agent/metrics.h"
+#include "cli/commands.h"
+#include "cli/daemons/monitor.h"
+#include "cli/daemons/serve.h"
+#include "cli/standalone.h"
+#include "common/base/posix.h"
+
+namespace muster::cli {
+namespace {
+
+bool IsFree(const rpc::Address& address) {
+  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int yes = 1;
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  const sockaddr_in any{.sin_family = AF_INET, .sin_port = htons(address.port)};
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0;
+}
+
+// The peers of a job that this agent takes back, or has yet to be sent, know it by the port of the
+// one before.
+rpc::Address WithLastPort(rpc::Address address, const std::string& port_file, bool resumes) {
+  if (address.port != 0) return address;
+  address.port = std::atoi(ReadFile(port_file).value_or("").c_str());
+  if (!resumes && !IsFree(address)) address.port = 0;
+  return address;
+}
+
+absl::StatusOr<agent::AgentOptions> OptionsOf(const AgentFlags& flags,
+                                              const std::vector<rpc::Address>& controllers) {
+  const agent::ExchangeOptions usual;
+  agent::AgentOptions options{
+      .name = flags.name.empty() ? DefaultNodeName() : flags.name,
+      .slots = flags.slots,
+      .exchange = {.modex_cutoff = flags.modex_cutoff.value_or(usual.modex_cutoff),
+                   .tree_width = flags.tree_width.value_or(usual.tree_width),
+                   .max_direct_nodes = flags.max_direct_nodes.value_or(usual.max_direct_nodes)},
+      .accounts = {flags.allow_root, flags.users},
+      .sidecar = flags.sidecar};
+  for (const rpc::Address& each : controllers) options.controllers.push_back(each.ToString());
+  if (controllers.empty()) return absl::InvalidArgumentError("--controller is required");
+  if (geteuid() == 0 && !flags.users.empty())
+    return absl::InvalidArgumentError(
+        "--users is for an agent without root; this one runs each job as its own user");
+  if (!rpc::IsValidName(options.name)) {
+    return absl::InvalidArgumentError("--name may have only letters, digits and the signs . _ - @");
+  }
+  return options;
+}
+
+absl::StatusOr<agent::Foothold> TakeFoothold(const AgentFlags& flags) {
+  std::error_code error;
+  const std::string directory = std::filesystem::absolute(flags.run_directory, error);
+  if (error) return absl::InvalidArgumentError("--run-dir needs a directory");
+  agent::KeeperOptions keeper{.program = flags.sidecar ? "" : KeeperProgram()};
+  if (flags.keeper_grace_seconds) keeper.grace = absl::Seconds(*flags.keeper_grace_seconds);
+  absl::StatusOr<agent::Foothold> foothold = agent::Foothold::Take(directory, keeper);
+  // Every user's ranks must get to the socket.
+  if (struct stat status{};
+      geteuid() == 0 && foothold.ok() && stat(directory.c_str(), &status) == 0)
+    chmod(directory.c_str(), status.st_mode | S_IXGRP | S_IXOTH);
+  return foothold;
+}
+
+// A sidecar starts before its keeper, whose image may take long to arrive. UNAVAILABLE if it is
+// told to stop first.
+absl::StatusOr<agent::Foothold> AwaitFoothold(EventLoop& loop, const StopSignals& stop,
+                                              const AgentFlags& flags) {
+  constexpr absl::Duration kInterval = absl::Milliseconds(50);
+  for (bool first = true;; first = false) {
+    absl::StatusOr<agent::Foothold> foothold = TakeFoothold(flags);
+    if (!absl::IsUnavailable(foothold.status())) return foothold;
+    if (first) log::Info(foothold.status().message(), "; waiting");
+    const Subscription pause = loop.After(kInterval, [&] { loop.Stop(); });
+    loop.Run();
+    if (stop.heard()) return foothold;
+  }
+}
+
+std::vector<Subscription> Show(agent::Core& core, Monitor* monitor) {
+  if (monitor == nullptr) return {};
+  monitor->set_readiness([&core] { return core.ready(); });
+  return agent::Measure(core, monitor->metrics());
+}
+
+}  // namespace
+
+absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flags) {
+  log::Start(agent_flags.watch.log_level, agent_flags.watch.log_format);
+  const absl::StatusOr<rpc::Address> address = rpc::Address::Parse(agent_flags.listen);
+  if (!address.ok()) return address.status();
+  absl::StatusOr<std::vector<rpc::Address>> addresses = NamedControllers(flags);
+  if (!addresses.ok()) return addresses.status();
+  absl::StatusOr<agent::AgentOptions> options = OptionsOf(agent_flags, *addresses);
+  if (!options.ok()) return options.status();
+  addresses->push_back(*address);
+  const auto security = SecurityFor(flags, *addresses, rpc::Role::kAgent);
+  if (!security.ok()) return security.status();
+
+  EventLoop loop;
+  const StopSignals stop(loop);
+  const auto monitor = Monitor::Start(loop, agent_flags.watch.metrics);
+  if (!monitor.ok()) return monitor.status();
+  absl::StatusOr<agent::Foothold> foothold = AwaitFoothold(loop, stop, agent_flags);
+  if (!foothold.ok()) return stop.heard() ? absl::OkStatus() : foothold.status();
+  const std::string port_file = agent_flags.run_directory + "/port";
+  const rpc::Address wanted = WithLastPort(*address, port_file, foothold->keeper.was_there());
+
+  transport::Transport transport(loop, *security);
+  absl::Status outcome;
+  JoinAgentTo(transport, loop, outcome, *options);
+  agent::Agent agent(loop, *std::move(foothold), *std::move(options));
+  const std::vector<Subscription> measuring = Show(agent.core(), monitor->get());
+  rpc::Router router;
+  agent.AddRoutes(router);
+  const absl::StatusOr<rpc::Address> bound =
+      Serve(transport, *security, wanted, rpc::Role::kAgent, router);
+  if (!bound.ok()) return bound.status();
+  std::ofstream(port_file) << bound->port;
+  agent.set_address(bound->ToString());
+  loop.Run();
+  if (address->is_unix()) unlink(address->path.c_str());
+  return outcome;
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,98 @@
+#include "cli/daemons/monitor.h"
+
+#include <dlfcn.h>
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <netinet/in.h>
+
+#include <cerrno>
+
+#include "cli/settings.h"
+#include "common/base/posix.h"
+#include "common/log.h"
+#include "common/rpc/address.h"
+
+namespace muster::cli {
+namespace {
+
+constexpr int kHttpTimeoutSeconds = 10;
+constexpr int kMaxHttpHeaderBytes = 16 << 10;
+
+absl::StatusOr<std::unique_ptr<Metrics>> LoadMetrics() {
+  void* module = dlopen(PrivateFile("metrics.so").c_str(), RTLD_NOW);
+  void* make = module == nullptr ? nullptr : dlsym(module, "MakeMusterMetrics");
+  if (make == nullptr)
+    return absl::FailedPreconditionError(Cat("cannot serve metrics: ", dlerror()));
+  return std::unique_ptr<Metrics>(reinterpret_cast<Metrics* (*)()>(make)());
+}
+
+// A wildcard means every address, as it does for gRPC.
+evhttp_bound_socket* BindHttp(evhttp* server, const rpc::Address& address) {
+  evhttp_bound_socket* bound = address.host == "0.0.0.0"
+                                   ? evhttp_bind_socket_with_handle(server, "::", address.port)
+                                   : nullptr;
+  errno = EADDRNOTAVAIL;  // A name that cannot be resolved sets none.
+  return bound != nullptr
+             ? bound
+             : evhttp_bind_socket_with_handle(server, address.host.c_str(), address.port);
+}
+
+uint16_t PortOf(evhttp_bound_socket* bound) {
+  sockaddr_in6 own{};  // The port is at the same place in both families.
+  socklen_t length = sizeof own;
+  getsockname(evhttp_bound_socket_get_fd(bound), reinterpret_cast<sockaddr*>(&own), &length);
+  return ntohs(own.sin6_port);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(EventLoop& loop,
+                                                        const std::string& address) {
+  if (address.empty()) return nullptr;
+  absl::StatusOr<rpc::Address> parsed = rpc::Address::Parse(address);
+  if (!parsed.ok() || parsed->is_unix())
+    return absl::InvalidArgumentError(Cat("--metrics needs HOST:PORT, not '", address, "'"));
+  absl::StatusOr<std::unique_ptr<Metrics>> metrics = LoadMetrics();
+  if (!metrics.ok()) return metrics.status();
+
+  std::unique_ptr<Monitor> monitor(new Monitor(loop, *std::move(metrics)));
+  evhttp_bound_socket* bound = BindHttp(monitor->server_.get(), *parsed);
+  if (bound == nullptr)
+    return absl::FailedPreconditionError(
+        Cat("cannot serve metrics on ", address, ": ", ErrorText(errno)));
+  parsed->port = PortOf(bound);
+  log::Info("serving metrics on ", parsed->ToString());
+  return monitor;
+}
+
+Monitor::Monitor(EventLoop& loop, std::unique_ptr<Metrics> metrics)
+    : metrics_(std::move(metrics)), server_(evhttp_new(loop.base()), evhttp_free) {
+  event_set_log_callback(
+      [](int /*severity*/, const char* text) { log::Debug("libevent: ", text); });
+  evhttp_set_timeout(server_.get(), kHttpTimeoutSeconds);
+  evhttp_set_max_headers_size(server_.get(), kMaxHttpHeaderBytes);
+  evhttp_set_max_body_size(server_.get(), 0);
+  evhttp_set_allowed_methods(server_.get(), EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+  evhttp_set_default_content_type(server_.get(), "text/plain; version=0.0.4; charset=utf-8");
+  evhttp_set_gencb(
+      server_.get(),
+      [](evhttp_request* request, void* self) { static_cast<Monitor*>(self)->Answer(request); },
+      this);
+}
+
+void Monitor::Answer(evhttp_request* request) {
+  const auto reply = [request](int code, const std::string& text) {
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_GET)
+      evbuffer_add(evhttp_request_get_output_buffer(request), text.data(), text.size());
+    evhttp_send_reply(request, code, nullptr, nullptr);
+  };
+  const std::string_view target = evhttp_request_get_uri(request);
+  const std::string_view path = target.substr(0, target.find('?'));
+  if (path == "/metrics") return reply(HTTP_OK, metrics_->Render());
+  if (path == "/healthz") return reply(HTTP_OK, "alive\n");
+  if (path != "/readyz") return reply(HTTP_NOTFOUND, "try /metrics, /healthz or /readyz\n");
+  is_ready_() ? reply(HTTP_OK, "ready\n") : reply(HTTP_SERVUNAVAIL, "not ready\n");
+}
+
+}  // namespace muster::cli
