@@ -1,0 +1,20 @@
+{{- /* The controller's address, and a list of all daemons. */ -}}
+{{- /* With a cluster IP, nobody waits for a DNS cache to forget a pod that has been replaced. */}}
+apiVersion: v1
+kind: Service
+metadata: {{- include "muster.metadata" (list . "controller") | nindent 2 }}
+spec:
+  selector: {{- include "muster.controllerSelector" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: {{ include "muster.controllerPort" . }}, targetPort: grpc}
+---
+{{- /* It names the pods of the StatefulSets, and a ServiceMonitor can select it. */}}
+apiVersion: v1
+kind: Service
+metadata: {{- include "muster.metadata" (list . "pods") | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {{- include "muster.selector" . | nindent 4 }}
+  ports:
+    - {name: metrics, port: {{ include "muster.metricsPort" . }}}

@@ -1,0 +1,146 @@
+# The chart's settings, with their defaults. docs/kubernetes.md is the manual.
+# A key without a comment is the Kubernetes field of that name.
+
+# Muster's own image: see the Containerfile, or scripts/build-image.
+image:
+  repository: muster
+  # Empty is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# For Muster's image and for yours.
+imagePullSecrets: []
+
+# The pods in which ranks run.
+worker:
+  # Your image, with its MPI library and your programs. Empty is Muster's, which has neither.
+  image: ""
+  imagePullPolicy: IfNotPresent
+  # StatefulSet, or DaemonSet for one pod on each node, whatever `replicas` says.
+  kind: StatefulSet
+  replicas: 1
+  # Ranks that a pod runs at once. 0 is one for each core of its cpuset, up to its CPU limit.
+  slots: 0
+  # The memory limit covers /dev/shm too.
+  resources:
+    limits:
+      cpu: 1
+      memory: 2Gi
+  # How long a pod that is being removed waits for its jobs to finish.
+  terminationGracePeriodSeconds: 3600
+  # Ranks run as this user, whatever the image says, and so does the agent.
+  podSecurityContext:
+    runAsUser: 1000
+    runAsGroup: 1000
+  # Of your container. It is merged over what the restricted Pod Security profile asks for.
+  securityContext: {}
+  env: []
+  volumes: []
+  volumeMounts: []
+  # With an account, the pod gets its token.
+  serviceAccountName: ""
+  runtimeClassName: ""
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+# Several kinds of worker, by name. Each is merged over `worker`. Without any, there is one pool,
+# named "worker".
+#
+#   pools:
+#     cpu: {replicas: 8}
+#     gpu:
+#       kind: DaemonSet
+#       resources: {limits: {nvidia.com/gpu: 4}}
+pools: {}
+
+# The sidecar of every worker.
+agent:
+  # debug, info, warning or error
+  logLevel: info
+  # text or json
+  logFormat: text
+  # More options for `muster agent`.
+  extraArgs: []
+  # There is no CPU limit, because a throttled agent holds up every rank of a fence.
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 1Gi
+
+# Nothing under this key restarts a worker.
+controller:
+  # More than one needs etcd.
+  replicas: 1
+  # The volume for jobs and their output, unless they are in etcd.
+  storage:
+    size: 10Gi
+    # Empty is the cluster's default.
+    className: ""
+    # A PersistentVolumeClaim of yours, in place of the chart's.
+    existingClaim: ""
+    # The store's place on the volume.
+    directory: state
+  etcd:
+    # etcd://HOST:PORT[,HOST:PORT...][/NAME]
+    url: ""
+    # A Secret with etcd's ca.crt, and a client's tls.crt and tls.key.
+    existingSecret: ""
+  # Silence after which a worker is lost, and its jobs fail. The kubelet restarts an agent that
+  # keeps crashing after 10, 20, 40 and 80 seconds, and this outlasts each of those.
+  nodeTimeoutSeconds: 120
+  logLevel: info
+  logFormat: text
+  # More options for `muster controller`.
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 128Mi
+    limits:
+      memory: 2Gi
+  podSecurityContext:
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+  volumes: []
+  volumeMounts: []
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+tls:
+  # Secrets of yours, each with ca.crt, tls.crt and tls.key: all three, or none. Without them the
+  # chart makes a CA and issues from it.
+  existingSecrets:
+    controller: ""
+    agent: ""
+    admin: ""
+  # The ca.crl of the chart's own CA, as `muster certs revoke` writes it. Empty keeps the last one.
+  revocationList: ""
+
+# Workers may reach each other on any port. The lists say who else gets in, as NetworkPolicy peers.
+networkPolicy:
+  enabled: true
+  # To the controller, where a certificate is needed too. By default, the release's namespace.
+  clientsFrom:
+    - podSelector: {}
+  # To the metrics. By default, every namespace.
+  metricsFrom:
+    - namespaceSelector: {}
+
+# Lets evictions take one controller, and one pod of each pool, at a time.
+podDisruptionBudget:
+  enabled: true
+
+# A ConfigMap with a dashboard, labelled for Grafana's sidecar to find.
+dashboard:
+  enabled: true
