@@ -1,0 +1,223 @@
+"""The chart against an API server with no node: what it installs, keeps and refuses."""
+
+import base64
+import json
+import re
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+from kube import ROOT, NamespaceTest, values_of_manual
+
+# With these a release needs no new keys, which take most of an install's time.
+OWN_SECRETS = "--set " + ",".join(
+    f"tls.existingSecrets.{holder}=own-{holder}" for holder in ("controller", "agent", "admin")
+)
+
+POD_SETTINGS = {
+    "volumes": [{"name": "extra", "configMap": {"name": "extra"}}],
+    "volumeMounts": [{"name": "extra", "mountPath": "/extra"}],
+    "nodeSelector": {"disk": "fast"},
+    "tolerations": [{"key": "reserved", "operator": "Exists"}],
+    "affinity": {
+        "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "rack"}]}
+    },
+    "priorityClassName": "system-cluster-critical",
+    "podLabels": {"team": "physics"},
+    "podAnnotations": {"note": "true"},
+    "podSecurityContext": {"runAsUser": 1000123456},
+}
+
+# Each setting, and the words that its error must have.
+BAD_VALUES = {
+    "workers.replicas=2": "'workers'",
+    "worker.replica=2": "/worker.*'replica'",
+    "worker.replicas=-1": "/worker/replicas",
+    "worker.replicas=many": "/worker/replicas",
+    "worker.kind=Deployment": "/worker/kind",
+    "worker.slots=20000": "/worker/slots",
+    "worker.resources.limit.cpu=2": "/worker/resources.*'limit'",
+    "worker.resources.limits.memory=4GB": "/worker/resources/limits/memory",
+    "worker.nodeSelector.gpu=true": "/worker/nodeSelector/gpu",
+    "pools.gpu.imag=x": "/pools/gpu.*'imag'",
+    "pools.Big_Pool.replicas=1": "/pools.*'Big_Pool'",
+    "pools.controller.replicas=1": "pools.controller",
+    f"pools.{'x' * 46}.replicas=1": "pools.xxx",
+    "image.repository=": "/image/repository",
+    "agent.logLevel=loud": "/agent/logLevel",
+    "controller.nodeTimeoutSeconds=601": "/controller/nodeTimeoutSeconds",
+    "controller.storage.size=lots": "/controller/storage/size",
+    "controller.replicas=3": "controller.replicas.*controller.etcd.url",
+    "controller.etcd.url=https://etcd:2379": "/controller/etcd/url",
+    "controller.etcd.url=etcd://etcd:2379": "controller.etcd.existingSecret",
+    "tls.existingSecrets.agent=mine": "tls.existingSecrets.controller",
+    "tls.revocationList=ca.crl": "/tls/revocationList",
+    "networkPolicy.clientsFrom[0].pods=all": "/networkPolicy/clientsFrom/0.*'pods'",
+}
+
+
+def named(items: list[dict]) -> dict[str, dict]:
+    return {item.get("metadata", item)["name"]: item for item in items}
+
+
+class ChartTest(NamespaceTest):
+    def apply(self, options: str = "", values: dict | None = None) -> None:
+        self.sh(
+            f"helm upgrade --install muster helm/muster -f - {options}", json.dumps(values or {})
+        )
+
+    def all(self, kinds: str) -> dict[str, dict]:
+        return named(self.get(kinds)["items"])
+
+    def admitted_pods(self) -> dict[str, dict]:
+        """The workloads' templates. Pod Security judges only pods, and nothing here makes any."""
+        workloads = self.all("statefulsets,daemonsets")
+        templates = {name: each["spec"]["template"] for name, each in workloads.items()}
+        pods = [
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": each["spec"]}
+            for name, each in templates.items()
+        ]
+        self.sh("kubectl create --dry-run=server --filename -", "".join(map(json.dumps, pods)))
+        return templates
+
+    def secrets(self) -> dict[str, dict]:
+        found = self.all("secrets --selector app.kubernetes.io/name=muster")
+        return {name: secret["data"] for name, secret in found.items()}
+
+    def test_lint_and_version(self) -> None:
+        self.sh("helm lint --strict helm/muster")
+        (version,) = re.findall(r"Muster VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())
+        self.assertIn(f"appVersion: {version}\n", self.sh("helm show chart helm/muster"))
+
+    def test_defaults(self) -> None:
+        self.apply()
+        pods = self.admitted_pods()
+        self.assertEqual(set(pods), {"muster-controller", "muster-worker"})
+        self.assertEqual(set(self.all("poddisruptionbudgets")), set(pods))
+        self.sh("helm get hooks muster | kubectl create --dry-run=server --filename -")
+
+        worker = pods["muster-worker"]["spec"]
+        volumes = named(worker["volumes"])
+        mounts = {
+            m["mountPath"]: volumes[m["name"]] for m in worker["containers"][0]["volumeMounts"]
+        }
+        self.assertEqual(mounts["/dev/shm"]["emptyDir"], {"medium": "Memory"})
+        self.assertEqual([volume for volume in mounts.values() if "secret" in volume], [])
+        dashboard = self.get("configmap muster-dashboard")
+        self.assertEqual(dashboard["metadata"]["labels"]["grafana_dashboard"], "1")
+        self.assertEqual(json.loads(dashboard["data"]["muster.json"])["title"], "Muster")
+
+    def test_the_namespace_refuses_a_pod_that_is_not_restricted(self) -> None:
+        self.apply(f"{OWN_SECRETS} --set worker.securityContext.capabilities.add={{IPC_LOCK}}")
+        with self.assertRaisesRegex(AssertionError, "violates PodSecurity.*IPC_LOCK"):
+            self.admitted_pods()
+
+    def test_values_files_of_the_manual(self) -> None:
+        files = values_of_manual()
+        self.assertIn("pools.yaml", files)
+        for name, text in files.items():
+            (self.directory / name).write_text(text)
+        self.apply(" ".join([OWN_SECRETS, *(f"-f {name}" for name in files)]))
+
+        self.assertEqual(
+            set(self.admitted_pods()), {"muster-controller", "muster-cpu", "muster-gpu"}
+        )
+        self.assertEqual(set(self.all("daemonsets")), {"muster-gpu"})
+        self.assertEqual(set(self.all("poddisruptionbudgets")), {"muster-controller", "muster-cpu"})
+        self.assertEqual(self.all("persistentvolumeclaims"), {})
+        self.assertEqual(self.secrets(), {})
+
+    def test_pod_settings_reach_the_pods(self) -> None:
+        variable = {"name": "A", "value": "b"}
+        worker = POD_SETTINGS | {"env": [variable], "serviceAccountName": "ranks"}
+        secrets = [{"name": "registry"}]
+        values = {"controller": POD_SETTINGS, "worker": worker, "imagePullSecrets": secrets}
+        self.apply(OWN_SECRETS, values)
+
+        pods = self.admitted_pods()
+        for name, pod in pods.items():
+            spec = pod["spec"]
+            for key in ("nodeSelector", "tolerations", "affinity", "priorityClassName"):
+                self.assertEqual(spec[key], POD_SETTINGS[key])
+            self.assertEqual(spec["imagePullSecrets"], secrets)
+            self.assertEqual(spec["securityContext"]["runAsUser"], 1000123456)
+            self.assertEqual(spec["automountServiceAccountToken"], name == "muster-worker")
+            self.assertIn(POD_SETTINGS["volumeMounts"][0], spec["containers"][0]["volumeMounts"])
+            self.assertEqual(pod["metadata"]["labels"]["team"], "physics")
+            self.assertEqual(pod["metadata"]["annotations"]["note"], "true")
+        self.assertEqual(pods["muster-worker"]["spec"]["containers"][0]["env"], [variable])
+
+    def test_a_pool_is_merged_over_the_worker(self) -> None:
+        gpu = {"replicas": 0, "slots": 0, "resources": {"limits": {"example.com/gpu": 1}}}
+        pools = {"gpu": gpu, "worker": {}}
+        self.apply(OWN_SECRETS, {"worker": {"replicas": 3, "slots": 5}, "pools": pools})
+
+        def summary(name: str) -> tuple:
+            spec = self.get(f"statefulset muster-{name}")["spec"]
+            pod = spec["template"]["spec"]
+            has_slots = "--slots=5" in named(pod["initContainers"])["agent"]["args"]
+            return spec["replicas"], has_slots, set(pod["containers"][0]["resources"]["limits"])
+
+        self.assertEqual(summary("gpu"), (0, False, {"cpu", "memory", "example.com/gpu"}))
+        self.assertEqual(summary("worker"), (3, True, {"cpu", "memory"}))
+
+    def test_controller_settings_leave_the_workers_alone(self) -> None:
+        self.apply(OWN_SECRETS)
+        etcd = {"url": "etcd://etcd:2379", "existingSecret": "etcd"}
+        changes = {"replicas": 3, "etcd": etcd, "nodeTimeoutSeconds": 30, "logLevel": "debug"}
+        self.apply(OWN_SECRETS, {"controller": POD_SETTINGS | changes})
+        generations = {n: s["metadata"]["generation"] for n, s in self.all("statefulsets").items()}
+        self.assertEqual(generations, {"muster-controller": 2, "muster-worker": 1})
+        self.assertIn("muster-state", self.all("persistentvolumeclaims"))
+
+    def test_empty_lists_of_peers_admit_only_the_release(self) -> None:
+        self.apply(OWN_SECRETS, {"networkPolicy": {"clientsFrom": [], "metricsFrom": []}})
+        policies = self.all("networkpolicies")
+        for policy in policies.values():
+            (rule,) = policy["spec"]["ingress"]
+            (peer,) = rule["from"]
+            self.assertEqual(
+                peer["podSelector"]["matchLabels"]["app.kubernetes.io/instance"], "muster"
+            )
+        self.assertNotIn("ports", policies["muster-workers"]["spec"]["ingress"][0])
+
+    def test_optional_objects_can_be_left_out(self) -> None:
+        off = {"enabled": False}
+        values = {"networkPolicy": off, "podDisruptionBudget": off, "dashboard": off}
+        self.apply(f"{OWN_SECRETS} --set controller.storage.existingClaim=mine", values)
+        self.assertEqual(self.all("networkpolicies,poddisruptionbudgets,configmaps,pvc"), {})
+
+    def test_secrets_survive_an_upgrade_and_a_missing_one_is_issued_again(self) -> None:
+        self.apply()
+        before = self.secrets()
+        self.assertEqual(len(before), 4)
+        self.apply("--set worker.replicas=2")
+        self.assertEqual(self.secrets(), before)
+
+        self.sh("kubectl delete secret muster-agent-tls")
+        self.apply()
+        after = self.secrets()
+        self.assertEqual(
+            [name for name in before if after[name] != before[name]], ["muster-agent-tls"]
+        )
+        (self.directory / "ca.crt").write_bytes(base64.b64decode(before["muster-ca"]["ca.crt"]))
+        issued = base64.b64decode(after["muster-agent-tls"]["tls.crt"]).decode()
+        self.sh("openssl verify -CAfile ca.crt -verify_hostname agent.muster", issued)
+
+        self.sh("kubectl delete secret muster-ca")
+        self.apply()
+        (authority,) = {data["ca.crt"] for data in self.secrets().values()}
+        self.assertNotEqual(authority, before["muster-ca"]["ca.crt"])
+
+    def test_bad_values_fail_the_install_and_are_named(self) -> None:
+        commands = [f"helm install muster helm/muster --set '{setting}'" for setting in BAD_VALUES]
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(self.attempt, commands))
+        for (setting, words), result in zip(BAD_VALUES.items(), results, strict=True):
+            with self.subTest(setting):
+                self.assertNotEqual(result.returncode, 0)
+                self.assertRegex(result.stderr, words)
+        self.assertEqual(self.all("statefulsets,secrets"), {})
+
+
+if __name__ == "__main__":
+    unittest.main()
