@@ -18,7 +18,6 @@ SLOTS = 4
 HOST_LIST = ",".join(f"{host}:{SLOTS}" for host in HOSTS)
 
 
-
 def program(name: str) -> str:
     return str(ROOT / "build/programs" / name)
 
@@ -97,5 +96,3 @@ class Daemons(contextlib.ExitStack):
 
 def resident_mebibytes(pid: int) -> float:
     return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
-
-
