@@ -17,7 +17,7 @@ endif()
 muster_library(muster_agent
   SOURCES agent.cc controller_link.cc core.cc metrics.cc topology.cc
           exchange/collective.cc exchange/exchange.cc exchange/fences.cc exchange/job_data.cc
-          exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc
+          exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc exchange/roster.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
           jobs/accounts.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
           jobs/output_format.cc jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc

@@ -2,7 +2,19 @@ find_package(benchmark REQUIRED)
 
 muster_mpi_program(hello hello.c)
 
-foreach(program lookups short_jobs)
+add_executable(bare_spawn bare_spawn.c)
+set_target_properties(bare_spawn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+
+add_executable(simulate_scale scale/heap.cc scale/main.cc scale/network.cc scale/node.cc
+                              scale/timeline.cc)
+target_link_libraries(simulate_scale PRIVATE muster_agent muster_controller)
+set_target_properties(simulate_scale PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+if(NOT MUSTER_SANITIZERS)
+  # Above the cutoff, and with nodes enough for fetches to pass a third.
+  add_test(NAME Simulator.WiresUpThreeHundredNodes COMMAND simulate_scale nodes=300 ranks_each=32)
+endif()
+
+foreach(program idle_agents lookups message_costs short_jobs)
   add_executable(${program} ${program}.cc)
   target_link_libraries(${program} PRIVATE muster_cli)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
@@ -16,3 +28,9 @@ foreach(program wire_up local_get)
   target_link_libraries(${program} PRIVATE pmix_headers ${PMIX_LINK_LIBRARIES})
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 endforeach()
+
+# A sanitized build would measure nothing. It has these targets for clang-tidy.
+if(MUSTER_SANITIZERS)
+  set_target_properties(idle_agents lookups message_costs short_jobs simulate_scale
+                        PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -13,6 +13,10 @@ MUSTER = str(ROOT / "build/bin/muster")
 TOOLS = Path(os.environ["MUSTER_TOOLS_DIR"])
 STAND_IN = str(ROOT / "bench/ssh-stand-in")
 
+UNBOUND = ["--allow-run-as-root", "--bind-to", "none", "--oversubscribe"]
+MPIRUN4 = ["mpirun.openmpi", *UNBOUND]
+MPIRUN5 = [str(TOOLS / "openmpi5/bin/mpirun"), *UNBOUND]
+
 HOSTS = [f"n{number}" for number in range(1, 9)]
 SLOTS = 4
 HOST_LIST = ",".join(f"{host}:{SLOTS}" for host in HOSTS)
@@ -30,6 +34,20 @@ def wait_until(condition: Callable[[], bool]) -> None:
         time.sleep(0.01)
 
 
+def certificate(holder: str) -> str:
+    """Its directory. The first call makes the authority."""
+    if not Path("ca").exists():
+        subprocess.run([MUSTER, "certs", "init", "ca"], check=True)
+    if not Path(holder).exists():
+        subprocess.run([MUSTER, "certs", "issue", "--ca", "ca", holder, holder], check=True)
+    return holder
+
+
+def await_nodes(tool: list[str], count: int) -> None:
+    nodes = [MUSTER, "nodes", *tool]
+    wait_until(lambda: subprocess.run(nodes, capture_output=True).stdout.count(b" up ") == count)
+
+
 class Daemons(contextlib.ExitStack):
     """Starts the daemons of eight hosts in the working directory, and ends them on exit."""
 
@@ -45,44 +63,19 @@ class Daemons(contextlib.ExitStack):
         """Returns the command that runs a job there, and the agents' process ids."""
 
         def security(holder: str) -> list[str]:
-            if not tls:
-                return ["--insecure"]
-            if not Path(holder).exists():
-                subprocess.run([MUSTER, "certs", "issue", "--ca", "ca", holder, holder], check=True)
-            return ["--certs", holder]
+            return ["--certs", certificate(holder)] if tls else ["--insecure"]
 
-        if tls:
-            subprocess.run([MUSTER, "certs", "init", "ca"], check=True)
         address = f"n1:{port}"
-        self.start(
-            [
-                MUSTER,
-                "controller",
-                "--listen",
-                address,
-                "--state",
-                f"state{port}",
-                *security("controller"),
-            ]
-        )
+        where = ["--listen", address, "--state", f"state{port}"]
+        self.start([MUSTER, "controller", *where, *security("controller")])
         agents = []
         for host in HOSTS:
-            where = [
-                "--listen",
-                f"{host}:0",
-                "--run-dir",
-                f"run{port}/{host}",
-                "--allow-root",
-                "--slots",
-                str(SLOTS),
-            ]
+            where = ["--listen", f"{host}:0", "--run-dir", f"run{port}/{host}"]
+            where += ["--allow-root", "--slots", str(SLOTS)]
             agent = [MUSTER, "agent", "--controller", address, *where, *security("agent")]
             agents.append(self.start(["on-host", host, *agent]).pid)
         tool = ["--controller", address, *security("user:root")]
-        nodes = [MUSTER, "nodes", *tool]
-        wait_until(
-            lambda: subprocess.run(nodes, capture_output=True).stdout.count(b" up ") == len(HOSTS)
-        )
+        await_nodes(tool, len(HOSTS))
         return [MUSTER, "run", *tool], agents
 
     def prrte(self) -> list[str]:

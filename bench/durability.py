@@ -4,10 +4,10 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from daemons import MUSTER, Daemons, program, resident_mebibytes, wait_until
+from measure import Benchmark
 
 SLOTS = 8
 
@@ -59,10 +59,11 @@ def spread(seconds: list[float]) -> str:
     return f"{statistics.median(seconds):.2f} s; slowest {max(seconds):.2f} s"
 
 
-def restart(rounds: int) -> str:
+def restart(title: str, rounds: int) -> str:
     with Site("restart", [7100]) as site:
         site.run_short_jobs(10_000)
-        return spread([site.seconds_to_replace(7100, restart_at_once=True) for _ in range(rounds)])
+        seconds = [site.seconds_to_replace(7100, restart_at_once=True) for _ in range(rounds)]
+    return f"| {title} | {spread(seconds)} |"
 
 
 def start_etcd(daemons: Daemons) -> str:
@@ -80,7 +81,7 @@ def start_etcd(daemons: Daemons) -> str:
     return "etcd://" + ",".join(f"127.0.0.1:237{member}" for member in members)
 
 
-def failover(rounds: int) -> str:
+def failover(title: str, rounds: int) -> str:
     ports = [7101, 7102, 7103]
 
     def leader() -> int:
@@ -89,10 +90,10 @@ def failover(rounds: int) -> str:
     with Daemons() as etcd, Site(start_etcd(etcd), ports) as site:
         rate = site.run_short_jobs(10_000)
         seconds = [site.seconds_to_replace(leader(), restart_at_once=False) for _ in range(rounds)]
-        return f"{spread(seconds)}; {rate:.0f} jobs a second"
+    return f"| {title} | {spread(seconds)}; {rate:.0f} jobs a second |"
 
 
-def soak(_rounds: int) -> str:
+def soak(title: str, _rounds: int) -> str:
     with Site("soak", [7104]) as site:
         daemons = {"controller": site.controllers[7104].pid, "agent": site.agent.pid}
 
@@ -106,15 +107,15 @@ def soak(_rounds: int) -> str:
         before = usage()
         rate = site.run_short_jobs(80_000)
         after = usage()
-        levels = (
-            f"{name} {before[name][0]:.1f} to {after[name][0]:.1f} MiB and "
-            f"{before[name][1]} to {after[name][1]} descriptors"
-            for name in daemons
-        )
-        return f"none failed, {rate:.0f} a second; " + "; ".join(levels)
+    levels = (
+        f"{name} {before[name][0]:.1f} to {after[name][0]:.1f} MiB and "
+        f"{before[name][1]} to {after[name][1]} descriptors"
+        for name in daemons
+    )
+    return f"| {title} | none failed, {rate:.0f} a second; {'; '.join(levels)} |"
 
 
-ROWS: dict[str, Callable[[int], str]] = {
+BENCHMARKS: dict[str, Benchmark] = {
     "Restart with 10,000 stored jobs": restart,
     "Failover on etcd, the same": failover,
     "100,000 short jobs": soak,

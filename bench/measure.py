@@ -14,6 +14,9 @@ from dataclasses import dataclass, field
 # A launch that takes this long has hung. It is killed, counted, and left out of the median.
 HUNG_AFTER_SECONDS = 20
 
+# From its title and a number of rounds to lines of Markdown.
+Benchmark = Callable[[str, int], str]
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -32,7 +35,6 @@ def printed(pattern: str) -> Callable[[Launch], float]:
 
 @dataclass(frozen=True)
 class Row:
-    title: str
     muster: dict[str, list[str]]
     peers: dict[str, list[str]]
     expect: str = ""  # In the output of a launch that did its work.
@@ -66,7 +68,7 @@ def launch_once(command: list[str], row: Row) -> Launch | None:
     return Launch(milliseconds, text) if status == 0 and row.expect in text else None
 
 
-def compare(row: Row, rounds: int) -> str:
+def compare(row: Row, title: str, rounds: int) -> str:
     """A line of a Markdown table. The first round warms caches and is not counted."""
     contenders = row.muster | row.peers
     rounds = max(1, round(rounds * row.rounds_factor))
@@ -86,4 +88,4 @@ def compare(row: Row, rounds: int) -> str:
     best = min((medians[name] for name in row.peers if name in medians), default=None)
     ratios = (f"{medians[name] / best:#.3g}" for name in row.muster if best and name in medians)
     cells = (map(cell, row.muster), map(cell, row.peers), ratios)
-    return f"| {row.title} | " + " | ".join("; ".join(parts) for parts in cells) + " |"
+    return f"| {title} | " + " | ".join("; ".join(parts) for parts in cells) + " |"

@@ -3,6 +3,7 @@
 #include "cli/report.h"
 #include "cli/standalone.h"
 #include "common/check.h"
+#include "common/rpc/socket_channel.h"
 #include "controller/store/memory_store.h"
 
 namespace muster::cli {
@@ -28,11 +29,8 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Connect(
     if (!security.ok()) return security.status();
     return ConnectTo(*std::move(addresses), *std::move(security));
   }
-  if (const auto service = ServiceFiles::Locate(); service && service->RunningProcess()) {
-    std::unique_ptr<Client> client = ConnectTo({service->address()}, {});
-    client->is_service_ = true;
-    return client;
-  }
+  if (const auto service = ServiceFiles::Locate(); service && service->RunningProcess())
+    return ConnectTo(*service);
   if (!embedded) {
     return absl::FailedPreconditionError(
         "this command needs a service: start one with 'muster up', or name a controller with "
@@ -53,7 +51,17 @@ std::unique_ptr<Client> Client::ConnectTo(std::vector<rpc::Address> addresses,
   return client;
 }
 
+std::unique_ptr<Client> Client::ConnectTo(const ServiceFiles& service) {
+  std::unique_ptr<Client> client(new Client);
+  client->addresses_ = {service.address()};
+  client->is_service_ = true;
+  client->channel_ = std::make_unique<rpc::SocketChannel>(client->loop_, service.command_socket());
+  return client;
+}
+
 void Client::Dial() {
+  if (is_service_) return;  // Each call dials for itself.
+
   channel_ = transport_->Dial(addresses_[current_].ToString(), rpc::Role::kController,
                               PatienceFor(addresses_.size()));
 }

@@ -27,6 +27,7 @@ class Client {
       const std::function<absl::StatusOr<FleetOptions>()>& embedded = nullptr);
   static std::unique_ptr<Client> ConnectTo(std::vector<rpc::Address> addresses,
                                            transport::Security security);
+  static std::unique_ptr<Client> ConnectTo(const ServiceFiles& service);
 
   ~Client();
 

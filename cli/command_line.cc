@@ -274,7 +274,7 @@ class CommandLine {
                      "Children of an agent in a fence; the same on all nodes (default: 16)")
         ->check(CLI::Range(1, 4096));
     command->add_option("--max-direct-nodes", agent_.max_direct_nodes,
-                        "Nodes above which gets follow the tree (default: 256)");
+                        "Nodes above which gets pass a third node (default: 256)");
   }
 
   void AddCertificateCommands() {

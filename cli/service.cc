@@ -21,6 +21,7 @@
 #include "common/file_lock.h"
 #include "common/log.h"
 #include "common/rpc/public_methods.h"
+#include "common/rpc/socket_channel.h"
 #include "common/spec/builder.h"
 
 namespace muster::cli {
@@ -75,6 +76,12 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
   transport::Transport transport(loop, {});
   MUSTER_RETURN_IF_ERROR(
       transport.Listen(files.address(), rpc::Role::kController, service.router()).status());
+  Fd listener = ListenUnix(files.command_socket(), 0600);
+  if (!listener) {
+    return absl::FailedPreconditionError(
+        Cat("cannot listen on ", files.command_socket(), ": ", ErrorText(errno)));
+  }
+  const rpc::SocketServer commands(loop, std::move(listener), service.router());
   const StopSignals stop(loop);
   serving = LockDirectory(files.directory, ServiceFiles::kLockName);
   if (!serving.ok()) return serving.status();
@@ -84,6 +91,7 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
 
   loop.Run();
   unlink(files.address().path.c_str());
+  unlink(files.command_socket().c_str());
   return service.health();
 }
 
@@ -127,7 +135,7 @@ bool IsServing(const ServiceFiles& files) {
 }
 
 absl::Status EndAllJobs(const ServiceFiles& files) {
-  const std::unique_ptr<Client> client = Client::ConnectTo({files.address()}, {});
+  const std::unique_ptr<Client> client = Client::ConnectTo(files);
   const auto list = client->CallForAllPages(rpc::kList, {});
   if (!list.ok()) return list.status();
   for (const int signal : {SIGTERM, SIGKILL}) {

@@ -51,6 +51,8 @@ struct ServiceFiles {
 
   std::optional<pid_t> RunningProcess() const;
   rpc::Address address() const { return {.path = directory + "/controller.sock"}; }
+  // The same methods without gRPC, for our own commands.
+  std::string command_socket() const { return directory + "/commands.sock"; }
   std::string log() const { return directory + "/service.log"; }
 
   std::string directory;

@@ -1,13 +1,14 @@
 # The part that needs only libc. It is all that the shim and the keeper see.
-set(base_sources base/frame_socket.cc base/posix.cc base/rank_map.cc base/rank_set.cc
-                 base/segment.cc base/unix_socket.cc)
+set(base_sources base/frame_socket.cc base/name_list.cc base/posix.cc base/rank_map.cc
+                 base/rank_set.cc base/segment.cc base/unix_socket.cc)
 muster_library(muster_base SOURCES ${base_sources})
 list(TRANSFORM base_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MUSTER_BASE_SOURCES ${base_sources} PARENT_SCOPE)
 
 muster_library(muster_common
   SOURCES event_loop.cc file_lock.cc hardware.cc job_model.cc log.cc text.cc
-          rpc/address.cc rpc/identity.cc rpc/local_channel.cc rpc/router.cc rpc/stream.cc
+          rpc/address.cc rpc/identity.cc rpc/local_channel.cc rpc/router.cc
+          rpc/socket_channel.cc rpc/stream.cc
           spec/builder.cc spec/hosts.cc spec/policies.cc spec/text_file.cc spec/words.cc
   USES muster_base muster_protos abseil)
 target_link_libraries(muster_common PRIVATE libevent spdlog_headers)

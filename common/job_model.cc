@@ -59,6 +59,26 @@ void StoreMap(const RankMap& map, wire::Layout& layout) {
   }
 }
 
+NameList FromProto(const wire::NameRuns& runs) {
+  std::vector<NameList::Run> held;
+  for (const wire::NameRuns::Run& run : runs.runs())
+    held.push_back({run.prefix(), run.suffix(), run.first(), run.digits(), run.end()});
+  return NameList(std::move(held));
+}
+
+wire::NameRuns ToProto(const NameList& names) {
+  wire::NameRuns runs;
+  for (const NameList::Run& run : names.runs()) {
+    wire::NameRuns::Run& added = *runs.add_runs();
+    added.set_prefix(run.prefix);
+    added.set_suffix(run.suffix);
+    added.set_first(run.first);
+    added.set_digits(run.digits);
+    added.set_end(run.end);
+  }
+  return runs;
+}
+
 absl::Duration FromProto(const google::protobuf::Duration& duration) {
   return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
 }

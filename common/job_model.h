@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "common/base/name_list.h"
 #include "common/base/rank_map.h"
 #include "muster/internal/v1/layout.pb.h"
 #include "muster/v1/job.pb.h"
@@ -47,6 +48,9 @@ RankSet FromBounds(const Bounds& bounds);
 
 RankMap MapOf(const wire::Layout& layout);
 void StoreMap(const RankMap& map, wire::Layout& layout);
+
+NameList FromProto(const wire::NameRuns& runs);
+wire::NameRuns ToProto(const NameList& names);
 
 absl::Duration FromProto(const google::protobuf::Duration& duration);
 absl::Time FromProto(const google::protobuf::Timestamp& time);

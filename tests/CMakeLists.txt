@@ -104,6 +104,7 @@ add_executable(relay_peer programs/relay_peer.cc)
 target_link_libraries(relay_peer PRIVATE muster_agent muster_transport)
 set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
+# A sanitized probe has the shim linked in, so it is never behind a gateway.
 muster_test(cluster_tests
   SOURCES cluster/chaos_test.cc cluster/cluster.cc cluster/disk_test.cc cluster/dynamic_test.cc
           cluster/etcd_test.cc cluster/exchange_test.cc cluster/jobs_test.cc
@@ -111,4 +112,4 @@ muster_test(cluster_tests
           cluster/relay_test.cc cluster/restart_test.cc cluster/security_test.cc
           cluster/sidecar_test.cc cluster/ssh_test.cc cluster/users_test.cc
   USES muster_test_support muster_transport
-  ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*:*KeeperDrains*:*MetricsFollow*")
+  ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*:*KeeperDrains*:*MetricsFollow*-*BehindAGateway*")

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/exchange/roster.h"
 #include "agent/relay/tree.h"
-#include "common/base/hash.h"
 #include "common/check.h"
 #include "common/text.h"
 
@@ -44,16 +44,14 @@ Collective::Collective(const ExchangeContext& context, Signature signature,
 }
 
 bool Collective::Plant() {
-  const std::vector<wire::Peer> nodes = signature_.Nodes();
-  uint64_t hash = 0;
-  for (const wire::Peer& node : nodes) hash = StableHash(node.name(), hash);
-  if (std::exchange(tree_, hash) == hash) return false;
+  const Roster nodes(signature_);
+  if (const uint64_t hash = nodes.Hash(); std::exchange(tree_, hash) == hash) return false;
 
   neighbours_.clear();
-  const auto own = std::ranges::find(nodes, context_.own_node, &wire::Peer::name);
-  MUSTER_CHECK(own != nodes.end());
+  const std::optional<size_t> own = nodes.Find(context_.own_node);
+  MUSTER_CHECK(own.has_value());
   const Tree tree(nodes.size(), context_.options.tree_width);
-  const size_t position = own - nodes.begin();
+  const size_t position = *own;
   for (const size_t child : tree.ChildrenOf(position)) neighbours_.push_back({nodes[child]});
   has_parent_ = position != Tree::kRoot;
   if (has_parent_) neighbours_.push_back({nodes[tree.ParentOf(position)]});
@@ -93,7 +91,7 @@ void Collective::NoteExit(const JobData& job, Rank rank) {
 
 bool Collective::Receive(const std::string& from, wire::PeerMessage& message) {
   // One of the two has yet to hear of a lost node, or the sender is that node.
-  if (message.has_fence_broken() ? !signature_.Involves(from) : message.tree() != tree_)
+  if (message.has_fence_broken() ? !Roster(signature_).Find(from) : message.tree() != tree_)
     return true;
   Neighbour* neighbour = FindNeighbour(from);
   if (neighbour == nullptr) return false;

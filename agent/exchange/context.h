@@ -18,7 +18,7 @@ struct ExchangeOptions {
   // The children of each agent in a tree. Up to 17 nodes need two hops, and 4,000 need six.
   uint32_t tree_width = 16;
 
-  // In a job of more nodes, fetches follow the tree, so that no agent needs a link to every other.
+  // In a job of more nodes, fetches pass a third, so that no agent needs a link to every other.
   uint32_t max_direct_nodes = 256;
 };
 

@@ -19,10 +19,11 @@ JobInfo InfoOf(const wire::JobOutline& outline) {
   JobInfo info{.id = JobId{outline.id()},
                .nspace = outline.nspace(),
                .universe_size = outline.layout().universe_size(),
+               .nodes = FromProto(outline.node_names()),
                .map = MapOf(outline.layout()),
                .parent_nspace = outline.origin().nspace(),
                .parent_rank = outline.origin().rank()};
-  for (const wire::Peer& node : outline.layout().nodes()) info.nodes.push_back(node.name());
+
   Rank next = 0;
   for (const v1::App& app : outline.apps()) {
     AppInfo& added =
@@ -56,9 +57,9 @@ JobData::JobData(const wire::JobOutline& outline, std::string_view own_node, Seg
     : info_(InfoOf(outline)),
       user_(outline.user()),
       recoverable_(outline.recoverable()),
+      addresses_(FromProto(outline.node_addresses())),
       here_(info_.RanksOn(own_node)),
       segment_(std::move(segment)) {
-  for (const wire::Peer& node : outline.layout().nodes()) addresses_.push_back(node.address());
   if (const segment::Record* note = segment_.Find({Scope::kAgent, kWholeJob, kLostNodesNote})) {
     const auto nodes = Decode<std::vector<NodeId>>(note->value()).value_or(std::vector<NodeId>());
     lost_.insert(nodes.begin(), nodes.end());
@@ -79,9 +80,8 @@ bool JobData::NoteLost(const google::protobuf::RepeatedField<uint32_t>& nodes) {
 }
 
 std::optional<NodeId> JobData::FindNode(std::string_view name) const {
-  const auto found = std::ranges::find(info_.nodes, name);
-  if (found == info_.nodes.end()) return std::nullopt;
-  return NodeId{static_cast<uint32_t>(found - info_.nodes.begin())};
+  const std::optional<uint32_t> node = info_.nodes.Find(name);
+  return node ? std::optional(NodeId{*node}) : std::nullopt;
 }
 
 wire::Peer JobData::PeerOf(NodeId node) const {

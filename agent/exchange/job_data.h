@@ -57,6 +57,7 @@ class JobData {
   // The job goes on without such a node, which is then not listened to. Returns whether any is new.
   bool NoteLost(const google::protobuf::RepeatedField<uint32_t>& nodes);
   bool IsLost(NodeId node) const { return lost_.contains(node); }
+  const std::set<NodeId>& lost() const { return lost_; }
 
   SegmentWriter& segment() { return segment_; }
 
@@ -77,7 +78,7 @@ class JobData {
   JobInfo info_;
   std::string user_;
   bool recoverable_;
-  std::vector<std::string> addresses_;
+  NameList addresses_;
   RankSet here_;
   std::set<NodeId> lost_;
   SegmentWriter segment_;

@@ -1,6 +1,6 @@
 #include "agent/exchange/modex.h"
 
-#include "agent/relay/tree.h"
+#include "agent/relay/grid.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -182,18 +182,14 @@ void Modex::Receive(const wire::Fetched& fetched) {
 }
 
 Route Modex::RouteTo(const JobData& job, const wire::Peer& peer) const {
-  const size_t nodes = job.info().nodes.size();
+  const uint32_t nodes = job.info().nodes.size();
   if (nodes <= context_.options.max_direct_nodes) return {peer};
   const std::optional<NodeId> from = job.FindNode(context_.own_node);
   const std::optional<NodeId> to = job.FindNode(peer.name());
   if (!from || !to) return {peer};
-  Route route;
-  for (const size_t hop :
-       Tree(nodes, context_.options.tree_width).Path(Number(*from), Number(*to))) {
-    const NodeId node{static_cast<uint32_t>(hop)};
-    if (!job.IsLost(node)) route.push_back(job.PeerOf(node));
-  }
-  return route;
+  const std::optional<uint32_t> corner = Grid(nodes).Corner(Number(*from), Number(*to));
+  if (!corner || job.IsLost(NodeId{*corner})) return {peer};
+  return {job.PeerOf(NodeId{*corner}), peer};
 }
 
 void Modex::NoteJobRemoved(const JobData& job) {

@@ -41,9 +41,8 @@ absl::StatusOr<Signature> Signature::Resolve(std::span<const local::Members> mem
       }
       part.ranks.Add(range);
     }
-    uint32_t here = 0;
-    job->here().ForEach([&](Rank rank) { here += part.ranks.Contains(rank) ? 1 : 0; });
-    if (here < part.ranks.size()) signature.spans_nodes_ = true;
+    const auto is_here = [&](const RankRange& range) { return job->here().Contains(range); };
+    if (!std::ranges::all_of(part.ranks.ranges(), is_here)) signature.spans_nodes_ = true;
   }
   if (signature.parts_.empty()) return absl::InvalidArgumentError("the set of ranks is empty");
   return signature;
@@ -59,23 +58,6 @@ bool Signature::Contains(const JobData& job, Rank rank) const {
   return std::ranges::any_of(parts_, [&](const Part& part) {
     return part.job.get() == &job && part.ranks.Contains(rank);
   });
-}
-
-std::vector<wire::Peer> Signature::Nodes() const {
-  std::vector<wire::Peer> nodes;
-  std::set<std::string_view> seen;
-  for (const Part& part : parts_) {
-    const JobInfo& info = part.job->info();
-    for (const NodeId node : info.map.NodesOf(part.ranks)) {
-      if (!part.job->IsLost(node) && seen.insert(info.nodes[Number(node)]).second)
-        nodes.push_back(part.job->PeerOf(node));
-    }
-  }
-  return nodes;
-}
-
-bool Signature::Involves(const std::string& node) const {
-  return std::ranges::count(Nodes(), node, &wire::Peer::name) > 0;
 }
 
 wire::Signature Signature::ToWire() const {

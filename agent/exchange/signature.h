@@ -37,10 +37,6 @@ class Signature {
   // Whether its ranks were ever on more than one node.
   bool spans_nodes() const { return spans_nodes_; }
 
-  // The nodes that take part and are not lost, in the same order on each of them.
-  std::vector<wire::Peer> Nodes() const;
-  bool Involves(const std::string& node) const;
-
   wire::Signature ToWire() const;
 
   // Equal for equal sets.

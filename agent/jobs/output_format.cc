@@ -4,6 +4,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "common/check.h"
+#include "common/job_model.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -12,10 +13,6 @@ namespace {
 constexpr size_t kMaxTagBytes = 512;
 
 const char* StreamName(bool is_stderr) { return is_stderr ? "stderr" : "stdout"; }
-
-ptrdiff_t IndexOfNode(const wire::Layout& layout, const std::string& node) {
-  return std::ranges::find(layout.nodes(), node, &wire::Peer::name) - layout.nodes().begin();
-}
 
 }  // namespace
 
@@ -26,7 +23,7 @@ OutputFormatter::OutputFormatter(const wire::LaunchJob& launch, std::string node
                                                      : 0),
       nspace_(launch.outline().nspace()),
       node_(std::move(node)),
-      node_index_(IndexOfNode(launch.outline().layout(), node_)) {}
+      node_index_(FromProto(launch.outline().node_names()).Find(node_).value_or(0)) {}
 
 std::string OutputFormatter::Expand(const std::string& pattern, Rank rank, bool is_stderr,
                                     absl::Time time) const {

@@ -12,7 +12,7 @@
 namespace muster::agent {
 
 // The agents that a message passes, with its addressee last: alone for a direct message, or after
-// the hops along a tree.
+// the hops on the way.
 using Route = std::vector<wire::Peer>;
 
 class Messenger {

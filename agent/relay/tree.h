@@ -23,22 +23,6 @@ class Tree {
     return children;
   }
 
-  // The hops from one position to another: without `from`, and with `to`.
-  std::vector<size_t> Path(size_t from, size_t to) const {
-    std::vector<size_t> up;
-    std::vector<size_t> down;
-    // A parent is always lower than its children, so the higher of the two must climb.
-    while (from != to) {
-      if (from > to) {
-        from = up.emplace_back(ParentOf(from));
-      } else {
-        to = ParentOf(down.emplace_back(to));
-      }
-    }
-    up.insert(up.end(), down.rbegin(), down.rend());
-    return up;
-  }
-
  private:
   size_t size_;
   size_t width_;

@@ -43,12 +43,15 @@ void Namespaces(const World& world, const Query& /*query*/, Results& results) {
 
 void ProcessTable(const World& world, const Query& query, Results& results) {
   std::vector<pmix_proc_info_t> table;
+  std::vector<std::string> nodes;
   for (const auto& [job, pids] : world.jobs) {
-    for (Rank rank = 0; job.nspace == query.nspace && rank < job.size(); ++rank) {
-      if (query.key == PMIX_QUERY_LOCAL_PROC_TABLE && job.NodeNameOf(rank) != world.own_node)
-        continue;
+    if (job.nspace != query.nspace) continue;
+    nodes = job.nodes.All();
+    for (Rank rank = 0; rank < job.size(); ++rank) {
+      std::string& node = nodes[Number(job.map.NodeOf(rank))];
+      if (query.key == PMIX_QUERY_LOCAL_PROC_TABLE && node != world.own_node) continue;
       table.push_back({.proc = MakeProc(job.nspace, rank),
-                       .hostname = const_cast<char*>(job.NodeNameOf(rank).c_str()),
+                       .hostname = node.data(),
                        .executable_name =
                            const_cast<char*>(job.apps[job.AppIndexOf(rank)].argv.front().c_str()),
                        .pid = pids[rank],

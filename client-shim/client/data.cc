@@ -193,9 +193,10 @@ std::optional<Finding> Data::FindFact(const Job& job, const Question& question) 
   if (question.rank < kWholeJob) subject.rank = question.rank;
   if (question.rank == kAnyRank && own) subject.rank = self_;
   if (question.node_name || question.node_index) subject.rank.reset();
+  std::string indexed_node;
   if (question.node_index) {
     if (static_cast<uint64_t>(*question.node_index) >= info.nodes.size()) return Finding{};
-    subject.node = info.nodes[*question.node_index];
+    subject.node = indexed_node = info.nodes[*question.node_index];
   }
   const uint64_t app =
       question.app.value_or(info.AppIndexOf(subject.rank.value_or(own ? self_ : 0)));

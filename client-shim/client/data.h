@@ -44,7 +44,7 @@ class Data {
   Data(Connection& connection, Rank self, JobInfo job, const Fd& segment);
 
   const JobInfo& own_job() const { return own_->info; }
-  const std::string& own_node() const { return own_job().NodeNameOf(self_); }
+  const std::string& own_node() const { return own_node_; }
 
   // A scope of nothing keeps the value in this process.
   void Put(std::optional<Scope> scope, std::string_view key, std::string packed);
@@ -96,6 +96,7 @@ class Data {
   std::mutex mutex_;
   std::vector<std::shared_ptr<Job>> jobs_;
   const std::shared_ptr<Job> own_;
+  const std::string own_node_ = own_->info.NodeNameOf(self_);
   PrivateStore private_;
   std::vector<Staged> staged_;
   std::vector<Fenced> fenced_;

@@ -47,12 +47,14 @@ const AppInfo& App(const Subject& s) { return s.job.apps[s.app]; }
 RankSet Peers(const Subject& s) { return s.job.RanksOn(s.node); }
 
 // A rank's node if there is a rank, and else the subject's.
-std::string_view Host(const Subject& s) { return s.rank ? s.job.NodeNameOf(*s.rank) : s.node; }
+std::string Host(const Subject& s) {
+  return s.rank ? s.job.NodeNameOf(*s.rank) : std::string(s.node);
+}
 
 Value NodeIndex(const Subject& s) {
   if (s.rank) return U32(Number(s.job.map.NodeOf(*s.rank)));
-  const auto found = std::find(s.job.nodes.begin(), s.job.nodes.end(), s.node);
-  return found == s.job.nodes.end() ? nullptr : U32(found - s.job.nodes.begin());
+  const std::optional<uint32_t> node = s.job.nodes.Find(s.node);
+  return node ? U32(*node) : nullptr;
 }
 
 Value LocalLeader(const Subject& s) {
@@ -141,7 +143,7 @@ pmix_value_t* NewString(std::string_view text) {
   return value;
 }
 
-std::string NodeList(const JobInfo& job) { return Join(job.nodes, ','); }
+std::string NodeList(const JobInfo& job) { return Join(job.nodes.All(), ','); }
 
 pmix_value_t* FactAbout(const Subject& subject, std::string_view key) {
   for (const Fact& fact : kFacts) {

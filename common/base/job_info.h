@@ -1,5 +1,5 @@
 // What a rank knows of a job. Every fact about a single rank is derived from it on demand, so its
-// size follows the job's nodes and not its ranks.
+// size does not follow the job's.
 #pragma once
 
 #include <string>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/ids.h"
+#include "common/base/name_list.h"
 #include "common/base/rank_map.h"
 
 namespace muster {
@@ -28,7 +29,7 @@ struct JobInfo {
   std::string nspace;  // The job's name in PMIx and PMI.
   uint32_t universe_size = 0;
   std::vector<AppInfo> apps;
-  std::vector<std::string> nodes;  // Names, indexed by NodeId.
+  NameList nodes;  // Indexed by NodeId.
   RankMap map;
   bool oversubscribed = false;  // This node runs more ranks than it has cores.
   std::string parent_nspace;    // Empty unless a rank spawned the job.
@@ -36,14 +37,12 @@ struct JobInfo {
 
   uint32_t size() const { return map.size(); }
 
-  const std::string& NodeNameOf(Rank rank) const { return nodes[Number(map.NodeOf(rank))]; }
+  std::string NodeNameOf(Rank rank) const { return nodes[Number(map.NodeOf(rank))]; }
 
   // Empty if the job has no such node.
   RankSet RanksOn(std::string_view node_name) const {
-    for (uint32_t node = 0; node < nodes.size(); ++node) {
-      if (nodes[node] == node_name) return map.RanksOn(NodeId{node});
-    }
-    return {};
+    const std::optional<uint32_t> node = nodes.Find(node_name);
+    return node ? map.RanksOn(NodeId{*node}) : RankSet();
   }
 
   uint32_t AppIndexOf(Rank rank) const {

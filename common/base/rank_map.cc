@@ -53,16 +53,15 @@ RankSet RankMap::RanksOn(NodeId node) const {
   return ranks;
 }
 
-std::vector<NodeId> RankMap::NodesOf(const RankSet& ranks) const {
-  std::vector<NodeId> nodes;
+RankSet RankMap::NodesOf(const RankSet& ranks) const {
+  RankSet nodes;
   for (const RankRange& range : ranks.ranges()) {
     for (Rank rank = range.begin; rank < std::min(range.end, size());) {
-      nodes.push_back(NodeOf(rank));
-      rank = RangeOn(BlockOf(rank), nodes.back()).end;
+      const Rank end = std::min(range.end, BlockOf(rank).end_rank());
+      nodes.Add(RankRange{Number(NodeOf(rank)), Number(NodeOf(end - 1)) + 1});
+      rank = end;
     }
   }
-  std::sort(nodes.begin(), nodes.end());
-  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
   return nodes;
 }
 

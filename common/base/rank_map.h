@@ -38,8 +38,8 @@ class RankMap {
 
   RankSet RanksOn(NodeId node) const;
 
-  // The nodes that hold any of `ranks`, in order.
-  std::vector<NodeId> NodesOf(const RankSet& ranks) const;
+  // The numbers of the nodes that hold any of `ranks`.
+  RankSet NodesOf(const RankSet& ranks) const;
 
   static auto Fields(auto& m) { return std::tie(m.blocks_); }
 

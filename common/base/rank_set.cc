@@ -15,10 +15,10 @@ void RankSet::Add(RankRange range) {
   ranges_.insert(ranges_.erase(first, last), range);
 }
 
-bool RankSet::Contains(Rank rank) const {
+bool RankSet::Contains(RankRange range) const {
   const auto found = std::partition_point(ranges_.begin(), ranges_.end(),
-                                          [&](RankRange held) { return held.end <= rank; });
-  return found != ranges_.end() && found->begin <= rank;
+                                          [&](RankRange held) { return held.end <= range.begin; });
+  return found != ranges_.end() && found->begin <= range.begin && range.end <= found->end;
 }
 
 uint64_t RankSet::size() const {

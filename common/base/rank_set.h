@@ -30,7 +30,9 @@ class RankSet {
   void Add(const RankSet& other) {
     for (const RankRange& range : other.ranges_) Add(range);
   }
-  bool Contains(Rank rank) const;
+  bool Contains(Rank rank) const { return Contains(RankRange{rank, rank + 1}); }
+  // All of a range that is not empty.
+  bool Contains(RankRange range) const;
   bool empty() const { return ranges_.empty(); }
   uint64_t size() const;
 

@@ -50,8 +50,9 @@ std::pair<std::string_view, std::string_view> Predicate(Finding::Kind kind) {
 Finding Describe(const LiveJob& job, Finding::Kind kind, const std::string& what,
                  const Group& group) {
   std::vector<std::string> nodes;
-  for (const NodeId node : job.map().NodesOf(group.ranks))
-    nodes.push_back(job.record.layout().nodes(static_cast<int>(Number(node))).name());
+  job.map().NodesOf(group.ranks).ForEach([&](uint32_t node) {
+    nodes.push_back(job.record.layout().nodes(static_cast<int>(node)).name());
+  });
   Finding finding;
   finding.set_kind(kind);
   finding.set_ranks(group.ranks.ToString());

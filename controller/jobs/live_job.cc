@@ -121,7 +121,16 @@ wire::JobOutline LiveJob::Outline() const {
   outline.set_id(job().id());
   outline.set_nspace(job().nspace());
   outline.set_user(job().user());
-  *outline.mutable_layout() = record.layout();
+  *outline.mutable_layout()->mutable_blocks() = record.layout().blocks();
+  outline.mutable_layout()->set_universe_size(record.layout().universe_size());
+  NameList names;
+  NameList addresses;
+  for (const wire::Peer& node : record.layout().nodes()) {
+    names.Append(node.name());
+    addresses.Append(node.address());
+  }
+  *outline.mutable_node_names() = ToProto(names);
+  *outline.mutable_node_addresses() = ToProto(addresses);
   *outline.mutable_apps() = spec().apps();
   for (v1::App& app : *outline.mutable_apps()) app.clear_hosts();
   outline.set_recoverable(spec().recoverable());

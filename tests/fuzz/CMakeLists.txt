@@ -32,8 +32,8 @@ set(with_protobuf
     common/job_model.cc common/spec/builder.cc common/spec/hosts.cc common/spec/policies.cc)
 set(without_protobuf
     agent/local/pmi_wire.cc client-shim/values/packing.cc client-shim/values/types.cc
-    common/base/frame_socket.cc common/base/rank_map.cc common/base/rank_set.cc
-    common/rpc/identity.cc common/spec/text_file.cc common/spec/words.cc common/text.cc)
+    common/base/frame_socket.cc common/base/name_list.cc common/base/rank_map.cc
+    common/base/rank_set.cc common/rpc/identity.cc common/spec/text_file.cc common/spec/words.cc common/text.cc)
 add_executable(fuzzer)
 foreach(group with_protobuf without_protobuf)
   list(TRANSFORM ${group} PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -42,7 +42,8 @@ void CheckRankMap(const RankMap& decoded) {
   for (const Rank rank : {0U, map.size() / 2, map.size() - 1}) {
     const RankSet neighbours = received.RanksOn(received.NodeOf(rank));
     MUSTER_CHECK(neighbours.Contains(rank) && received.LocalIndexOf(rank) < neighbours.size());
-    MUSTER_CHECK(received.NodesOf(neighbours) == std::vector{map.NodeOf(rank)});
+    const RankSet nodes = received.NodesOf(neighbours);
+    MUSTER_CHECK(nodes.size() == 1 && nodes.Contains(Number(map.NodeOf(rank))));
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/base/frame_socket.h"
 #include "common/base/local_protocol.h"
+#include "common/base/name_list.h"
 #include "common/base/posix.h"
 #include "common/base/rank_map.h"
 
@@ -94,16 +95,16 @@ TEST(RankMapTest, AgreesWithAListOfEachRanksNode) {
     }
     RC_ASSERT(map.size() == model.size());
     RankSet odd;
-    std::set<NodeId> nodes_of_odd;
+    RankSet nodes_of_odd;
     for (Rank rank = 0; rank < model.size(); ++rank) {
       RC_ASSERT(map.NodeOf(rank) == model[rank] && map.RanksOn(model[rank]).Contains(rank));
       RC_ASSERT(map.LocalIndexOf(rank) ==
                 std::count(model.begin(), model.begin() + rank, model[rank]));
       if (rank % 2 == 0) continue;
       odd.Add(rank);
-      nodes_of_odd.insert(model[rank]);
+      nodes_of_odd.Add(Number(model[rank]));
     }
-    RC_ASSERT(map.NodesOf(odd) == std::vector(nodes_of_odd.begin(), nodes_of_odd.end()));
+    RC_ASSERT(map.NodesOf(odd) == nodes_of_odd);
   }));
 }
 
@@ -112,6 +113,36 @@ TEST(RankMapTest, AMillionRanksOnLikeNodesAreOneBlock) {
   for (uint32_t node = 0; node < 16384; ++node) map.Append(NodeId{node}, 64);
   EXPECT_EQ(map.blocks().size(), 1);
   EXPECT_EQ(map.NodeOf((1 << 20) - 1), NodeId{16383});
+}
+
+TEST(NameListTest, GivesBackWhatItWasGiven) {
+  EXPECT_TRUE(rc::check([] {
+    std::vector<std::string> model;
+    for (int runs = *rc::gen::inRange(0, 6); runs > 0; --runs) {
+      const auto prefix = *rc::gen::element<std::string>("", "n", "n0", "10.0.", "12345678901");
+      const auto suffix = *rc::gen::element<std::string>("", ".lab2", ":7001", "0");
+      const int first = *rc::gen::element(0, 7, 98, 999'999'998);
+      for (int index = 0, count = *rc::gen::inRange(1, 5); index < count; ++index)
+        model.push_back(std::string(prefix).append(std::to_string(first + index)).append(suffix));
+    }
+    NameList sent;
+    for (const std::string& name : model) sent.Append(name);
+    const NameList list = Decode<NameList>(Encode(sent)).value();
+    RC_ASSERT(list.All() == model);
+    for (const std::string& name : model) {
+      RC_ASSERT(list.Find(name).value() == std::ranges::find(model, name) - model.begin());
+      RC_ASSERT(!list.Find(name + "x") && !list.Find("x" + name));
+    }
+  }));
+}
+
+TEST(NameListTest, NamesThatCountUpAreOneRun) {
+  NameList names;
+  for (int node = 1; node <= 16384; ++node) names.Append("r2n" + std::to_string(node) + ".lab3");
+  EXPECT_EQ(names.runs().size(), 1);
+  EXPECT_EQ(names.Find("r2n10.lab3"), 9);
+  EXPECT_EQ(names.Find("r2n010.lab3"), std::nullopt);
+  EXPECT_EQ(names.Find("r2n16385.lab3"), std::nullopt);
 }
 
 }  // namespace

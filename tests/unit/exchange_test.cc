@@ -54,10 +54,15 @@ class ExchangeCoreTest : public ::testing::Test {
     RankMap map;
     map.Append(NodeId{0}, kRanksEach, kNodes);
     StoreMap(map, *outline_.mutable_layout());
+    NameList names;
+    NameList addresses;
     for (uint32_t index = 0; index < kNodes; ++index) {
       nodes_.emplace_back(network_, index);
-      *outline_.mutable_layout()->add_nodes() = test::PeerNamed(NodeName(index));
+      names.Append(NodeName(index));
+      addresses.Append(test::PeerNamed(NodeName(index)).address());
     }
+    *outline_.mutable_node_names() = ToProto(names);
+    *outline_.mutable_node_addresses() = ToProto(addresses);
   }
 
   void Launch(uint32_t node) {

@@ -3,6 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
+#include "agent/relay/grid.h"
 #include "agent/relay/tree.h"
 #include "common/text.h"
 #include "tests/unit/network.h"
@@ -119,12 +122,25 @@ TEST_F(RelayTest, AHopThatCannotBeReachedIsPassedOver) {
   EXPECT_THAT(Run(), ElementsAre("d got hi from a"));
 }
 
-TEST(TreeTest, APathClimbsToTheCommonAncestorAndDescends) {
+TEST(TreeTest, ChildrenAndParentsAgree) {
   const Tree tree(7, 2);
   EXPECT_THAT(tree.ChildrenOf(2), ElementsAre(5, 6));
   EXPECT_THAT(tree.ChildrenOf(3), ElementsAre());
-  EXPECT_THAT(tree.Path(3, 6), ElementsAre(1, 0, 2, 6));
-  EXPECT_THAT(tree.Path(3, 4), ElementsAre(1, 4));
+  EXPECT_EQ(tree.ParentOf(6), 2);
+}
+
+TEST(GridTest, NoNodeNeedsMoreLinksThanARowAndAColumn) {
+  constexpr uint32_t kSize = 93;  // Ten by ten, with a short last row.
+  const Grid grid(kSize);
+  std::vector<std::set<uint32_t>> links(kSize);
+  for (uint32_t pair = 0; pair < kSize * kSize; ++pair) {
+    const uint32_t from = pair / kSize;
+    const uint32_t to = pair % kSize;
+    const uint32_t hop = grid.Corner(from, to).value_or(to);
+    links.at(hop).insert({from, to});
+    links[from].insert(hop);
+  }
+  for (const std::set<uint32_t>& peers : links) EXPECT_LE(peers.size(), 19);
 }
 
 }  // namespace
