@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "agent/topology_cache.h"
 #include "common/base/posix.h"
 #include "common/base/unix_socket.h"
 #include "common/file_lock.h"
@@ -10,7 +11,7 @@
 namespace muster::agent {
 
 absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, KeeperOptions keeper,
-                                        bool with_devices) {
+                                        bool with_devices, const std::string& topology_cache) {
   const bool embedded = run_directory.empty();
   absl::StatusOr<Fd> lock = embedded ? Fd() : LockDirectory(run_directory, "agent.lock");
   if (!lock.ok()) return lock.status();
@@ -25,7 +26,9 @@ absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, Keeper
   if (!listener) {
     return absl::FailedPreconditionError(Cat("cannot listen on ", socket, ": ", ErrorText(errno)));
   }
-  absl::StatusOr<Topology> topology = DiscoverTopology(with_devices, connection->confines());
+  absl::StatusOr<Topology> topology = with_devices || topology_cache.empty()
+                                          ? DiscoverTopology(with_devices, connection->confines())
+                                          : RecallTopology(topology_cache);
   if (!topology.ok()) return topology.status();
   return Foothold{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
                   *std::move(topology)};

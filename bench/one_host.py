@@ -15,6 +15,8 @@ Launchers = dict[str, list[str]]
 HYDRAS = {"Hydra 4": ["mpiexec.hydra"], "Hydra 5": [str(TOOLS / "mpich5/bin/mpiexec")]}
 MPIRUNS = {"mpirun 4.1": MPIRUN4, "mpirun 5": MPIRUN5}
 NO_PROBING = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^ofi", "UCX_MEM_EVENTS": "n"}
+# Its stdin never ends: Hydra may die of SIGPIPE passing that on to a rank that is gone.
+BATCH = 'seq 500 >turns; [ -p idle ] || mkfifo idle; xargs -a turns -P 4 -I {} "$@" <>idle'
 JOBS_PER_SECOND = printed(r"jobs_per_second (\S+)")
 
 
@@ -116,7 +118,7 @@ def pmix_rows() -> Iterator[tuple[str, Row]]:
 def benchmarks() -> dict[str, Benchmark]:
     one = replace(job(HYDRAS, 1, "/bin/true"), rounds_factor=20)
     many = replace(job(HYDRAS, 64, "/bin/true"), rounds_factor=3)
-    batch = job(HYDRAS, 1, "/bin/true", script='seq 500 | xargs -P 4 -I {} "$@"')
+    batch = job(HYDRAS, 1, "/bin/true", script=BATCH)
     return {
         "`-n 1 /bin/true`, embedded": partial(compare, one),
         "`-n 1 /bin/true`, service": partial(through_service, one),

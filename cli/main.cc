@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "cli/descriptors.h"
+#include "common/base/posix.h"
 
 namespace {
 
@@ -35,6 +37,7 @@ void NormaliseProcess() {
 
 int main(int argc, char** argv) {
   NormaliseProcess();
+  muster::KeepFreedMemory();
   const std::vector<std::string> words(argv, argv + argc);
   const std::string name = words.empty() ? "" : words[0].substr(words[0].rfind('/') + 1);
   if (name.starts_with("mpirun") || name.starts_with("mpiexec"))
@@ -42,5 +45,6 @@ int main(int argc, char** argv) {
   const std::string command = argc > 1 ? words[1] : "";
   if (command == "run") return muster::cli::Run("muster run", std::span(words).subspan(2));
   if (command == "submit") return muster::cli::Submit(std::span(words).subspan(2));
+  muster::cli::RegisterDescriptors();
   return muster::cli::Dispatch(argc, argv);
 }

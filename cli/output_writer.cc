@@ -1,5 +1,7 @@
 #include "cli/output_writer.h"
 
+#include <fcntl.h>
+
 #include <cerrno>
 #include <condition_variable>
 #include <deque>
@@ -9,6 +11,10 @@
 
 namespace muster::cli {
 namespace {
+
+// A pipe that gets more at once than it holds is widened, which spares its reader most wake-ups.
+constexpr int kUsualPipeBytes = 64 << 10;
+constexpr int kWidePipeBytes = 512 << 10;
 
 size_t BytesIn(const v1::StreamOutputResponse& output) {
   size_t bytes = 0;
@@ -21,6 +27,8 @@ int WriteChunks(const v1::StreamOutputResponse& output) {
   int error = 0;
   for (const v1::OutputChunk& chunk : output.chunks()) {
     const int fd = chunk.stream() == v1::OutputChunk::STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO;
+    if (chunk.data().size() > kUsualPipeBytes && fcntl(fd, F_GETPIPE_SZ) == kUsualPipeBytes)
+      fcntl(fd, F_SETPIPE_SZ, kWidePipeBytes);
     if (!WriteAll(fd, chunk.data())) error = errno;
   }
   return error;

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "agent/jobs/mpich_litter.h"
+#include "common/base/bell.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -276,12 +277,22 @@ std::string LocalJob::TopologyPath() const {
   return Cat(job_directory_, "/", keeper::kTopologyFile);
 }
 
+// Once for all that a fence releases.
+void LocalJob::Ring(Rank rank, uint64_t verdict) {
+  data_->segment().EntryOf(rank).verdict = verdict;
+  if (std::exchange(tones_to_ring_, tones_to_ring_ | segment::ToneOf(rank)) != 0) return;
+  tasks_.Post([this] {
+    segment::Ring(data_->segment().mutable_header(), std::exchange(tones_to_ring_, 0));
+  });
+}
+
 void LocalJob::NoteInit(Rank rank, Protocol protocol) {
   witness_.NoteInit(rank);
-  if (!std::exchange(contacted_, true)) Tell(keeper::Contacted{});
+  const bool first_by_pmi = protocol == Protocol::kPmi && !std::exchange(uses_pmi_, true);
+  if (!std::exchange(contacted_, true) || first_by_pmi) Tell(keeper::Contacted{first_by_pmi});
   Exchange::NoteInit(*data_, rank, protocol);
   hung_up_.erase(rank);
-  if (protocol == Protocol::kPmi && !std::exchange(uses_pmi_, true)) {
+  if (first_by_pmi) {
     Tell(keeper::AddLitter{MpichLitter(data_->nspace(), data_->info().map.NodeOf(rank))});
   }
   NoteUnseenWait();

@@ -56,6 +56,7 @@ class LocalJob final : public JobHost {
   ControllerCalls& controller() override { return context_.controller_calls; }
   bool Admits(uid_t user, std::string_view secret) const override;
   std::string TopologyPath() const override;
+  void Ring(Rank rank, uint64_t verdict) override;
   bool behind_gateway() const override { return behind_gateway_; }
   void NoteInit(Rank rank, Protocol protocol) override;
   bool held_in_init() const override { return hold_ == v1::HOLD_IN_INIT; }
@@ -127,6 +128,8 @@ class LocalJob final : public JobHost {
   std::map<Rank, Restarts> restarts_;
   RankSet exited_;
   Subscription report_exits_;
+  uint32_t tones_to_ring_ = 0;
+  ScopedTasks tasks_{context_.scheduler};
 };
 
 }  // namespace muster::agent

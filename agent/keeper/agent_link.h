@@ -13,6 +13,9 @@ struct AgentLink {
   void Send(std::string frame, Fd fd = {}) {
     if (socket) socket->Send(std::move(frame), std::move(fd));
   }
+  void SendCopy(std::string_view frame) {
+    if (socket) socket->SendCopy(frame);
+  }
 
   std::optional<FrameSocket> socket;
 };

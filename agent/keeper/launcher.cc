@@ -133,10 +133,6 @@ std::optional<std::string> Launcher::PrepareFiles() {
       continue;
     return "cannot write " + brought + "/" + file.name + ": " + ErrorText(errno);
   }
-  const std::string topology = files_.directory() + "/" + std::string(kTopologyFile);
-  if (!WriteNewFile(topology, plan_.topology_xml, 0600)) {
-    return "cannot write " + topology + ": " + ErrorText(errno);
-  }
   null_.Reset(open("/dev/null", O_RDONLY | O_CLOEXEC));
   return plan_.with_shim ? PrepareShim() : std::nullopt;
 }

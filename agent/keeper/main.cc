@@ -88,6 +88,7 @@ int Main(std::span<char*> arguments) {
   if (!options.agent && !options.listener) return Fail("this program is started by muster");
 
   if (options.stays) AllowForSeccomp();
+  KeepFreedMemory();
 
   // Blocked and not ignored, because ranks would inherit the latter.
   sigset_t blocked;

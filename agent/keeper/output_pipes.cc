@@ -1,5 +1,6 @@
 #include "agent/keeper/output_pipes.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -13,7 +14,11 @@ namespace muster::keeper {
 namespace {
 
 // What a pipe holds by default. A longer line is passed on in pieces.
-constexpr size_t kReadBytes = 64 << 10;
+constexpr size_t kLineBytes = 64 << 10;
+// A pipe that has been full is widened to this, since waking its writer costs more than copying.
+// Only a few are, because the kernel gives a user who has 64 MiB in pipes tiny ones from then on.
+constexpr size_t kReadBytes = 256 << 10;
+constexpr size_t kMaxWidenedPipes = 16;
 // Enough to keep the way to the reader busy while acknowledgements come back.
 constexpr size_t kWindowBytes = 1 << 20;
 
@@ -85,18 +90,23 @@ void OutputPipes::Watch(Poller& poller) {
 void OutputPipes::Read(size_t index) {
   Pipe& pipe = pipes_[index];
   if (!pipe.fd || !HasRoom()) return;
-  buffer_.resize(2 * kReadBytes);
-  const size_t held = pipe.unfinished.copy(buffer_.data(), kReadBytes);
+  if (!buffer_) buffer_ = std::make_unique_for_overwrite<char[]>(kLineBytes + kReadBytes);
+  const size_t held = pipe.unfinished.copy(buffer_.get(), kLineBytes);
   const size_t wanted =
       std::min(plan_.formatted ? kFormattedReadBytes : kReadBytes, pipe.bytes_left);
-  const ssize_t count = read(pipe.fd.get(), buffer_.data() + held, wanted);
+  const ssize_t count = read(pipe.fd.get(), buffer_.get() + held, wanted);
   if (count < 0 && errno == EAGAIN) return;
   if (count <= 0) return Close(pipe);
+  if (count == kLineBytes && widened_pipes_ < kMaxWidenedPipes &&
+      !std::exchange(pipe.widened, true)) {
+    ++widened_pipes_;
+    fcntl(pipe.fd.get(), F_SETPIPE_SZ, kReadBytes);
+  }
 
-  const std::string_view bytes(buffer_.data(), held + count);
+  const std::string_view bytes(buffer_.get(), held + count);
   const void* newline = memrchr(bytes.data() + held, '\n', count);
   size_t ready = newline == nullptr ? 0 : static_cast<const char*>(newline) + 1 - bytes.data();
-  if (!plan_.whole_lines || bytes.size() - ready >= kReadBytes)
+  if (!plan_.whole_lines || bytes.size() - ready >= kLineBytes)
     ready = plan_.formatted ? WholeCharacters(bytes) : bytes.size();
   if (ready > 0) PassOn(pipe, bytes.substr(0, ready));
   pipe.unfinished = bytes.substr(ready);
@@ -140,7 +150,7 @@ void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
                                            piece, !pipe.within_line, last && bytes.empty(),
                                            now / std::chrono::microseconds(1)});
     pipe.within_line = !piece.ends_with('\n');
-    link_.Send(frame);
+    link_.SendCopy(frame);
     const size_t cost = frame.size() + lines * kFormattedLineCost;
     kept_cost_ += kept_.emplace_back(Kept{std::move(frame), cost}).cost;
   } while (!bytes.empty());
@@ -162,7 +172,7 @@ void OutputPipes::Acknowledge(uint64_t sequence) {
 }
 
 void OutputPipes::Resend() {
-  for (const Kept& kept : kept_) link_.Send(kept.frame);
+  for (const Kept& kept : kept_) link_.SendCopy(kept.frame);
 }
 
 bool OutputPipes::HasWriters() const {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,7 @@ class OutputPipes {
     size_t bytes_left = SIZE_MAX;
     std::string unfinished;
     Deadline show_at;
+    bool widened = false;
     bool within_line = false;  // As far as it has been passed on.
   };
   struct Kept {
@@ -67,7 +69,8 @@ class OutputPipes {
   std::vector<Pipe> pipes_;
   size_t open_pipes_ = 0;
   size_t next_turn_ = 0;  // The pipe that is asked first, so that none starves when room is short.
-  std::vector<char> buffer_;
+  size_t widened_pipes_ = 0;
+  std::unique_ptr<char[]> buffer_;
   std::deque<Kept> kept_;  // The first has the number `first_kept_`.
   uint64_t first_kept_ = 0;
   size_t kept_cost_ = 0;

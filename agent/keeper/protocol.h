@@ -199,8 +199,12 @@ struct Launch {
 // Ranks that were stopped on exec go on, and no more are stopped.
 using LetGo = Empty<Type::kLetGo>;
 
-// A rank has called init.
-using Contacted = Empty<Type::kContacted>;
+// A rank has called init. One that speaks PMI may ask for the topology file next.
+struct Contacted {
+  static constexpr Type kType = Type::kContacted;
+  bool by_pmi = false;
+  static auto Fields(auto& m) { return std::tie(m.by_pmi); }
+};
 
 // Starts a rank that has exited once more.
 struct Restart {

@@ -47,6 +47,7 @@ uint64_t CountOutOfMemoryKills() {
 Shepherd::Shepherd(Site site, JobFiles files, Fd keeper, Fd agent)
     : site_(std::move(site)), files_(std::move(files)) {
   keeper_.emplace(std::move(keeper), kSocketOptions);
+  WidenSocket(agent.get());
   link_.socket.emplace(std::move(agent), kSocketOptions);
 }
 
@@ -164,18 +165,32 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   launcher_.emplace(site_, *plan_, files_);
   if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) return FailLaunch(*failure);
   Announce(EncodeFrame(Prepared{files_.directory(), launcher_->needs_gateway()}));
-  out_of_memory_kills_ = CountOutOfMemoryKills();
   launched_at_ = Clock::now();
   if (plan_->watch_for_mpi && !launcher_->mpi_library().empty())
     Announce(EncodeFrame(MpiLoaded{launcher_->mpi_library()}));
   if (plan_->watch_for_mpi && launcher_->mpi_library().empty())
     look_for_mpi_at_ = launched_at_ + kFirstLookForMpi;
 
-  if (!launcher_->needs_gateway()) return;
+  if (!launcher_->needs_gateway() || !WriteTopology()) return;
   const std::optional<std::string> reason =
       gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), readable);
   if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   has_children_ = true;
+}
+
+// Not for every job: the file costs as much as starting a rank does.
+bool Shepherd::WriteTopology() {
+  const std::string xml = std::exchange(plan_->topology_xml, {});
+  const std::string path = files_.directory() + "/" + std::string(kTopologyFile);
+  if (xml.empty() || WriteNewFile(path, xml, 0600)) return true;
+  FailLaunch({pids_.empty() ? LaunchFailed::Cause::kSystem : LaunchFailed::Cause::kLater,
+              plan_->ranks.front().rank, "cannot write " + path + ": " + ErrorText(errno)});
+  return false;
+}
+
+void Shepherd::Handle(const Contacted& news, Fd& /*none*/) {
+  look_for_mpi_at_.reset();
+  if (news.by_pmi && plan_ && phase_ == Phase::kRunning) WriteTopology();
 }
 
 // The longer the job has run, the less often.
@@ -206,6 +221,8 @@ void Shepherd::StartSomeRanks() {
     output_.Add(rank.rank, /*is_stderr=*/true, std::move(streams.errors));
     if (streams.input) input_.Add(std::move(streams.input));
   }
+  // Only now, while the first ranks load.
+  if (!out_of_memory_kills_) out_of_memory_kills_ = CountOutOfMemoryKills();
   if (!to_start_.empty()) return;
   if (!plan_->restartable) launcher_.reset();
   input_.Start();
@@ -280,7 +297,8 @@ void Shepherd::Reap() {
     // A shell around the program passes its death on as a status.
     const bool killed = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
                                                  : WEXITSTATUS(wait_status) == 128 + SIGKILL;
-    const bool out_of_memory = killed && CountOutOfMemoryKills() > out_of_memory_kills_;
+    const bool out_of_memory =
+        killed && CountOutOfMemoryKills() > out_of_memory_kills_.value_or(UINT64_MAX);
     const Rank rank = found->second;
     const bool finalized =
         gateway_.pid() != 0 && unlink(FinalizedMark(files_.directory(), rank).c_str()) == 0;

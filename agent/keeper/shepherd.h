@@ -51,7 +51,7 @@ class Shepherd {
   void Handle(const Signal& request, Fd& /*none*/) { SignalRanks(request.signal, request.ranks); }
   void Handle(const Restart& request, Fd& /*none*/);
   void Handle(const LetGo& request, Fd& /*none*/);
-  void Handle(const Contacted& /*news*/, Fd& /*none*/) { look_for_mpi_at_.reset(); }
+  void Handle(const Contacted& news, Fd& /*none*/);
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
@@ -65,6 +65,8 @@ class Shepherd {
 
   bool CanStartRanks() const { return launcher_ && !to_start_.empty() && !gateway_.starting(); }
   void StartSomeRanks();
+  // Returns false if it has failed the launch.
+  bool WriteTopology();
   void LookForMpi();
   void FailLaunch(const LaunchFailed& failure);
   void SignalRanks(int signal, RankRange ranks = kAllRanks);
@@ -94,7 +96,7 @@ class Shepherd {
   std::vector<Event> history_;
   Clock::time_point launched_at_;
   Deadline look_for_mpi_at_;
-  uint64_t out_of_memory_kills_ = 0;  // By the kernel, before the job began.
+  std::optional<uint64_t> out_of_memory_kills_;  // By the kernel, when the job began.
 
   Phase phase_ = Phase::kRunning;
   Deadline deadline_;  // Of the phase.

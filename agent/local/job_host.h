@@ -33,6 +33,9 @@ class JobHost {
   virtual bool behind_gateway() const = 0;
   virtual void NoteInit(Rank rank, Protocol protocol) = 0;
 
+  // Tells a rank of the end of a fence through the segment.
+  virtual void Ring(Rank rank, uint64_t verdict) = 0;
+
   // Ranks wait for a debugger before their init returns.
   virtual bool held_in_init() const = 0;
   virtual void AwaitRelease(const std::shared_ptr<Waiter>& waiter) = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/local/replies.h"
+#include "common/base/bell.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -93,10 +94,9 @@ void PmixSession::Handle(uint64_t tag, local::CleanUpLater& request) {
   Reply(tag, host_.CleanUpLater(std::move(request.litter)));
 }
 
-std::shared_ptr<Waiter> PmixSession::Wait(uint64_t tag, uint32_t timeout_ms, Subscription shown) {
-  return exchange_.waits().Open(
-      client_, TimeoutOf(timeout_ms),
-      [this, tag, shown = std::move(shown)](const absl::Status& status) { Reply(tag, status); });
+void PmixSession::Handle(uint64_t tag, const local::AwaitRelease& /*request*/) {
+  host_.AwaitRelease(exchange_.waits().Open(
+      client_, std::nullopt, [this, tag](const absl::Status& status) { Reply(tag, status); }));
 }
 
 std::shared_ptr<Waiter> PmixSession::WaitForPayload(uint64_t tag, uint32_t timeout_ms,
@@ -108,9 +108,14 @@ std::shared_ptr<Waiter> PmixSession::WaitForPayload(uint64_t tag, uint32_t timeo
 }
 
 std::shared_ptr<Waiter> PmixSession::WaitInFence(uint64_t tag, const local::Fence& fence) {
-  return Wait(
-      tag, fence.timeout_ms,
-      host_.activity().Begin(rank_, Activity::InFence(host_.data()->info(), fence.members)));
+  Subscription shown =
+      host_.activity().Begin(rank_, Activity::InFence(host_.data()->info(), fence.members));
+  return exchange_.waits().Open(
+      client_, TimeoutOf(fence.timeout_ms),
+      [this, tag, by_bell = fence.by_bell, shown = std::move(shown)](const absl::Status& status) {
+        if (by_bell) host_.Ring(rank_, segment::VerdictOn(tag, status.ok()));
+        if (!by_bell || !status.ok()) Reply(tag, status);
+      });
 }
 
 void PmixSession::EnterFence(uint64_t tag, local::Fence& request, std::shared_ptr<Waiter> waiter) {

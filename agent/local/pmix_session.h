@@ -27,9 +27,7 @@ class PmixSession {
   void OnClosed(const absl::Status& status);
 
   void Handle(uint64_t tag, const local::Finalize& request);
-  void Handle(uint64_t tag, const local::AwaitRelease& /*request*/) {
-    host_.AwaitRelease(Wait(tag, 0));
-  }
+  void Handle(uint64_t tag, const local::AwaitRelease& request);
   void Handle(uint64_t tag, const local::Abort& request);
   void Handle(uint64_t tag, const local::Commit& request);
   void Handle(uint64_t tag, local::Fence& request);
@@ -45,9 +43,7 @@ class PmixSession {
   }
   void Ask(uint64_t tag, wire::AskRequest request);
 
-  // Its reply says nothing more than the status. `shown` is kept while it waits.
-  std::shared_ptr<Waiter> Wait(uint64_t tag, uint32_t timeout_ms, Subscription shown = nullptr);
-  // On success it is the caller's to reply.
+  // On success it is the caller's to reply. `shown` is kept while it waits.
   std::shared_ptr<Waiter> WaitForPayload(uint64_t tag, uint32_t timeout_ms,
                                          Subscription shown = nullptr);
   std::shared_ptr<Waiter> WaitInFence(uint64_t tag, const local::Fence& fence);

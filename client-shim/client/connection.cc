@@ -150,11 +150,48 @@ void Connection::SendFrame(std::string frame, Done done) {
       done(answer);
     });
   }
+  Enqueue(std::move(frame), std::move(done));
+}
+
+uint64_t Connection::Enqueue(std::string frame, Done done) {
   const uint64_t tag = ++last_tag_;
   std::memcpy(frame.data() + offsetof(FrameHeader, tag), &tag, sizeof tag);
-  if (socket_) socket_->Send(frame);
+  if (socket_) socket_->SendCopy(frame);
   if (socket_ && socket_->unsent_bytes() > 0) Wake();
   pending_.push_back({tag, std::move(frame), std::move(done)});
+  return tag;
+}
+
+std::deque<Connection::Pending>::iterator Connection::FindPending(uint64_t tag) {
+  const auto request = std::partition_point(pending_.begin(), pending_.end(),
+                                            [&](const Pending& held) { return held.tag < tag; });
+  return request != pending_.end() && request->tag == tag ? request : pending_.end();
+}
+
+void Connection::SendAndListen(local::Fence fence, const segment::Bell& bell, Done done) {
+  constexpr size_t kMaxMembers = 1024;  // So that the frame is never too large.
+  std::unique_lock lock(mutex_);
+  // The bell has room for one verdict, which must not overtake a reply.
+  fence.by_bell =
+      pending_.empty() && !failed_ && !OnOwnThread() && fence.members.size() <= kMaxMembers;
+  if (!fence.by_bell) {
+    lock.unlock();
+    return Send(fence, std::move(done));
+  }
+  const uint64_t tag = Enqueue(EncodeFrame(fence), std::move(done));
+  std::optional<bool> passed;
+  while (!passed && FindPending(tag) != pending_.end()) {
+    lock.unlock();
+    passed = bell.Await(tag);
+    lock.lock();
+  }
+  const auto request = FindPending(tag);
+  if (request == pending_.end() || !*passed) return;
+  done = std::move(request->done);
+  pending_.erase(request);
+  lock.unlock();
+  Answer success;
+  done(success);
 }
 
 void Connection::Post(std::function<void()> task) {
@@ -237,9 +274,8 @@ bool Connection::DeliverOneAnswer() {
     if (IsNews(event)) on_event_(std::move(event));
   };
   if (Dispatch<local::Event>(*frame, pass_on)) return true;
-  const auto request = std::partition_point(
-      pending_.begin(), pending_.end(), [&](const Pending& held) { return held.tag < frame->tag; });
-  if (request == pending_.end() || request->tag != frame->tag) return true;
+  const auto request = FindPending(frame->tag);
+  if (request == pending_.end()) return true;
   const Done done = std::move(request->done);
   pending_.erase(request);
   Answer answer = AnswerIn(*frame);

@@ -15,6 +15,7 @@
 #include <optional>
 #include <string>
 
+#include "common/base/bell.h"
 #include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
 
@@ -48,6 +49,10 @@ class Connection {
     SendFrame(EncodeFrame(request), std::move(done));
   }
 
+  // For a caller that would only wait for `done`. That may run on the caller's thread instead,
+  // before this returns.
+  void SendAndListen(local::Fence fence, const segment::Bell& bell, Done done);
+
   // Sends Finalize. Once that is answered no agent is dialled again, which would take it for an
   // init.
   void SignOff(Done done);
@@ -80,6 +85,10 @@ class Connection {
   };
 
   void SendFrame(std::string frame, Done done);
+  // These two need `mutex_`.
+  uint64_t Enqueue(std::string frame, Done done);
+  std::deque<Pending>::iterator FindPending(uint64_t tag);
+
   Answer Dial(std::optional<FrameSocket>& socket) const;
   Answer DialUntilAnswered(std::optional<FrameSocket>& socket) const;
   void Wake() const;

@@ -66,7 +66,8 @@ Data::Data(Connection& connection, Rank self, JobInfo job, const Fd& segment)
     : connection_(connection),
       self_(self),
       job_directory_(GetEnv(local::kJobDirectoryVariable)),
-      own_(AddJob(std::move(job), segment)) {
+      own_(AddJob(std::move(job), segment)),
+      bell_(own_->segment ? segment.get() : -1, self) {
   own_->here = own_->info.map.RanksOn(own_->info.map.NodeOf(self));
 }
 
@@ -145,7 +146,7 @@ pmix_status_t Data::Commit() {
   return status;
 }
 
-void Data::Fence(const local::Fence& fence, Also also, Connection::Done done) {
+void Data::Fence(const local::Fence& fence, Also also, Connection::Done done, bool blocks) {
   const auto passed = [this, also, members = fence.members,
                        done = std::move(done)](Answer& answer) {
     if (answer.status == PMIX_SUCCESS) {
@@ -156,8 +157,10 @@ void Data::Fence(const local::Fence& fence, Also also, Connection::Done done) {
     }
     done(answer);
   };
-  if (also == Also::kNothing) return connection_.Send(fence, passed);
-  connection_.Send(local::Connect{fence, also == Also::kConnect}, passed);
+  if (also != Also::kNothing)
+    return connection_.Send(local::Connect{fence, also == Also::kConnect}, passed);
+  return blocks && bell_ ? connection_.SendAndListen(fence, bell_, passed)
+                         : connection_.Send(fence, passed);
 }
 
 // A program may meet thousands of jobs in turn. One that it meets again is opened again.

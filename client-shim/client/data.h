@@ -52,7 +52,8 @@ class Data {
   pmix_status_t Commit();
 
   enum class Also { kNothing, kConnect, kDisconnect };
-  void Fence(const local::Fence& fence, Also also, Connection::Done done);
+  // If the caller `blocks` until `done`, see Connection::SendAndListen.
+  void Fence(const local::Fence& fence, Also also, Connection::Done done, bool blocks = false);
 
   // Makes no system call. Returns nothing if only the agent can tell.
   std::optional<Finding> TryGet(const Question& question);
@@ -97,6 +98,7 @@ class Data {
   std::vector<std::shared_ptr<Job>> jobs_;
   const std::shared_ptr<Job> own_;
   const std::string own_node_ = own_->info.NodeNameOf(self_);
+  const segment::Bell bell_;  // Empty if the segment is not mapped.
   PrivateStore private_;
   std::vector<Staged> staged_;
   std::vector<Fenced> fenced_;

@@ -12,7 +12,7 @@ namespace {
 // Most peers send only small frames, and a node may have a thousand of them.
 constexpr size_t kFirstBufferBytes = 4 << 10;
 // A buffer that grew past this for one large frame is given back.
-constexpr size_t kKeptBufferBytes = 512 << 10;
+constexpr size_t kKeptBufferBytes = 1 << 20;
 
 // Room for the control message that carries one descriptor.
 struct alignas(cmsghdr) DescriptorSpace {
@@ -113,6 +113,13 @@ void FrameSocket::Send(std::string frame, Fd fd) {
   unsent_bytes_ += frame.size();
   output_.push_back({.bytes = std::move(frame), .fd = std::move(fd)});
   if (output_.size() == 1) Flush();
+}
+
+void FrameSocket::SendCopy(std::string_view frame) {
+  if (output_.empty()) frame.remove_prefix(std::max<ssize_t>(SendSome(fd(), frame, Fd()), 0));
+  if (frame.empty()) return;
+  unsent_bytes_ += frame.size();
+  output_.push_back({.bytes = std::string(frame)});
 }
 
 void FrameSocket::Flush() {

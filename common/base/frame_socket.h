@@ -80,6 +80,9 @@ class FrameSocket {
   // gone is dropped; Fill tells of that.
   void Send(std::string frame, Fd fd = {});
 
+  // The same, for a caller that keeps the frame. Only what has to wait is copied.
+  void SendCopy(std::string_view frame);
+
   // Writes what the socket takes.
   void Flush();
 

@@ -145,7 +145,8 @@ struct Fence {
   std::vector<Members> members;  // In any order, and may overlap.
   bool collect = false;
   uint32_t timeout_ms = 0;  // 0 is none.
-  static auto Fields(auto& m) { return std::tie(m.members, m.collect, m.timeout_ms); }
+  bool by_bell = false;     // Success has no reply. See bell.h.
+  static auto Fields(auto& m) { return std::tie(m.members, m.collect, m.timeout_ms, m.by_bell); }
 };
 
 // How far a get goes for a value that is not on the node.

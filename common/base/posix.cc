@@ -1,6 +1,7 @@
 #include "common/base/posix.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -69,6 +70,16 @@ rlimit RaiseDescriptorLimit() {
   const rlimit raised{.rlim_cur = before.rlim_max, .rlim_max = before.rlim_max};
   setrlimit(RLIMIT_NOFILE, &raised);
   return before;
+}
+
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+}
+
+void WidenSocket(int socket) {
+  const int half = 512 << 10;  // The kernel doubles it.
+  setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &half, sizeof half);
 }
 
 std::string RandomHex(size_t bytes) {

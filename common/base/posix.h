@@ -37,6 +37,13 @@ bool WriteNewFile(const std::string& path, std::string_view bytes, mode_t mode);
 // Raises the soft limit on descriptors to the hard one, and returns the limit as it was.
 rlimit RaiseDescriptorLimit();
 
+// Has malloc keep a few MiB that are freed. By default it gives each large buffer back to the
+// kernel, and a stream of output pays for the page faults again and again.
+void KeepFreedMemory();
+
+// Lets a Unix socket take as much at once as the system allows, up to a MiB.
+void WidenSocket(int socket);
+
 // `bytes` bytes from the kernel's random source, as twice as many hexadecimal digits.
 std::string RandomHex(size_t bytes);
 

@@ -81,7 +81,8 @@ class LocalChannel::End final : public Stream, public std::enable_shared_from_th
     if (started() && inbox_.empty()) {
       const std::shared_ptr<End> peer = peer_.lock();
       if (had_messages && peer) peer->DeliverDrained();
-      if (ending_) DeliverClosed(*ending_);
+      // The peer may have sent its last messages just now.
+      if (ending_ && inbox_.empty()) DeliverClosed(*ending_);
     }
     const std::shared_ptr<OpenEnds> open_ends = open_ends_.lock();
     if (closed() && open_ends) open_ends->erase(shared_from_this());

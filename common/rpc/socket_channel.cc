@@ -207,6 +207,7 @@ void SocketServer::Accept() {
     accepting_ = loop_.After(kPause, [this] { Listen(); });
     return;
   }
+  WidenSocket(socket.get());
   const std::shared_ptr<Call> call =
       *calls_.insert(std::make_shared<Call>(*this, std::move(socket))).first;
   call->Start(
