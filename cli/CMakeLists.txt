@@ -13,7 +13,7 @@ add_library(metrics MODULE daemons/prometheus.cc)
 target_link_libraries(metrics PRIVATE PkgConfig::prometheus)
 set_target_properties(metrics PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR})
 
-add_executable(muster descriptors.cc main.cc)
+add_executable(muster descriptors.cc main.cc no_udev.cc)
 set(runner _ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
 target_compile_definitions(muster PRIVATE MUSTER_DESCRIPTOR_RUNNER="${runner}")
 target_link_options(muster PRIVATE LINKER:--wrap=${runner})

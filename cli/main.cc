@@ -33,6 +33,15 @@ void NormaliseProcess() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
+// The libraries' destructors would only take time. LeakSanitizer looks after them.
+[[noreturn]] void Leave(int status) {
+#ifdef __SANITIZE_ADDRESS__
+  std::exit(status);
+#else
+  _exit(status);
+#endif
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -41,9 +50,9 @@ int main(int argc, char** argv) {
   const std::vector<std::string> words(argv, argv + argc);
   const std::string name = words.empty() ? "" : words[0].substr(words[0].rfind('/') + 1);
   if (name.starts_with("mpirun") || name.starts_with("mpiexec"))
-    return muster::cli::Run(name, std::span(words).subspan(1));
+    Leave(muster::cli::Run(name, std::span(words).subspan(1)));
   const std::string command = argc > 1 ? words[1] : "";
-  if (command == "run") return muster::cli::Run("muster run", std::span(words).subspan(2));
+  if (command == "run") Leave(muster::cli::Run("muster run", std::span(words).subspan(2)));
   if (command == "submit") return muster::cli::Submit(std::span(words).subspan(2));
   muster::cli::RegisterDescriptors();
   return muster::cli::Dispatch(argc, argv);

@@ -15,7 +15,7 @@ target_link_libraries(muster_common PRIVATE libevent spdlog_headers)
 
 # The only target that sees gRPC.
 muster_library(muster_transport
-  SOURCES transport/certificates.cc transport/grpc_stream.cc transport/keyring.cc
-          transport/transport.cc
+  SOURCES transport/certificates.cc transport/completions.cc transport/grpc_stream.cc
+          transport/keyring.cc transport/transport.cc
   USES muster_common)
 target_link_libraries(muster_transport PRIVATE ${GRPC_REFLECTION} grpc protobuf openssl)

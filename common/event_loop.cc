@@ -39,10 +39,8 @@ event_base* NewBase() {
 EventLoop::EventLoop()
     : base_(NewBase(), event_base_free), wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   MUSTER_CHECK(base_ != nullptr && wake_);
-  on_wake_ = OnReadable(wake_.get(), [this] {
-    eventfd_t ignored = 0;
-    eventfd_read(wake_.get(), &ignored);
-  });
+  // Each write is an edge, so the count need never be read.
+  on_wake_ = Watch(wake_.get(), EV_READ | EV_PERSIST | EV_ET, nullptr, [] {});
 }
 
 // Tasks may own subscriptions, and may post others as they are destroyed.

@@ -76,8 +76,10 @@ void GrpcStream::WriteNext() {
   const size_t bytes = outgoing_.front().size();
   const grpc::ByteBuffer buffer = BufferOf(std::move(outgoing_.front()));
   outgoing_.pop_front();
-  StartWrite(buffer, outgoing_.empty(),
-             Tag([self = shared_from_this(), bytes](bool ok) { self->OnWritten(ok, bytes); }));
+  completions_.Begin([&] {
+    StartWrite(buffer, outgoing_.empty(),
+               Tag([self = shared_from_this(), bytes](bool ok) { self->OnWritten(ok, bytes); }));
+  });
 }
 
 void GrpcStream::OnWritten(bool ok, size_t bytes) {
@@ -98,7 +100,9 @@ void GrpcStream::SetPaused(bool paused) {
 void GrpcStream::ReadNext() {
   if (reading_ || paused_ || !started()) return;
   reading_ = true;
-  StartRead(&incoming_, Tag([self = shared_from_this()](bool ok) { self->OnRead(ok); }));
+  completions_.Begin([this] {
+    StartRead(&incoming_, Tag([self = shared_from_this()](bool ok) { self->OnRead(ok); }));
+  });
 }
 
 // After the last read `reading_` stays set, so that no other is started.
@@ -111,12 +115,12 @@ void GrpcStream::OnRead(bool ok) {
 }
 
 ClientStream::ClientStream(grpc::GenericStub& stub, const std::string& path,
-                           grpc::CompletionQueue* queue, Trust* trust,
+                           Completions& completions, Trust* trust,
                            std::function<std::string(const std::string&)> explain)
-    : GrpcStream(trust), explain_(std::move(explain)) {
+    : GrpcStream(completions, trust), explain_(std::move(explain)) {
   // The headers go with the first message, so starting the call has no completion of its own.
   context_.set_initial_metadata_corked(true);
-  call_ = stub.PrepareCall(&context_, path, queue);
+  call_ = stub.PrepareCall(&context_, path, completions.queue());
   call_->StartCall(nullptr);
 }
 

@@ -14,14 +14,10 @@
 
 #include "common/rpc/stream.h"
 #include "common/text.h"
+#include "common/transport/completions.h"
 #include "common/transport/keyring.h"
 
 namespace muster::transport {
-
-// What the completion queue hands back. It is run on the loop, and deleted.
-using Completion = std::function<void(bool ok)>;
-
-inline void* Tag(Completion completion) { return new Completion(std::move(completion)); }
 
 class GrpcStream;
 
@@ -36,8 +32,8 @@ struct Trust {
 // gRPC allows one read and one write at a time. Each holds the stream alive until it completes.
 class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcStream> {
  public:
-  // `trust` is null without TLS, and must outlive the stream.
-  explicit GrpcStream(Trust* trust) : trust_(trust) {}
+  // Both must outlive the stream. `trust` is null without TLS.
+  GrpcStream(Completions& completions, Trust* trust) : completions_(completions), trust_(trust) {}
   ~GrpcStream() override {
     if (trust_ != nullptr) trust_->streams.erase(this);
   }
@@ -74,6 +70,7 @@ class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcS
   void OnRead(bool ok);
   void OnWritten(bool ok, size_t bytes);
 
+  Completions& completions_;
   Trust* trust_;
   grpc::ByteBuffer incoming_;
   bool reading_ = false;
@@ -86,7 +83,7 @@ class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcS
 class ClientStream final : public GrpcStream {
  public:
   // `explain` puts gRPC's account of a failed connection into our words.
-  ClientStream(grpc::GenericStub& stub, const std::string& path, grpc::CompletionQueue* queue,
+  ClientStream(grpc::GenericStub& stub, const std::string& path, Completions& completions,
                Trust* trust, std::function<std::string(const std::string&)> explain);
 
   void SendLast(std::string message) override;

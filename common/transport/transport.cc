@@ -5,13 +5,11 @@
 #include <absl/synchronization/mutex.h>
 #include <grpc/health/v1/health.pb.h>
 #include <grpc/support/log.h>
-#include <grpcpp/alarm.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <sys/stat.h>
 
 #include <list>
-#include <thread>
 
 #include "common/base/unix_socket.h"
 #include "common/check.h"
@@ -61,18 +59,18 @@ std::string UnixTarget(const ShortSocketPath& path) {
 class GrpcChannel final : public rpc::Channel {
  public:
   GrpcChannel(const std::string& address, std::optional<rpc::Role> role, Patience patience,
-              const Security& security, Trust* trust, grpc::CompletionQueue* queue)
+              const Security& security, Trust* trust, Completions& completions)
       : address_(rpc::Address::Parse(address).value_or(rpc::Address{.host = "invalid."})),
         short_path_(address_.path),
         trust_(address_.is_unix() ? nullptr : trust),
         stub_(Connect(role, patience == Patience::kShort)),
-        queue_(queue),
+        completions_(completions),
         explain_([&security, role, is_tcp = !address_.is_unix()](const std::string& account) {
           return Explain(account, security, role, is_tcp);
         }) {}
 
   std::shared_ptr<rpc::Stream> Open(std::string_view path) override {
-    return std::make_shared<ClientStream>(stub_, std::string(path), queue_, trust_, explain_);
+    return std::make_shared<ClientStream>(stub_, std::string(path), completions_, trust_, explain_);
   }
 
  private:
@@ -106,7 +104,7 @@ class GrpcChannel final : public rpc::Channel {
   const ShortSocketPath short_path_;
   Trust* trust_;
   grpc::GenericStub stub_;
-  grpc::CompletionQueue* queue_;
+  Completions& completions_;
   std::function<std::string(const std::string&)> explain_;
 };
 
@@ -167,19 +165,6 @@ class RawService final : public grpc::Service {
 };
 
 struct Transport::State {
-  void StartPolling(std::unique_ptr<grpc::CompletionQueue> polled) {
-    queue = std::move(polled);
-    poller = std::thread([this] {
-      void* tag = nullptr;
-      bool ok = false;
-      while (queue->Next(&tag, &ok) && tag != &stop) {
-        loop.Post([completion = std::shared_ptr<Completion>(static_cast<Completion*>(tag)), ok] {
-          (*completion)(ok);
-        });
-      }
-    });
-  }
-
   void ReloadLater() {
     reload = loop.After(absl::Seconds(1), [this] {
       ReloadLater();
@@ -192,7 +177,7 @@ struct Transport::State {
 
   // Waits for the next call of one method.
   void Expect(RawService& service, int method, const std::string& path) {
-    auto stream = std::make_shared<ServerStream>(owner ? nullptr : trust.get());
+    auto stream = std::make_shared<ServerStream>(*completions, owner ? nullptr : trust.get());
     stream->WatchForEnd();
     auto arrived = [this, &service, method, &path, stream](bool ok) {
       if (!ok) return;
@@ -202,7 +187,8 @@ struct Transport::State {
       stream->Vet();
       if (!stream->closed()) router->Accept(path, stream);
     };
-    service.Request(method, *stream, static_cast<grpc::ServerCompletionQueue*>(queue.get()),
+    service.Request(method, *stream,
+                    static_cast<grpc::ServerCompletionQueue*>(completions->queue()),
                     Tag(std::move(arrived)));
   }
 
@@ -210,9 +196,7 @@ struct Transport::State {
   const Security security;
   std::unique_ptr<Trust> trust;
   Subscription reload;
-  std::unique_ptr<grpc::CompletionQueue> queue;
-  std::thread poller;
-  std::optional<grpc::Alarm> stop;
+  std::optional<Completions> completions;
 
   const rpc::Router* router = nullptr;
   std::optional<rpc::Identity> owner;  // Who every caller is, where there is no TLS.
@@ -243,15 +227,13 @@ Transport::~Transport() {
   static auto* const abandoned = new std::vector<State*>;
   abandoned->push_back(state_);
   state_->reload.reset();
-  if (!state_->queue) return;
-  state_->stop.emplace().Set(state_->queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &state_->stop);
-  state_->poller.join();
+  if (state_->completions) state_->completions->Stop();
 }
 
 absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc::Role role,
                                                const rpc::Router& router) {
   State& state = *state_;
-  MUSTER_CHECK(!state.queue);
+  MUSTER_CHECK(!state.completions);
   MUSTER_RETURN_IF_ERROR(state.security.Permits(address));
   MUSTER_RETURN_IF_ERROR(CheckVacant(address));
   const bool tls = !address.is_unix() && state.security.credentials;
@@ -288,7 +270,7 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
   const mode_t mask = umask(0177);  // A Unix socket is its owner's alone from its first moment.
   state.server = builder.BuildAndStart();
   umask(mask);
-  state.StartPolling(std::move(queue));
+  state.completions.emplace(state.loop, std::move(queue));
   if (!state.server) {
     return absl::FailedPreconditionError(
         Cat("cannot listen on ", address.ToString(), ": ", CauseOfLastError()));
@@ -305,9 +287,10 @@ void Transport::SetServing(bool serving) {
 
 std::unique_ptr<rpc::Channel> Transport::Dial(const std::string& address,
                                               std::optional<rpc::Role> role, Patience patience) {
-  if (!state_->queue) state_->StartPolling(std::make_unique<grpc::CompletionQueue>());
+  if (!state_->completions)
+    state_->completions.emplace(state_->loop, std::make_unique<grpc::CompletionQueue>());
   return std::make_unique<GrpcChannel>(address, role, patience, state_->security,
-                                       state_->trust.get(), state_->queue.get());
+                                       state_->trust.get(), *state_->completions);
 }
 
 }  // namespace muster::transport

@@ -12,8 +12,11 @@ void MemoryLog::Append(Piece piece, const Store::Committed& done) {
 OutputLog::Piece MemoryLog::Read(uint64_t offset) const {
   const auto found = std::ranges::upper_bound(pieces_, offset, {}, &Piece::end);
   if (found == pieces_.end()) return {end_};
-  offset = std::max(offset, found->offset);
-  return {offset, found->bytes.substr(offset - found->offset)};
+  constexpr size_t kTrailerBytes = 64;  // The reader appends its position.
+  Piece piece{std::max(offset, found->offset)};
+  piece.bytes.reserve(found->end() - piece.offset + kTrailerBytes);
+  piece.bytes.append(found->bytes, piece.offset - found->offset);
+  return piece;
 }
 
 void MemoryLog::Release(uint64_t offset) {
