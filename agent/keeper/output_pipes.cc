@@ -47,6 +47,14 @@ size_t WholeCharacters(std::string_view bytes) {
   return bytes.size();
 }
 
+// The length of the first piece of other output. Those who store it count on this bound.
+size_t PlainPiece(std::string_view bytes) {
+  constexpr size_t kMaxPieceBytes = 2 * kLineBytes;
+  if (bytes.size() <= kMaxPieceBytes) return bytes.size();
+  const void* newline = memrchr(bytes.data(), '\n', kMaxPieceBytes);
+  return newline == nullptr ? kMaxPieceBytes : static_cast<const char*>(newline) + 1 - bytes.data();
+}
+
 // The length of the first piece of formatted output, and its lines.
 std::pair<size_t, size_t> FormattedPiece(std::string_view bytes) {
   size_t length = 0;
@@ -143,7 +151,7 @@ void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   do {
     const auto [length, lines] =
-        plan_.formatted ? FormattedPiece(bytes) : std::pair(bytes.size(), size_t{0});
+        plan_.formatted ? FormattedPiece(bytes) : std::pair(PlainPiece(bytes), size_t{0});
     const std::string_view piece = bytes.substr(0, length);
     bytes.remove_prefix(length);
     std::string frame = EncodeFrame(Output{first_kept_ + kept_.size(), pipe.rank, pipe.is_stderr,

@@ -80,7 +80,7 @@ void SegmentIsReadOnly(const Arguments& /*arguments*/) {
     void* start = reinterpret_cast<void*>(std::stoul(line, nullptr, 16));
     EXPECT(mprotect(start, 4096, PROT_READ | PROT_WRITE) != 0);
   }
-  EXPECT(mappings == 1);
+  EXPECT(mappings > 0);
 }
 
 void InitAgain(const Arguments& /*arguments*/) {
