@@ -15,7 +15,7 @@ if(NOT MUSTER_SANITIZERS)
 endif()
 
 muster_library(muster_agent
-  SOURCES agent.cc controller_link.cc core.cc metrics.cc topology.cc topology_cache.cc
+  SOURCES agent.cc controller_link.cc core.cc metrics.cc topology.cc
           exchange/collective.cc exchange/exchange.cc exchange/fences.cc exchange/job_data.cc
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc exchange/roster.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc

@@ -2,7 +2,6 @@
 
 #include <cerrno>
 
-#include "agent/topology_cache.h"
 #include "common/base/posix.h"
 #include "common/base/unix_socket.h"
 #include "common/file_lock.h"
@@ -11,7 +10,7 @@
 namespace muster::agent {
 
 absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, KeeperOptions keeper,
-                                        bool with_devices, const std::string& topology_cache) {
+                                        bool with_devices) {
   const bool embedded = run_directory.empty();
   absl::StatusOr<Fd> lock = embedded ? Fd() : LockDirectory(run_directory, "agent.lock");
   if (!lock.ok()) return lock.status();
@@ -26,9 +25,7 @@ absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, Keeper
   if (!listener) {
     return absl::FailedPreconditionError(Cat("cannot listen on ", socket, ": ", ErrorText(errno)));
   }
-  absl::StatusOr<Topology> topology = with_devices || topology_cache.empty()
-                                          ? DiscoverTopology(with_devices, connection->confines())
-                                          : RecallTopology(topology_cache);
+  absl::StatusOr<Topology> topology = DiscoverTopology(with_devices, connection->confines());
   if (!topology.ok()) return topology.status();
   return Foothold{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
                   *std::move(topology)};

@@ -17,10 +17,9 @@ namespace muster::agent {
 // What an agent holds before it has a loop or a thread.
 struct Foothold {
   // With an empty `run_directory` it makes no file, and its ranks end with this process.
-  // See DiscoverTopology for `with_devices`. Without them, a `topology_cache` is used if named.
+  // See DiscoverTopology for `with_devices`.
   static absl::StatusOr<Foothold> Take(const std::string& run_directory, KeeperOptions keeper,
-                                       bool with_devices = true,
-                                       const std::string& topology_cache = "");
+                                       bool with_devices = true);
 
   Fd lock;
   KeeperConnection keeper;

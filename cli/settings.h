@@ -53,8 +53,6 @@ struct ServiceFiles {
   rpc::Address address() const { return {.path = directory + "/controller.sock"}; }
   // The same methods without gRPC, for our own commands.
   std::string command_socket() const { return directory + "/commands.sock"; }
-  // Of embedded mode.
-  std::string topology_cache() const { return directory + "/topology"; }
   std::string log() const { return directory + "/service.log"; }
 
   std::string directory;

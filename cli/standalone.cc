@@ -54,10 +54,8 @@ absl::StatusOr<NodeChoice> NodeChoice::Make(FleetOptions fleet, const std::strin
       (fleet.hosts.size() == 1 && !spec::MayBeSameHost(fleet.hosts[0].name(), DefaultNodeName()))) {
     return NodeChoice{.fleet = std::move(fleet)};
   }
-  const std::optional<ServiceFiles> files = ServiceFiles::Locate();
   absl::StatusOr<agent::Foothold> foothold =
-      agent::Foothold::Take(run_directory, {.program = KeeperProgram()}, fleet.with_devices,
-                            files ? files->topology_cache() : "");
+      agent::Foothold::Take(run_directory, {.program = KeeperProgram()}, fleet.with_devices);
   if (!foothold.ok()) return foothold.status();
   return NodeChoice{*std::move(foothold), fleet.hosts.empty() ? slots : fleet.hosts[0].slots()};
 }

@@ -1,7 +1,6 @@
 // `muster run` in embedded mode with programs that use no MPI: arguments, environment and I/O.
 
 #include <fcntl.h>
-#include <sched.h>
 
 #include <filesystem>
 
@@ -21,25 +20,7 @@ TEST_F(RunTest, ForwardsBothStreamsOfEveryRankAndLeavesNothing) {
   EXPECT_THAT(SortedLines(outcome.out), ElementsAre("out 0", "out 1", "out 2"));
   EXPECT_THAT(SortedLines(outcome.err), ElementsAre("err 0", "err 1", "err 2"));
   EXPECT_THAT(Leftovers(), ElementsAre());
-  EXPECT_THAT(Execute(Inside({"find", "home", "-type", "f", "-printf", "%f\n"})),
-              Prints("topology\n"));
-}
-
-TEST_F(RunTest, TheKeptTopologyIsNotUsedOnceItIsStaleOrDamaged) {
-  const Words plan = {MusterPath(), "run", "--dry-run", "true"};
-  const Outcome found = Execute(Inside(plan));
-  ASSERT_THAT(found, ExitsWith(0));
-  EXPECT_THAT(Execute(Inside(plan)), Prints(found.out));
-
-  const Words on_one_cpu = {"taskset", "-c", std::to_string(sched_getcpu())};
-  EXPECT_THAT(Execute(Inside(on_one_cpu + Words{MusterPath(), "run", "printenv", "PMI_SIZE"})),
-              Prints("1\n"));
-  for (const char* damage : {"truncate -s 100", "sed -i s/Machine/Macaque/", "shred"}) {
-    ASSERT_THAT(Execute(Inside({"sh", "-c", std::string(damage) + " home/*/topology"})),
-                Prints(""));
-    EXPECT_THAT(Execute(Inside(plan)), Prints(found.out));
-    EXPECT_THAT(Execute(Inside({"sh", "-c", "grep -q Machine home/*/topology"})), Prints(""));
-  }
+  EXPECT_FALSE(Exists(PathOf("home")));
 }
 
 TEST_F(RunTest, PassesInputAsItComesAndEndsThoughStdinStaysOpen) {
