@@ -71,7 +71,7 @@ class Copier {
   absl::Status Scan(Store& store, const Store::Range& range, Store::Entries& entries) {
     return Await([&](const auto& done) {
       store.Scan(range, [&entries, done](absl::StatusOr<Store::Entries> found) {
-        if (found.ok()) entries = *std::move(found);
+        if (found.ok()) entries.swap(*found);
         done(found.status());
       });
     });

@@ -20,9 +20,9 @@ void CommitInParts(Store& store, std::vector<Store::Write> writes) {
   constexpr size_t kPartWrites = 1000;
   std::vector<Store::Write> part;
   for (Store::Write& write : writes) {
+    const bool last = &write == &writes.back();
     part.push_back(std::move(write));
-    if (part.size() == kPartWrites || &write == &writes.back())
-      store.Commit(std::exchange(part, {}), LogFailure);
+    if (part.size() == kPartWrites || last) store.Commit(std::exchange(part, {}), LogFailure);
   }
 }
 

@@ -98,9 +98,9 @@ TEST_F(UsersTest, AnAgentWithoutRootRunsOnlyTheJobsOfItsUserAndOfThoseNamed) {
 TEST_F(UsersTest, NoneCanReachTheJobsOrNamesOfAnotherButAnAdminCan) {
   StartAll();
   ASSERT_THAT(As("alice", {"publish", "key", "value"}), Prints(""));
-  ASSERT_THAT(As("alice", {"submit", "-n", "1", "--stdin", "0", "sh", "-c",
-                           "echo $$ $PMIX_NAMESPACE $MUSTER_JOB_DIR; env >hers; exec "
-                           "opt/pmix_probe litter /none /none"}),
+  const std::string script =
+      "echo $$ $PMIX_NAMESPACE $MUSTER_JOB_DIR; env >hers; exec opt/pmix_probe litter /none /none";
+  ASSERT_THAT(As("alice", {"submit", "-n", "1", "--stdin", "0", "sh", "-c", script}),
               Prints("1\n"));
   ASSERT_TRUE(Eventually([&] { return CountOf(As("admin", {"logs", "1"}).out, "paused") > 0; }));
   for (const std::string command :

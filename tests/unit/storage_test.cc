@@ -121,8 +121,8 @@ TEST_P(StoreTest, TheLastWriteOfAKeyInACommitCounts) {
 }
 
 TEST_P(StoreTest, TakesLargeCommitsAndScansMoreThanAMessageHolds) {
-  std::vector<Store::Write> many;
-  for (int key = 0; key < 4000; ++key) many.push_back({"small/" + std::to_string(key), "x"});
+  std::vector<Store::Write> many(4000);
+  for (size_t key = 0; key < many.size(); ++key) many[key] = {"small/" + std::to_string(key), "x"};
   Commit(many);
   for (char key = 'a'; key <= 't'; ++key)
     Commit({{std::string("large/") + key, std::string(1 << 20, key)}});
