@@ -53,7 +53,7 @@ std::unique_ptr<Client> Client::ConnectTo(std::vector<rpc::Address> addresses,
 
 std::unique_ptr<Client> Client::ConnectTo(const ServiceFiles& service) {
   std::unique_ptr<Client> client(new Client);
-  client->addresses_ = {service.address()};
+  client->addresses_ = {{.path = service.command_socket()}};
   client->is_service_ = true;
   client->channel_ = std::make_unique<rpc::SocketChannel>(client->loop_, service.command_socket());
   return client;

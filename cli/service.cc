@@ -56,6 +56,11 @@ void Detach(const ServiceFiles& files, Fd& ready) {
   std::ignore = chdir("/");
 }
 
+void RemoveSockets(const ServiceFiles& files) {
+  unlink(files.address().path.c_str());
+  unlink(files.command_socket().c_str());
+}
+
 absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, uint32_t slots,
                         Fd& ready) {
   // Two `muster up` at once take turns here, so that the second finds the first one serving.
@@ -90,8 +95,8 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
   ready.Reset();
 
   loop.Run();
-  unlink(files.address().path.c_str());
-  unlink(files.command_socket().c_str());
+// Sockets that are left say that jobs wait for the next service, as after a crash.
+if (!service.has_jobs()) RemoveSockets(files);
   return service.health();
 }
 
@@ -205,7 +210,7 @@ absl::Status Down() {
   const absl::StatusOr<ServiceFiles> files = LocateService();
   if (!files.ok()) return files.status();
   // A service that was killed has left its jobs with the keeper, and only a new one can end them.
-  if (!IsServing(*files) && access((files->directory + "/controller.sock").c_str(), F_OK) == 0) {
+  if (!IsServing(*files) && access(files->address().path.c_str(), F_OK) == 0) {
     MUSTER_RETURN_IF_ERROR(Up({}));
   }
   if (!files->RunningProcess()) {
@@ -213,8 +218,11 @@ absl::Status Down() {
     return absl::OkStatus();
   }
   if (const absl::Status status = EndAllJobs(*files); !status.ok()) Remark(Cat(status.message()));
-  if (SignalAndWait(*files, SIGTERM) || SignalAndWait(*files, SIGKILL)) return absl::OkStatus();
-  return absl::InternalError("the service does not stop");
+  if (!SignalAndWait(*files, SIGTERM) && !SignalAndWait(*files, SIGKILL)) return absl::InternalError("the service does not stop");
+  // Unless another has been started meanwhile.
+  const absl::StatusOr<Fd> starting = LockDirectory(files->directory, "start.lock");
+  if (starting.ok() && !files->RunningProcess()) RemoveSockets(*files);
+  return absl::OkStatus();
 }
 
 }  // namespace muster::cli

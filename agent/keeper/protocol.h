@@ -29,7 +29,7 @@ inline constexpr FrameSocket::Options kSocketOptions{.max_body_bytes = 64 << 20,
 inline constexpr int kInheritedAgentFd = 3;
 
 // The hwloc XML file in a job's directory.
-inline constexpr std::string_view kTopologyFile = "topology.xml";
+inline constexpr std::string_view kTopologyFile = ".muster-topology.xml";
 
 enum class Type : uint16_t {
   kHello = 1,

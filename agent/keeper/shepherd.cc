@@ -171,21 +171,20 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   if (plan_->watch_for_mpi && launcher_->mpi_library().empty())
     look_for_mpi_at_ = launched_at_ + kFirstLookForMpi;
 
-  if (!launcher_->needs_gateway() || !WriteTopology()) return;
+  if (!launcher_->needs_gateway()) return;
+WriteTopology();
   const std::optional<std::string> reason =
       gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), readable);
   if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   has_children_ = true;
 }
 
-// Not for every job: the file costs as much as starting a rank does.
-bool Shepherd::WriteTopology() {
+// Not for every job: the file costs as much as starting a rank does. If it cannot be written, hwloc
+// finds the topology again in whoever wanted it.
+void Shepherd::WriteTopology() {
   const std::string xml = std::exchange(plan_->topology_xml, {});
   const std::string path = files_.directory() + "/" + std::string(kTopologyFile);
-  if (xml.empty() || WriteNewFile(path, xml, 0600)) return true;
-  FailLaunch({pids_.empty() ? LaunchFailed::Cause::kSystem : LaunchFailed::Cause::kLater,
-              plan_->ranks.front().rank, "cannot write " + path + ": " + ErrorText(errno)});
-  return false;
+  if (!xml.empty() && !WriteNewFile(path, xml, 0600)) unlink(path.c_str());
 }
 
 void Shepherd::Handle(const Contacted& news, Fd& /*none*/) {

@@ -65,8 +65,7 @@ class Shepherd {
 
   bool CanStartRanks() const { return launcher_ && !to_start_.empty() && !gateway_.starting(); }
   void StartSomeRanks();
-  // Returns false if it has failed the launch.
-  bool WriteTopology();
+  void WriteTopology();
   void LookForMpi();
   void FailLaunch(const LaunchFailed& failure);
   void SignalRanks(int signal, RankRange ranks = kAllRanks);

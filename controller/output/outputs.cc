@@ -11,6 +11,9 @@ constexpr absl::Duration kClaimTimeout = absl::Seconds(30);
 // For an owner that has lost an earlier controller, and may be suspended or cut off for a while.
 constexpr absl::Duration kReturnTimeout = absl::Minutes(5);
 
+// Longer than `run` gives its own reader, so this is for a `run` that is itself stopped.
+constexpr absl::Duration kStalledOwnerLimit = absl::Seconds(10);
+
 }  // namespace
 
 Outputs::Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle& lifecycle,
@@ -21,7 +24,9 @@ Outputs::Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle
       subscriptions_{lifecycle.accepted.Add([this](LiveJob& job) { Add(job); }),
                      lifecycle.finished.Add(std::bind_front(&Outputs::OnFinished, this)),
                      lifecycle.failed.Add([this](const LiveJob& job) {
-                       if (job.accepted && job.ordered_to_end) Find(job.root())->StopInsisting();
+                       if (!job.accepted) return;
+if (job.ordered_to_end) Find(job.root())->StopInsisting();
+WatchForStall(job.root());
                      }),
                      lifecycle.rank_lost.Add([this](const LiveJob& job, const v1::JobResult& loss) {
                        Remark(job, Cat(loss.message(), "; the job goes on without it"));
@@ -108,6 +113,21 @@ void Outputs::AwaitOwner(JobId root, absl::Duration limit, const char* otherwise
                                   Cat("the job was killed because ", otherwise)),
                        SIGKILL);
     DropIfDone(root);
+  });
+}
+
+// An owner that takes nothing must not keep a job from ending that someone has ended.
+void Outputs::WatchForStall(JobId root) {
+  Held& held = held_.at(root);
+  if (!held.attached) return;
+  const uint64_t before = held.output->settled();
+  const bool was_behind = before < held.output->log().end();
+  held.stall_check = scheduler_.After(kStalledOwnerLimit, [=, this, &held] {
+    const bool ended = std::ranges::any_of(lifecycle_.all(), [&](const auto& live) {
+      return live.second->root() == root && live.second->ordered_to_end;
+    });
+    if (ended && was_behind && held.output->settled() == before) return held.output->NoteOwnerGone();
+    WatchForStall(root);
   });
 }
 

@@ -131,6 +131,27 @@ TEST_F(ServiceTest, AJobInAFenceOutlivesSigkillOfTheService) {
   EXPECT_EQ(CountOf(Muster({"logs", pmi}).out, "cmd=barrier_out rc=0"), 2);
 }
 
+TEST_F(ServiceTest, DownEndsTheJobsThatATerminatedServiceHasLeft) {
+  ASSERT_TRUE(AwaitLog(Submit(1, "echo up; exec sleep 1000"), "up"));
+  kill(ProcessesNamed("muster").at(0), SIGTERM);
+  ASSERT_TRUE(Eventually([&] { return ProcessesNamed("muster").empty(); }));
+  EXPECT_THAT(Muster({"down"}), Prints(""));
+  EXPECT_TRUE(ProcessesNamed("sleep").empty());
+  EXPECT_THAT(Muster({"down"}), FailsWith(0, "no service is up"));
+}
+
+TEST_F(ServiceTest, AKilledJobFinishesThoughItsCommandIsStopped) {
+  Process run(Script(1, "echo up; until [ -e go ]; do sleep 0.01; done; echo more; touch said; sleep 1000"));
+  ASSERT_TRUE(run.AwaitOut("up"));
+  run.Signal(SIGSTOP);
+  Go();
+  ASSERT_TRUE(Eventually([&] { return Exists(PathOf("said")); }));
+  ASSERT_THAT(Muster({"kill", "1"}), Prints(""));
+  EXPECT_THAT(Muster({"wait", "1"}), ExitsWith(143));
+  run.Signal(SIGCONT);
+  EXPECT_THAT(run.Wait(), ExitsWith(143));
+}
+
 TEST_F(ServiceTest, JobsGetFromAndFenceWithEachOtherEvenBeforeBothRun) {
   const std::string meet = ProgramPath("pmix_probe") + " meet ${PMIX_NAMESPACE%@*}@";
   const std::string first = Submit(2, meet + "2");
@@ -141,7 +162,7 @@ TEST_F(ServiceTest, JobsGetFromAndFenceWithEachOtherEvenBeforeBothRun) {
 
 TEST_F(ServiceTest, ItsSocketAndStoreAreItsOwnersAlone) {
   const std::string state = PathOf("home/" + NodeName());
-  for (const std::string name : {"", "/controller.sock", "/state.db", "/state.db-wal"}) {
+  for (const std::string name : {"", "/commands.sock", "/controller.sock", "/state.db", "/state.db-wal"}) {
     struct stat status {};
     ASSERT_EQ(stat((state + name).c_str(), &status), 0) << name;
     EXPECT_EQ(status.st_mode & 077, 0) << name;

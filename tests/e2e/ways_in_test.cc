@@ -41,7 +41,7 @@ TEST_F(WaysInTest, TheJobsDirectoryOutlastsTheFinalizeOfAnMpiWithItsOwnPmix) {
   const std::string program = ProgramPath("allreduce-openmpi416");
   MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 4.1.6 is not installed");
   EXPECT_THAT(Muster({"run", "-n", "2", "--pmi", "openpmix", "sh", "-c",
-                      R"("$0" >/dev/null && test -e $MUSTER_JOB_DIR/topology.xml)", program}),
+                      R"("$0" >/dev/null && test -e $MUSTER_JOB_DIR/.muster-topology.xml)", program}),
               Prints(""));
 }
 

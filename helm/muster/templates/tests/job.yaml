@@ -21,6 +21,8 @@ spec:
         - "1"
         {{- /* It must not queue behind real jobs. */}}
         - --oversubscribe
+        - --pmi
+        - none
         - -prepend-pattern
         - "%h: "
         - {{ include "muster.keeperDirectory" . }}/muster-keeper
