@@ -1,7 +1,6 @@
 """The chart with real pods: jobs, failures, scaling, and the commands of its notes and manual."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -263,19 +262,17 @@ class OperationsTest(ReleaseTest):
             wait_for(text, has_numbers)
 
     def start_prometheus(self) -> None:
-        """It finds the pods by their annotations, as the usual set-up in a cluster does."""
-        annotation = "__meta_kubernetes_pod_annotation_prometheus_io_"
-        rules = [
-            {"source_labels": [annotation + "scrape"], "regex": "true", "action": "keep"},
-            {
-                "source_labels": ["__meta_kubernetes_pod_ip", annotation + "port"],
-                "separator": ":",
-                "target_label": "__address__",
-            },
-            {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
+        """It scrapes the pods whose annotations ask for it. Debian's cannot find them itself."""
+        notes = {
+            p["status"]["podIP"]: p["metadata"]["annotations"] for p in self.get("pods")["items"]
+        }
+        targets = [
+            f"{address}:{note['prometheus.io/port']}"
+            for address, note in notes.items()
+            if note["prometheus.io/scrape"] == "true"
         ]
-        discovery = [{"role": "pod", "kubeconfig_file": os.environ["KUBECONFIG"]}]
-        job = {"job_name": "pods", "kubernetes_sd_configs": discovery, "relabel_configs": rules}
+        pods = {"targets": targets, "labels": {"namespace": self.namespace}}
+        job = {"job_name": "pods", "static_configs": [pods]}
         settings = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}
         (self.directory / "prometheus.yml").write_text(json.dumps(settings))
         self.background(
