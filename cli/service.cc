@@ -95,8 +95,8 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
   ready.Reset();
 
   loop.Run();
-// Sockets that are left say that jobs wait for the next service, as after a crash.
-if (!service.has_jobs()) RemoveSockets(files);
+  // Sockets that are left say that jobs wait for the next service, as after a crash.
+  if (!service.has_jobs()) RemoveSockets(files);
   return service.health();
 }
 
@@ -218,7 +218,8 @@ absl::Status Down() {
     return absl::OkStatus();
   }
   if (const absl::Status status = EndAllJobs(*files); !status.ok()) Remark(Cat(status.message()));
-  if (!SignalAndWait(*files, SIGTERM) && !SignalAndWait(*files, SIGKILL)) return absl::InternalError("the service does not stop");
+  if (!SignalAndWait(*files, SIGTERM) && !SignalAndWait(*files, SIGKILL))
+    return absl::InternalError("the service does not stop");
   // Unless another has been started meanwhile.
   const absl::StatusOr<Fd> starting = LockDirectory(files->directory, "start.lock");
   if (starting.ok() && !files->RunningProcess()) RemoveSockets(*files);

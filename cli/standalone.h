@@ -36,7 +36,7 @@ class Standalone {
 
   const rpc::Router& router() const { return controller_.router(); }
   std::unique_ptr<rpc::Channel> Connect();
-bool has_jobs() { return !controller_.core().lifecycle.all().empty(); }
+  bool has_jobs() { return !controller_.core().lifecycle.all().empty(); }
 
   // Not OK once the agent cannot go on, at which moment the loop is stopped.
   const absl::Status& health() const { return health_; }

@@ -172,7 +172,7 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
     look_for_mpi_at_ = launched_at_ + kFirstLookForMpi;
 
   if (!launcher_->needs_gateway()) return;
-WriteTopology();
+  WriteTopology();
   const std::optional<std::string> reason =
       gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), readable);
   if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});

@@ -25,8 +25,8 @@ Outputs::Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle
                      lifecycle.finished.Add(std::bind_front(&Outputs::OnFinished, this)),
                      lifecycle.failed.Add([this](const LiveJob& job) {
                        if (!job.accepted) return;
-if (job.ordered_to_end) Find(job.root())->StopInsisting();
-WatchForStall(job.root());
+                       if (job.ordered_to_end) Find(job.root())->StopInsisting();
+                       WatchForStall(job.root());
                      }),
                      lifecycle.rank_lost.Add([this](const LiveJob& job, const v1::JobResult& loss) {
                        Remark(job, Cat(loss.message(), "; the job goes on without it"));
@@ -126,7 +126,8 @@ void Outputs::WatchForStall(JobId root) {
     const bool ended = std::ranges::any_of(lifecycle_.all(), [&](const auto& live) {
       return live.second->root() == root && live.second->ordered_to_end;
     });
-    if (ended && was_behind && held.output->settled() == before) return held.output->NoteOwnerGone();
+    if (ended && was_behind && held.output->settled() == before)
+      return held.output->NoteOwnerGone();
     WatchForStall(root);
   });
 }

@@ -51,14 +51,14 @@ class Outputs {
     bool owned = false;  // By an owner who is there or is yet to come.
     uint64_t claims = 0;
     Subscription claim_deadline;
-Subscription stall_check;
+    Subscription stall_check;
   };
 
   void Add(const LiveJob& job);
   void OnFinished(const LiveJob& job, const v1::Job& outcome);
   void AwaitOwner(JobId root, absl::Duration limit, const char* otherwise);
   void WatchForStall(JobId root);
-void DropIfDone(JobId root);
+  void DropIfDone(JobId root);
 
   Scheduler& scheduler_;
   Lifecycle& lifecycle_;

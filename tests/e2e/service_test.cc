@@ -141,7 +141,8 @@ TEST_F(ServiceTest, DownEndsTheJobsThatATerminatedServiceHasLeft) {
 }
 
 TEST_F(ServiceTest, AKilledJobFinishesThoughItsCommandIsStopped) {
-  Process run(Script(1, "echo up; until [ -e go ]; do sleep 0.01; done; echo more; touch said; sleep 1000"));
+  Process run(Script(
+      1, "echo up; until [ -e go ]; do sleep 0.01; done; echo more; touch said; sleep 1000"));
   ASSERT_TRUE(run.AwaitOut("up"));
   run.Signal(SIGSTOP);
   Go();
@@ -162,7 +163,8 @@ TEST_F(ServiceTest, JobsGetFromAndFenceWithEachOtherEvenBeforeBothRun) {
 
 TEST_F(ServiceTest, ItsSocketAndStoreAreItsOwnersAlone) {
   const std::string state = PathOf("home/" + NodeName());
-  for (const std::string name : {"", "/commands.sock", "/controller.sock", "/state.db", "/state.db-wal"}) {
+  for (const std::string name :
+       {"", "/commands.sock", "/controller.sock", "/state.db", "/state.db-wal"}) {
     struct stat status {};
     ASSERT_EQ(stat((state + name).c_str(), &status), 0) << name;
     EXPECT_EQ(status.st_mode & 077, 0) << name;

@@ -40,9 +40,10 @@ TEST_F(WaysInTest, TheGatewayServesAnMpiThatHasLostThePreload) {
 TEST_F(WaysInTest, TheJobsDirectoryOutlastsTheFinalizeOfAnMpiWithItsOwnPmix) {
   const std::string program = ProgramPath("allreduce-openmpi416");
   MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 4.1.6 is not installed");
-  EXPECT_THAT(Muster({"run", "-n", "2", "--pmi", "openpmix", "sh", "-c",
-                      R"("$0" >/dev/null && test -e $MUSTER_JOB_DIR/.muster-topology.xml)", program}),
-              Prints(""));
+  EXPECT_THAT(
+      Muster({"run", "-n", "2", "--pmi", "openpmix", "sh", "-c",
+              R"("$0" >/dev/null && test -e $MUSTER_JOB_DIR/.muster-topology.xml)", program}),
+      Prints(""));
 }
 
 TEST_F(WaysInTest, APmixThatIsLinkedStaticallyGetsAGateway) {
