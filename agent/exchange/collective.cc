@@ -24,7 +24,7 @@ void Merge(wire::Gathered& from, wire::Gathered& into) {
   into.set_owed(into.owed() || from.owed());
 }
 
-void Fill(auto& step, const Signature& signature, uint64_t number, wire::Gathered gathered) {
+void Fill(auto& step, const Signature& signature, uint64_t number, wire::Gathered&& gathered) {
   *step.mutable_signature() = signature.ToWire();
   step.set_number(number);
   *step.mutable_gathered() = std::move(gathered);
