@@ -91,6 +91,7 @@ if(MUSTER_SANITIZERS)
   add_test(NAME Simulator.Seeds COMMAND simulate 1000 50)
 else()
   add_test(NAME Simulator.Seeds COMMAND simulate 0 600)
+  add_test(NAME Simulator.AGetFromAFinishedRankOnALostNodeIsAnswered COMMAND simulate 17558 1)
   add_test(NAME Simulator.CatchesAPlantedBug COMMAND simulate --plant-bug 0 200)
   set_tests_properties(Simulator.CatchesAPlantedBug PROPERTIES
     PASS_REGULAR_EXPRESSION "[1-9][0-9]* of 200 seeds fail" FAIL_REGULAR_EXPRESSION "differently")

@@ -162,7 +162,7 @@ wire::SessionResponse LiveJob::LostNodesOrder() const {
   order.mutable_nodes_lost()->set_nspace(job().nspace());
   for (const wire::Loss& loss : record.losses()) {
     const Share& share = shares_.at(loss.node());
-    if (spec().recoverable() && share.loss_stored)
+    if (survives_losses() && share.loss_stored)
       order.mutable_nodes_lost()->add_nodes(Number(share.node));
   }
   return order;

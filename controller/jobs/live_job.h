@@ -51,6 +51,8 @@ class LiveJob {
   const v1::JobSpec& spec() const { return record.spec(); }
 
   bool ending() const { return job().has_result(); }
+  // One that is not recoverable does if its ranks on the lost nodes had all ended before.
+  bool survives_losses() const { return spec().recoverable() || !ending(); }
   bool spawned() const { return job().parent_id() != 0; }
   // Its caller is a rank, which may hold the very slots that it waits for.
   bool impatient() const { return spawned() || spec().nested(); }

@@ -113,7 +113,7 @@ void Reconciler::GiveUp(LiveJob& job, const wire::Loss& loss) {
 void Reconciler::Announce(LiveJob& job, const wire::Loss& loss) {
   job.NoteLossStored(loss.node());
   lifecycle_.Release(loss.node(), job.job().nspace());
-  if (!job.spec().recoverable()) return;
+  if (!job.survives_losses()) return;
   const wire::SessionResponse order = job.LostNodesOrder();
   lifecycle_.Broadcast(job, order);
   for (const std::string& node : job.onlookers) nodes_.Send(node, order);

@@ -139,8 +139,8 @@ void RankModel::OnFrame(Frame& frame) {
 }
 
 bool RankModel::IsExcused(Rank rank) const {
-  return program_.recoverable &&
-         ((program_.victim == rank && program_.victim_left) || program_.is_given_up(rank));
+  return (program_.recoverable && program_.victim == rank && program_.victim_left) ||
+         program_.is_given_up(rank);
 }
 
 void RankModel::CheckFence(uint32_t round) {
