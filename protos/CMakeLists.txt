@@ -1,10 +1,9 @@
 # Messages only. The services need no generated code: see common/rpc/stream.h.
 set(protos
-    muster/v1/diagnosis muster/v1/job muster/v1/jobs
-  muster/v1/names muster/v1/nodes muster/v1/placement
-    muster/internal/v1/chrome_trace muster/internal/v1/control
-  muster/internal/v1/etcd muster/internal/v1/hardware muster/internal/v1/layout
-  muster/internal/v1/ranks
+    muster/v1/diagnosis muster/v1/job muster/v1/jobs muster/v1/names muster/v1/nodes
+    muster/v1/placement
+    muster/internal/v1/chrome_trace muster/internal/v1/control muster/internal/v1/etcd
+    muster/internal/v1/hardware muster/internal/v1/layout muster/internal/v1/ranks
     muster/internal/v1/records muster/internal/v1/relay)
 list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE inputs)
 list(TRANSFORM protos APPEND .pb.cc OUTPUT_VARIABLE sources)
@@ -25,7 +24,9 @@ add_custom_command(
 
 add_custom_target(muster_proto_headers DEPENDS ${headers} ${health}.pb.h)
 
-muster_library(muster_protos SOURCES ${sources} ${health}.pb.cc USES protobuf)
+# Like protobuf itself it has no sanitizer, so the sanitized builds share its objects in ccache.
+add_library(muster_protos STATIC ${sources} ${health}.pb.cc)
+target_link_libraries(muster_protos PUBLIC protobuf)
 add_dependencies(muster_protos muster_proto_headers)
 target_include_directories(muster_protos SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(muster_protos PRIVATE -w)

@@ -3,7 +3,7 @@
 Usage: tidy.py BUILD_DIR CACHE_DIR
 
 Most of clang-tidy's time goes into library headers, so the build should be a unity build, in which
-a dozen files share one reading of them.
+a target's files share one reading of them.
 
 A pass is remembered under a hash of the file after preprocessing, with its comments, and of its
 flags, the configuration and clang-tidy's version. So it holds for any checkout of the same code.
@@ -38,7 +38,8 @@ def read_units(build: Path) -> list[Unit]:
         flags = [word for word in words[1 : words.index("-o")] if not word.startswith("-f")]
         if not source.name.endswith(".pb.cc"):
             units[source.read_bytes()] = Unit(source, words[0], flags)
-    return list(units.values())
+    # The longest first, so that no core is left with one of them at the end.
+    return [units[text] for text in sorted(units, key=lambda text: -text.count(b".cc"))]
 
 
 def fingerprint(unit: Unit, settings: bytes) -> str:
