@@ -4,6 +4,7 @@
 // for a MiB and for a new connection, over loopback with that certificate of an agent. And that of
 // a frame between a rank and its agent. It prints them as settings for simulate_scale.
 
+#include <csignal>
 #include <ctime>
 #include <thread>
 
@@ -74,5 +75,6 @@ absl::Status Measure(const std::string& certificates) {
 }  // namespace muster::cli
 
 int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
   return argc == 2 ? muster::cli::ExitStatusOf(muster::cli::Measure(argv[1])) : 2;
 }

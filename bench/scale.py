@@ -24,8 +24,8 @@ ADDRESS = "127.0.0.1:7200"
 LATENCY_US = 25
 MIB = 1 << 20
 
-# A rank's shepherd holds the segment of its node.
-SEGMENT_BLOCKS = "find /proc/$PPID/fd -lname '*muster-segment*' -exec stat -L -c %b {} +"
+# A rank's shepherd holds the segment of its node. Its other descriptors come and go meanwhile.
+SEGMENT_BLOCKS = "find /proc/$PPID/fd -lname '*muster-segment*' 2>/dev/null | xargs stat -L -c %b"
 
 
 def table(title: str, columns: Mapping[str, Mapping[str, str]]) -> str:
@@ -155,12 +155,14 @@ def million(title: str, _rounds: int) -> str:
     return table(title, {f"{n * 64:,} ranks on {n:,}": describe(simulate(nodes=n)) for n in sizes})
 
 
-def tree_widths(title: str, _rounds: int) -> str:
+def tree_widths(title: str, rounds: int) -> str:
     def fence(nodes: int, width: int) -> str:
-        run = simulate(nodes=nodes, ranks_each=1, gets=0, modex_cutoff=0, tree_width=width)
-        return f"{run['fence_seconds'] * 1000:.2f} ms"
+        job = {"nodes": nodes, "ranks_each": 1, "gets": 0, "modex_cutoff": 0, "tree_width": width}
+        # A fence waits for the slowest node, so any pause of this machine would count in full.
+        seconds = min(simulate(**job)["fence_seconds"] for _ in range(rounds))
+        return f"{seconds * 1000:.2f} ms"
 
-    sizes = (16, 256, 16384)
+    sizes = (16, 256, 4096)
     widths = (2, 4, 8, 16, 32, 64)
     return table(title, {str(w): {f"{n:,} nodes": fence(n, w) for n in sizes} for w in widths})
 
@@ -174,7 +176,7 @@ def cutoffs(title: str, _rounds: int) -> str:
         fetched = {f"Fetched, {gets} for each rank": wire_up(ranks, 0, gets) for gets in (2, 16)}
         return {"With the fence": wire_up(ranks, ranks + 1, 2), **fetched}
 
-    return table(title, {f"{ranks:,}": column(ranks) for ranks in (1024, 4096, 16384, 65536)})
+    return table(title, {f"{ranks:,}": column(ranks) for ranks in (1024, 4096, 16384)})
 
 
 BENCHMARKS: dict[str, Benchmark] = {

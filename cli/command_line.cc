@@ -271,7 +271,7 @@ class CommandLine {
                         "Ranks from which a fence carries no data (default: 4096)");
     command
         ->add_option("--tree-width", agent_.tree_width,
-                     "Children of an agent in a fence; the same on all nodes (default: 16)")
+                     "Children of an agent in a fence; the same on all nodes (default: 8)")
         ->check(CLI::Range(1, 4096));
     command->add_option("--max-direct-nodes", agent_.max_direct_nodes,
                         "Nodes above which gets pass a third node (default: 256)");

@@ -15,8 +15,9 @@ struct ExchangeOptions {
   // takes a few MiB in one message, which beats asking for even a part of it rank by rank.
   uint32_t modex_cutoff = 4096;
 
-  // The children of each agent in a tree. Up to 17 nodes need two hops, and 4,000 need six.
-  uint32_t tree_width = 16;
+  // The children of each agent in a tree. A parent sends to them in turn, so more of them cost as
+  // much as the hops that they save: see docs/performance.md.
+  uint32_t tree_width = 8;
 
   // In a job of more nodes, fetches pass a third, so that no agent needs a link to every other.
   uint32_t max_direct_nodes = 256;

@@ -1,6 +1,7 @@
 #include "controller/placement/seater.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <set>
 
@@ -69,13 +70,24 @@ class Seater::Dealer {
   }
 
  private:
-  using Picked = std::vector<size_t>;
+  using Picked = absl::InlinedVector<uint32_t, 4>;
+
+  // By the object of that level which they are in.
+  const std::vector<Picked>& CpusBy(v1::Level level) {
+    std::vector<Picked>& objects = cpus_by_[level];
+    if (objects.empty()) {
+      objects.resize(CountObjects(s_.hardware_, level));
+      for (uint32_t cpu = 0; cpu < cpus_.size() && !objects.empty(); ++cpu)
+        objects[s_.In(level, cpus_[cpu].front())].push_back(cpu);
+    }
+    return objects;
+  }
 
   // As many as `wanted` if there are, and no fewer than a rank needs.
-  Picked Take(uint32_t wanted, const std::function<bool(uint32_t thread)>& suits) {
+  Picked Take(uint32_t wanted, const Picked& among) {
     Picked picked;
-    for (size_t cpu = 0; cpu < cpus_.size() && picked.size() < wanted; ++cpu) {
-      if (!used_[cpu] && suits(cpus_[cpu].front())) picked.push_back(cpu);
+    for (auto cpu = among.begin(); cpu != among.end() && picked.size() < wanted; ++cpu) {
+      if (!used_[*cpu]) picked.push_back(*cpu);
     }
     if (picked.size() < s_.cpus_each_) return {};
     for (const size_t cpu : picked) used_[cpu] = true;
@@ -83,13 +95,13 @@ class Seater::Dealer {
   }
 
   Picked TakeIn(v1::Level level, uint32_t object) {
-    return Take(s_.cpus_each_, [&](uint32_t thread) { return s_.In(level, thread) == object; });
+    return Take(s_.cpus_each_, CpusBy(level)[object]);
   }
 
   // Within one package if that can be.
   Picked TakeAnywhere() {
-    for (uint32_t package = 0; package < CountObjects(s_.hardware_, v1::LEVEL_PACKAGE); ++package) {
-      if (Picked own = TakeIn(v1::LEVEL_PACKAGE, package); !own.empty()) return own;
+    for (const Picked& package : CpusBy(v1::LEVEL_PACKAGE)) {
+      if (Picked own = Take(s_.cpus_each_, package); !own.empty()) return own;
     }
     return TakeIn(v1::LEVEL_NODE, 0);
   }
@@ -110,16 +122,19 @@ class Seater::Dealer {
     const bool told =
         s_.placement_.cpus_per_rank() != 0 || s_.placement_.bind_to() != v1::LEVEL_UNSPECIFIED;
     const size_t share = told ? 0 : cpus * s_.placement_.gpus_per_rank() / sharing;
-    Picked own = Take(std::max<size_t>(share, s_.cpus_each_),
-                      [&](uint32_t thread) { return IsNear(gpu, thread); });
+    Picked nearby;
+    for (uint32_t cpu = 0; cpu < cpus_.size(); ++cpu) {
+      if (IsNear(gpu, cpus_[cpu].front())) nearby.push_back(cpu);
+    }
+    Picked own = Take(std::max<size_t>(share, s_.cpus_each_), nearby);
     return own.empty() ? TakeAnywhere() : own;
   }
 
   Picked Pick(size_t index, Spot& spot) {
-    const uint32_t objects = s_.Objects();
     if (s_.map_level_ == v1::LEVEL_NODE) {
       return s_.placement_.gpus_per_rank() > 0 ? TakeNear(gpus_.front()) : TakeAnywhere();
     }
+    const uint32_t objects = CpusBy(s_.map_level_).size();
     if (const uint32_t each = s_.placement_.ranks_per_object(); each > 0) {
       spot.object = index / each % objects;
       return TakeIn(s_.map_level_, spot.object);
@@ -132,12 +147,13 @@ class Seater::Dealer {
   }
 
   void Bind(const Picked& own, v1::Level level, wire::Seating::Seat& seat) {
-    std::set<uint32_t> objects;
-    for (const size_t cpu : own) objects.insert(s_.In(level, cpus_[cpu].front()));
-    for (const Cpu& cpu : cpus_) {
-      if (objects.contains(s_.In(level, cpu.front())))
-        seat.mutable_threads()->Add(cpu.begin(), cpu.end());
+    auto& threads = *seat.mutable_threads();
+    for (const size_t one : own) {
+      if (std::ranges::count(threads, cpus_[one].front()) > 0) continue;
+      for (const size_t cpu : CpusBy(level)[s_.In(level, cpus_[one].front())])
+        threads.Add(cpus_[cpu].begin(), cpus_[cpu].end());
     }
+    std::ranges::sort(threads);
     while (seat.gpus_size() < static_cast<int>(s_.placement_.gpus_per_rank())) {
       auto gpu = std::ranges::find_if(
           gpus_, [&](uint32_t each) { return IsNear(each, cpus_[own.front()].front()); });
@@ -149,6 +165,7 @@ class Seater::Dealer {
 
   const Seater& s_;
   const Cpus cpus_;
+  std::array<std::vector<Picked>, v1::Level_ARRAYSIZE> cpus_by_;  // Filled on first use.
   std::vector<bool> used_;
   std::vector<uint32_t> gpus_;  // Enough for every rank: see Limit.
   const bool overload_;
@@ -329,14 +346,15 @@ absl::StatusOr<Seater::Spots> Seater::SeatAsWritten(
 uint32_t Seater::SlotsFor(const Spots& spots) const {
   if (placement_.has_beside()) return 0;
   if (!offer_.slots_are_cores) return spots.size();
-  std::set<uint32_t> cores;
+  std::vector<bool> held(CountObjects(hardware_, v1::LEVEL_CORE));
   for (const Spot& spot : spots) {
-    for (const uint32_t thread : spot.seat.threads()) cores.insert(In(v1::LEVEL_CORE, thread));
+    for (const uint32_t thread : spot.seat.threads()) held[In(v1::LEVEL_CORE, thread)] = true;
   }
+  const uint64_t cores = std::ranges::count(held, true);
   const uint64_t cpus = CountObjects(hardware_, cpu_level_);
   const uint64_t for_ranks =
       (spots.size() * std::min<uint64_t>(cpus_each_, cpus) * offer_.slots + cpus - 1) / cpus;
-  return std::max(for_ranks, std::min<uint64_t>(cores.size(), offer_.free_slots));
+  return std::max(for_ranks, std::min<uint64_t>(cores, offer_.free_slots));
 }
 
 }  // namespace muster::controller

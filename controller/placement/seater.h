@@ -1,6 +1,7 @@
 // One job's ranks on one node: how many fit, and which CPUs and GPUs each gets.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
 #include <map>
@@ -51,7 +52,7 @@ class Seater {
   uint32_t SlotsFor(const Spots& spots) const;
 
  private:
-  using Cpu = std::vector<uint32_t>;  // Its threads.
+  using Cpu = absl::InlinedVector<uint32_t, 4>;  // Its threads.
   using Cpus = std::vector<Cpu>;
   enum class Among { kFree, kAll };
   class Dealer;
