@@ -43,6 +43,14 @@ void LiveJob::AddShares() {
       share.ranks += block.ranks_each;
     }
   }
+  NameList names;
+  NameList addresses;
+  for (const wire::Peer& node : record.layout().nodes()) {
+    names.Append(node.name());
+    addresses.Append(node.address());
+  }
+  node_names_ = ToProto(names);
+  node_addresses_ = ToProto(addresses);
 }
 
 const wire::Seating& LiveJob::SeatingOn(const std::string& node) const {
@@ -123,14 +131,8 @@ wire::JobOutline LiveJob::Outline() const {
   outline.set_user(job().user());
   *outline.mutable_layout()->mutable_blocks() = record.layout().blocks();
   outline.mutable_layout()->set_universe_size(record.layout().universe_size());
-  NameList names;
-  NameList addresses;
-  for (const wire::Peer& node : record.layout().nodes()) {
-    names.Append(node.name());
-    addresses.Append(node.address());
-  }
-  *outline.mutable_node_names() = ToProto(names);
-  *outline.mutable_node_addresses() = ToProto(addresses);
+  *outline.mutable_node_names() = node_names_;
+  *outline.mutable_node_addresses() = node_addresses_;
   *outline.mutable_apps() = spec().apps();
   for (v1::App& app : *outline.mutable_apps()) app.clear_hosts();
   outline.set_recoverable(spec().recoverable());

@@ -126,6 +126,9 @@ class LiveJob {
   void AddShares();
 
   RankMap map_;
+  // Packed once, since each node of the job may ask for the outline.
+  wire::NameRuns node_names_;
+  wire::NameRuns node_addresses_;
   std::map<std::string, Share> shares_;
   std::array<size_t, wire::JobReport::Phase_ARRAYSIZE> reached_{};  // Shares at or past a phase.
 };
