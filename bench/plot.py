@@ -20,7 +20,7 @@ def main() -> None:
     rows = ratios()
     figure, axes = pyplot.subplots(figsize=(8, 0.24 * len(rows) + 0.8), layout="constrained")
     colours = ["#2a7ab0" if ratio <= 1 else "#c8702a" for ratio in rows.values()]
-    axes.bar_label(axes.barh(list(rows), list(rows.values()), color=colours), fmt="%.2f", padding=3)
+    axes.bar_label(axes.barh(list(rows), list(rows.values()), color=colours), fmt="%.3g", padding=3)
     axes.axvline(1, color="grey", linewidth=0.8, zorder=0)
     axes.margins(x=0.08, y=0.01)
     axes.invert_yaxis()
