@@ -28,8 +28,7 @@ add_library(muster_sanitizers INTERFACE)
 if(MUSTER_SANITIZERS)
   target_compile_options(muster_sanitizers INTERFACE -fsanitize=${MUSTER_SANITIZERS}
                          -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  # The default linker takes several times as long over these large programs.
-  target_link_options(muster_sanitizers INTERFACE -fsanitize=${MUSTER_SANITIZERS} -fuse-ld=gold)
+  target_link_options(muster_sanitizers INTERFACE -fsanitize=${MUSTER_SANITIZERS})
 endif()
 
 # muster_library(NAME SOURCES file... [USES target...])
