@@ -24,9 +24,7 @@ add_custom_command(
 
 add_custom_target(muster_proto_headers DEPENDS ${headers} ${health}.pb.h)
 
-# Like protobuf itself it has no sanitizer, so the sanitized builds share its objects in ccache.
-add_library(muster_protos STATIC ${sources} ${health}.pb.cc)
-target_link_libraries(muster_protos PUBLIC protobuf)
+muster_library(muster_protos SOURCES ${sources} ${health}.pb.cc USES protobuf)
 add_dependencies(muster_protos muster_proto_headers)
 target_include_directories(muster_protos SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(muster_protos PRIVATE -w)
