@@ -139,8 +139,8 @@ void RankModel::OnFrame(Frame& frame) {
 }
 
 bool RankModel::IsExcused(Rank rank) const {
-  return (program_.recoverable && program_.victim == rank && program_.victim_left) ||
-         program_.is_given_up(rank);
+  return program_.recoverable &&
+         ((program_.victim == rank && program_.victim_left) || program_.is_given_up(rank));
 }
 
 void RankModel::CheckFence(uint32_t round) {
@@ -158,8 +158,9 @@ void RankModel::Conclude(bool ok, std::string_view value) {
   if (step.kind == Kind::kPublish) {
     if (ok) program_.names.insert(Cat(program_.name, "-", step.round));
   } else if (step.kind == Kind::kGet && (ok || !program_.is_given_up(rank_))) {
-    world_.Expect(ok ? value == KeyOf(step.peer, step.round) : IsExcused(step.peer), "rank ", rank_,
-                  " of ", program_.name, " gets '", value, "' for ", KeyOf(step.peer, step.round));
+    const bool may_fail = IsExcused(step.peer) || program_.is_given_up(step.peer);
+    world_.Expect(ok ? value == KeyOf(step.peer, step.round) : may_fail, "rank ", rank_, " of ",
+                  program_.name, " gets '", value, "' for ", KeyOf(step.peer, step.round));
   } else if (!ok) {
     world_.Note("rank ", rank_, " of ", program_.name, " is refused");
     return Exit(1 << 8);
