@@ -85,7 +85,8 @@ wire::Inspection Witness::Inspect(v1::Hold held, bool behind_gateway) const {
     v1::Finding::Kind kind =
         state.finished() ? v1::Finding::KIND_FINALIZED : v1::Finding::KIND_RUNNING;
     if (!state.joined) kind = v1::Finding::KIND_NOT_INITIALIZED;
-    if (holds_all || held == (state.joined ? v1::HOLD_IN_INIT : v1::HOLD_ON_EXEC))
+    // Not before the controller has been told of their processes, which a debugger needs next.
+    if (started_ && (holds_all || held == (state.joined ? v1::HOLD_IN_INIT : v1::HOLD_ON_EXEC)))
       kind = v1::Finding::KIND_HELD;
     if (state.exited) kind = v1::Finding::KIND_EXITED;
     if (!waiting.Contains(rank)) others[kind].Add(rank);

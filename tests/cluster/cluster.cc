@@ -66,12 +66,13 @@ void Cluster::StartController(const Words& options) {
 
 Command Cluster::AgentCommand(int host, const Words& options) const {
   const std::string name = "n" + std::to_string(host);
-  const auto unless_given = [&](const char* option, const char* value) {
+  const auto unless_given = [&](const char* option, const std::string& value) {
     return std::ranges::count(options, option) == 0 ? Words{option, value} : Words{};
   };
-  return Inside(Words{"on-host", name, agent_program_, "agent", "--listen", "0.0.0.0:0",
-                      "--run-dir", "run/" + name, "--allow-root"} +
-                unless_given("--slots", "2") + unless_given("--certs", "agent") + options);
+  return Inside(
+      Words{"on-host", name, agent_program_, "agent", "--listen", "0.0.0.0:0", "--allow-root"} +
+      unless_given("--run-dir", "run/" + name) + unless_given("--slots", "2") +
+      unless_given("--certs", "agent") + options);
 }
 
 void Cluster::StartAgent(int host, const Words& options) {

@@ -94,6 +94,36 @@ TEST_F(ClusterTrafficTest, A64MibFenceAndItsDirectTwinBypassTheController) {
   }
 }
 
+TEST_F(ClusterTrafficTest, WhatANodeIsSentForALaunchDoesNotGrowWithTheOthersRanks) {
+  // Each node gets its whole launch, and then starts no process.
+  const auto bytes_for = [&](int ranks, const std::string& map_by) {
+    const uint64_t before = BytesSentTo(1);
+    EXPECT_THAT(Muster({"run", "-n", std::to_string(ranks), "--oversubscribe", "--map-by", map_by,
+                        "--wdir", "/missing", "true"})
+                    .err,
+                ::testing::ContainsRegex("rank [0-9]+ on n[0-9]+: "));
+    EXPECT_TRUE(AwaitIdleNodes(agents_.size()));
+    return BytesSentTo(1) - before;
+  };
+  StartAll();
+  const uint64_t for_one_rank = bytes_for(1, "slot");
+  const uint64_t in_rounds = bytes_for(16'000, "node");
+  for (int more = kHosts + 1; more <= 16; ++more) {
+    const std::string name = "n" + std::to_string(more);
+    agents_.try_emplace(more, AgentCommand(5, {"--name", name, "--run-dir", "run/" + name}));
+  }
+  ASSERT_TRUE(AwaitIdleNodes(16));
+  // Enough for heartbeats, and not for a bit of each further rank.
+  constexpr uint64_t kSlackBytes = 5000;
+  EXPECT_LT(bytes_for(64'000, "slot"), for_one_rank + kSlackBytes);
+  EXPECT_LT(bytes_for(64'000, "node"), in_rounds + kSlackBytes);
+}
+
+TEST_F(ClusterTrafficTest, AFullTableOfWaitsRefusesOnlyTheExcess) {
+  StartAll();
+  ExpectProbePasses(3, {"flood"});
+}
+
 TEST_F(ClusterTrafficTest, AJobWiresUpWhileTheControllerIsStopped) {
   StartAll({}, {"--node-timeout", "1000"});
   const std::string probe = ProgramPath("pmix_probe");

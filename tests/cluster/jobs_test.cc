@@ -36,6 +36,28 @@ TEST_F(ClusterJobsTest, FillsNodesInOrderWhicheverDaemonStartsFirst) {
   EXPECT_THAT(lines, ::testing::Each(::testing::Not(HasSubstr("LEAKED"))));
 }
 
+TEST_F(ClusterJobsTest, RanksHaveTheVariablesThatScriptsRead) {
+  StartAll();
+  const std::string script = R"([ $PMI_RANK = 3 ] || exit 0
+    echo $OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_SIZE $OMPI_COMM_WORLD_LOCAL_RANK \
+      $OMPI_COMM_WORLD_LOCAL_SIZE $OMPI_COMM_WORLD_NODE_RANK, $PMIX_RANK ${PMIX_NAMESPACE#*@}, \
+      $PMI_SIZE $MPI_LOCALRANKID $MPI_LOCALNRANKS)";
+  EXPECT_THAT(Execute(Script(5, script)), Prints("3 5 1 2 1, 3 1, 5 1 2\n"));
+}
+
+TEST_F(ClusterJobsTest, AShortNameMatchesAFullOneOnlyWhenItIsUnique) {
+  StartController();
+  StartAgent(1, {"--name", "twin.east.example"});
+  StartAgent(2, {"--name", "twin.west.example"});
+  StartAgent(3, {"--name", "solo.east.example"});
+  ASSERT_TRUE(AwaitIdleNodes(3));
+  WriteScript(PathOf("hosts"), "SOLO\ntwin.west.example\n");
+  EXPECT_THAT(SortedLines(Execute(Script(2, "hostname", {"--hostfile", "hosts", "-N", "1"})).out),
+              ElementsAre("n2", "n3"));
+  EXPECT_THAT(Execute(Script(1, "true", {"-H", "twin"})),
+              FailsWith(2, "'twin' could be any of twin.east.example, twin.west.example"));
+}
+
 TEST_F(ClusterJobsTest, AJobMayWaitForNodesToJoin) {
   StartController();
   EXPECT_THAT(Execute(Script(4, "true")), FailsWith(125, "no node has registered"));

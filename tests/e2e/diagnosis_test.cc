@@ -145,10 +145,8 @@ TEST_P(HeldTest, ADebuggerAttachesToARankThatThenRunsToItsEnd) {
   for (const std::string hold : {"--stop-on-exec", "--stop-in-init"}) {
     const std::string job = Lines(Muster({"submit", "-n", "2", hold, program}).out).at(0);
     ASSERT_TRUE(Explains(job, "ranks 0-1 on .* are held for a debugger"));
-    // `why` tells of the hold from the launch on, and `ps` has process ids once the ranks exist.
     const std::string script =
-        R"(until pid=$($0 ps $1 | awk '$1 == 1 {print $3}'); [ "${pid:--}" != - ]; do :; done; )"
-        "gdb -q -batch -ex 'info proc exe' -ex bt -p $pid";
+        "gdb -q -batch -ex 'info proc exe' -ex bt -p $($0 ps $1 | awk '$1 == 1 {print $3}')";
     const Outcome seen = Execute(Inside({"sh", "-c", script, MusterPath(), job}));
     EXPECT_THAT(seen.out, HasSubstr(hold == "--stop-in-init" ? "MPI_Init" : program)) << seen;
     EXPECT_THAT(Muster({"logs", job}), Prints(""));

@@ -2,7 +2,10 @@
 
 #include "tests/support/dynamic_mpi.h"
 
+#include <csignal>
 #include <filesystem>
+#include <iomanip>
+#include <sstream>
 
 #include "tests/support/service.h"
 
@@ -68,6 +71,48 @@ INSTANTIATE_TEST_SUITE_P(Stacks, MpiSessionsTest, ::testing::Values("openmpi5", 
 
 TEST_P(MpiSessionsTest, OpenTwiceInOneProcess) {
   ExpectLines(3, "sessions", Words(6, "session of 3"));
+}
+
+class OpenMpiIdTest : public DynamicMpiTest {
+ protected:
+  // Spares the test the jobs that lie between. Its namespaces are then "muster-0@ID".
+  void RestartWithNextJob(uint32_t id) const {
+    kill(ProcessesNamed("muster").at(0), SIGTERM);
+    ASSERT_TRUE(Eventually([&] { return ProcessesNamed("muster").empty(); }));
+    // In a ClusterRecord, as in any message, a field that comes again replaces the first.
+    const std::string fields = "x'0a013010" + Varint(id) + "'";
+    ASSERT_THAT(SqlIn("home/" + NodeName(), "UPDATE entries SET value = CAST(value || " + fields +
+                                                " AS BLOB) WHERE key = CAST('cluster' AS BLOB)"),
+                Prints(""));
+    ASSERT_THAT(Muster({"up", "--slots", "4"}), Prints(""));
+  }
+
+  // In hexadecimal.
+  static std::string Varint(uint32_t number) {
+    std::ostringstream digits;
+    for (; number > 0; number >>= 7)
+      digits << std::hex << std::setw(2) << std::setfill('0')
+             << (number & 127) + (number > 127 ? 128 : 0);
+    return digits.str();
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Stacks, OpenMpiIdTest, ::testing::Values("openmpi4", "openmpi5"),
+                         ParameterAsName());
+
+TEST_P(OpenMpiIdTest, AnIdThatItWouldMistakeForThatOfALiveJobIsPassedOver) {
+  // Open MPI 4 hashes these two namespaces alike, and Open MPI 5 keeps 16 bits of the number.
+  constexpr uint32_t kFirst = 22886;
+  const uint32_t twin = GetParam() == "openmpi4" ? 66262 : kFirst + 65536;
+  ASSERT_THAT(Execute(Script(1, "true")), Prints(""));
+  RestartWithNextJob(kFirst);
+  ASSERT_THAT(Muster({"submit", "-n", "2", Program(), "server"}), ExitsWith(0));
+  // A port begins with the id that the library has made.
+  const uint64_t its_id = std::stoul(Muster({"lookup", "--wait", "ocean"}).out);
+  EXPECT_TRUE(GetParam() == "openmpi4" ? its_id == 682392200 : its_id % 65536 == kFirst) << its_id;
+  RestartWithNextJob(twin);
+  EXPECT_THAT(Muster({"submit", "-n", "2", Program(), "client"}),
+              Prints(std::to_string(twin + 1) + "\n"));
+  EXPECT_THAT(Muster({"attach", std::to_string(kFirst)}), Prints("met 4\n"));
 }
 
 class OpenMpi4Test : public DynamicMpiTest {

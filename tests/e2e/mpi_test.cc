@@ -37,12 +37,13 @@ TEST_P(MpiTest, FormsOneWorldThatSharesMemory) {
 }
 
 TEST_P(MpiTest, WhatARankWritesBeforeItAbortsArrives) {
-  const Outcome outcome = Muster({"run", "-n", "2", Program("mpi_failure"), "abort"});
+  // What is still in the rank's own buffer is flushed by the shim or by MPICH. A gateway cannot.
+  const Words flush = GetParam() == "openmpi416" ? Words{"flush"} : Words{};
+  const Outcome outcome = Muster(Words{"run", "-n", "2", Program("mpi_failure"), "abort"} + flush);
   EXPECT_THAT(outcome, FailsWith(7, "the reason\n"));
   EXPECT_THAT(Lines(outcome.err).back(),
               ::testing::MatchesRegex("muster: rank 1 on .* called abort with status 7.*"));
-  // The shim flushes the rank's own buffer, which a gateway cannot reach.
-  EXPECT_GE(CountOf(outcome.out, "last words"), GetParam() == "openmpi416" ? 4700 : 5000);
+  EXPECT_EQ(CountOf(outcome.out, "last words"), 5000);
 }
 
 TEST_P(MpiTest, ARankThatNeverCallsInitIsNamed) {

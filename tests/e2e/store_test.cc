@@ -32,13 +32,7 @@ class StoredStateTest : public Sandbox {
   void Start(const std::string& state = "state", const Words& options = {}) {
     ASSERT_TRUE(controller_.emplace(Controller(state, options)).AwaitErr("listening"));
   }
-  Outcome Sql(const std::string& statement) const {
-    return Execute(Inside(
-        {"/usr/bin/python3", "-c",
-         "import sqlite3, sys\ndb = sqlite3.connect('state/state.db', isolation_level=None)\nfor "
-         "row in db.execute(sys.argv[1]): print(*row)\ndb.close()",
-         statement}));
-  }
+  Outcome Sql(const std::string& statement) const { return SqlIn("state", statement); }
 
   void ExpectAllIsThere() const {
     EXPECT_THAT(Muster({"attach", "1"}), Prints("hello\n"));

@@ -116,6 +116,24 @@ void Waits(const Arguments& /*arguments*/) {
   EXPECT(never.get() == kNotFound);  // Once the owner has finished.
 }
 
+// Rank 0 asks for more at once than may wait. Only the excess is refused, and at once.
+void Flood(const Arguments& /*arguments*/) {
+  constexpr size_t kMaxWaiting = 65'536;
+  const pmix_proc_t owner = Peer(size - 1);
+  if (self.rank == owner.rank) {
+    EXPECT(Get(Peer(0), "refused") == "yes");
+    Put("late", "value");
+    Commit();
+  }
+  if (self.rank != 0) return;
+  std::vector<std::future<std::string>> gets(kMaxWaiting);
+  for (auto& get : gets) get = GetLater(owner, "late");
+  EXPECT(GetLater(owner, "late").get() == "PMIX_ERR_OUT_OF_RESOURCE");
+  Put("refused", "yes");
+  Commit();
+  for (auto& get : gets) EXPECT(get.get() == "value");
+}
+
 // The even ranks and the odd ones fence apart, and each lists its set in its own order.
 void Subsets(const Arguments& /*arguments*/) {
   std::vector<pmix_proc_t> half;

@@ -1,4 +1,4 @@
-// mpi_failure abort|hang
+// mpi_failure abort [flush] | hang
 //
 // The last rank writes its last words and aborts, or all ranks wait for a message that never comes.
 
@@ -16,6 +16,7 @@ int main(int argc, char** argv) {
 
   if (strcmp(argv[1], "abort") == 0 && rank == size - 1) {
     for (int line = 0; line < 5000; ++line) printf("last words %d\n", line);
+    if (argc > 2) fflush(stdout);
     fprintf(stderr, "the reason\n");
     MPI_Abort(MPI_COMM_WORLD, 7);
   }

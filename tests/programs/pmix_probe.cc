@@ -175,6 +175,7 @@ int main(int argc, char** argv) {
       {"facts", probe::Facts},
       {"fence-timeout", probe::FenceTimeout},
       {"first-read", probe::FirstRead},
+      {"flood", probe::Flood},
       {"groups", probe::Groups},
       {"init-again", probe::InitAgain},
       {"litter", probe::Litter},

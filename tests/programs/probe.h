@@ -125,6 +125,7 @@ void WireUp(const Arguments& arguments);
 void ExchangeUntil(const Arguments& arguments);
 void Scopes(const Arguments& arguments);
 void Waits(const Arguments& arguments);
+void Flood(const Arguments& arguments);
 void Subsets(const Arguments& arguments);
 void ManyFences(const Arguments& arguments);
 void FenceTimeout(const Arguments& arguments);

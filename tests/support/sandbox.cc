@@ -103,6 +103,15 @@ void Sandbox::ExpectProbePasses(int ranks, const Words& scenario) const {
   EXPECT_EQ(Lines(outcome.out), Words(ranks, "passed")) << outcome;
 }
 
+Outcome Sandbox::SqlIn(const std::string& state, const std::string& statement) const {
+  const std::string program = R"(
+import sqlite3, sys
+db = sqlite3.connect(sys.argv[1], isolation_level=None)
+for row in db.execute(sys.argv[2]): print(*row)
+db.close())";
+  return Execute(Inside({"/usr/bin/python3", "-c", program, state + "/state.db", statement}));
+}
+
 std::vector<pid_t> Sandbox::ProcessesNamed(const std::string& name) const {
   std::vector<pid_t> pids;
   for (const auto& [pid, own_name] : ProcessesWith("MUSTER_TEST=" + directory_.path())) {

@@ -72,6 +72,9 @@ class Sandbox : public ::testing::Test {
   // Every rank of a probe says this if all was as it should be.
   void ExpectProbePasses(int ranks, const Words& scenario) const;
 
+  // Prints the rows that a statement finds in the store of that directory.
+  Outcome SqlIn(const std::string& state, const std::string& statement) const;
+
   // Those that descend from the test, by the name that `ps` shows.
   std::vector<pid_t> ProcessesNamed(const std::string& name) const;
   Words Leftovers() const;
