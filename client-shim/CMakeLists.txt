@@ -17,8 +17,9 @@ add_library(pmix MODULE ${sources} runtime.cc ${MUSTER_BASE_SOURCES})
 target_link_libraries(pmix PRIVATE pmix_headers)
 target_compile_options(pmix PRIVATE -O2 -fno-exceptions -fno-rtti -fvisibility-inlines-hidden
                        -fno-semantic-interposition -ftls-model=initial-exec)
+# Every rank loads it, and each segment that it has is a mapping more.
 target_link_options(pmix PRIVATE -nodefaultlibs LINKER:-z,defs LINKER:-z,nodelete
-                    LINKER:-soname,libpmix.so.2
+                    LINKER:-z,noseparate-code LINKER:-soname,libpmix.so.2
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(pmix PRIVATE c gcc)
 set_target_properties(pmix PROPERTIES

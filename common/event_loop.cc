@@ -49,9 +49,10 @@ EventLoop::~EventLoop() {
 }
 
 void EventLoop::Post(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   posted_.push_back(std::move(task));
   const bool was_awake = std::exchange(awake_, true);
+  lock.unlock();  // The loop's first step on waking is to take it.
   if (!was_awake && std::this_thread::get_id() != thread_) eventfd_write(wake_.get(), 1);
 }
 

@@ -1,12 +1,15 @@
 #include "agent/keeper/exec.h"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 
@@ -14,10 +17,9 @@
 #include "common/base/posix.h"
 
 namespace muster::keeper {
-namespace {
 
-// What the child of vfork cannot allocate for itself, and where it says what went wrong: it shares
-// our memory until it has called exec.
+// What a child cannot allocate for itself, and where it says what went wrong: it shares our memory
+// until it has called exec.
 struct Child {
   std::vector<char*> argv;
   std::vector<char*> envp;
@@ -25,6 +27,8 @@ struct Child {
   volatile int error = 0;
   const char* volatile step = nullptr;
 };
+
+namespace {
 
 std::vector<cpu_set_t> MaskOf(const std::vector<uint32_t>& cpus) {
   std::vector<cpu_set_t> mask;
@@ -35,7 +39,12 @@ std::vector<cpu_set_t> MaskOf(const std::vector<uint32_t>& cpus) {
   return mask;
 }
 
-[[noreturn]] void BecomeRank(const Exec& exec, Child& child) {
+Child ChildFor(const Exec& exec) {
+  return {NullTerminated(exec.argv), NullTerminated(exec.environment), MaskOf(exec.cpus)};
+}
+
+// Returns only if it fails.
+void BecomeRank(const Exec& exec, Child& child) {
   // First, because it clears the parent-death signal.
   const bool is_user = GiveUpRealUser();
   setpgid(0, 0);
@@ -63,16 +72,18 @@ std::vector<cpu_set_t> MaskOf(const std::vector<uint32_t>& cpus) {
     (exec.is_binary ? execve : execvpe)(exec.program.c_str(), child.argv.data(), child.envp.data());
   }
   child.error = errno;
-  _exit(127);
 }
 
 }  // namespace
 
 // posix_spawn cannot set the parent-death signal, a limit or the CPUs.
 ExecResult Execute(const Exec& exec) {
-  Child child{NullTerminated(exec.argv), NullTerminated(exec.environment), MaskOf(exec.cpus)};
+  Child child = ChildFor(exec);
   const pid_t pid = vfork();
-  if (pid == 0) BecomeRank(exec, child);
+  if (pid == 0) {
+    BecomeRank(exec, child);
+    _exit(127);
+  }
   if (pid < 0) return {.error = errno};
   if (child.error != 0) {
     waitpid(pid, nullptr, 0);
@@ -85,6 +96,44 @@ ExecResult Execute(const Exec& exec) {
     ptrace(PTRACE_DETACH, pid, nullptr, SIGSTOP);
   }
   return {.pid = pid};
+}
+
+struct ExecAttempt::State {
+  // The stack is left as it is, since few of its pages are ever touched.
+  explicit State(Exec given) : exec(std::move(given)), child(ChildFor(exec)) {}
+
+  Exec exec;
+  Child child;
+  pid_t pid = -1;
+  std::atomic<bool> failed = false;
+  std::atomic<pid_t> shares_memory = 1;  // The kernel clears it at the child's exec or exit.
+  alignas(16) std::array<char, 64 << 10> stack;
+};
+
+ExecAttempt::ExecAttempt(Exec exec) : state_(std::make_unique<State>(std::move(exec))) {
+  state_->exec.is_binary = true;  // Or errno would decide whether a shell gets the program.
+#ifndef __SANITIZE_THREAD__       // Its own state would be shared too.
+  const auto run = [](void* own) {
+    auto& state = *static_cast<State*>(own);
+    BecomeRank(state.exec, state.child);
+    state.failed = true;
+    return 127;
+  };
+  state_->pid = clone(run, state_->stack.end(), CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD,
+                      state_.get(), nullptr, nullptr, &state_->shares_memory);
+#endif
+}
+
+ExecAttempt::~ExecAttempt() { Await(); }
+
+std::optional<pid_t> ExecAttempt::Await() {
+  State& state = *state_;
+  if (state.pid < 0) return std::nullopt;
+  while (state.shares_memory != 0) syscall(SYS_futex, &state.shares_memory, FUTEX_WAIT, 1, nullptr);
+  const pid_t pid = std::exchange(state.pid, -1);
+  if (!state.failed) return pid;
+  waitpid(pid, nullptr, 0);
+  return std::nullopt;
 }
 
 }  // namespace muster::keeper

@@ -5,6 +5,8 @@
 #include <sys/types.h>
 
 #include <array>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +35,23 @@ struct ExecResult {
   const char* step = nullptr;  // What failed, unless it is the running of the program itself.
 };
 
+// Returns once the program runs, or cannot.
 ExecResult Execute(const Exec& exec);
+
+// The same without waiting, so that several processes go through exec on different cores at once.
+// They share one errno until then, so why one has failed is unknown: Execute tells.
+class ExecAttempt {
+ public:
+  // The descriptors in `exec` may be closed as soon as this returns.
+  explicit ExecAttempt(Exec exec);
+  ~ExecAttempt();
+
+  // Nothing if the program has not been run.
+  std::optional<pid_t> Await();
+
+ private:
+  struct State;
+  const std::unique_ptr<State> state_;
+};
 
 }  // namespace muster::keeper

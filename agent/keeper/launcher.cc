@@ -9,7 +9,6 @@
 #include <sstream>
 
 #include "agent/keeper/account.h"
-#include "agent/keeper/exec.h"
 #include "agent/keeper/gateway_brief.h"
 #include "common/base/posix.h"
 
@@ -196,13 +195,10 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   return std::nullopt;
 }
 
-std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank, bool again,
-                                                        std::span<const EnvironmentEdit> wiring) {
+Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
+                       std::span<const EnvironmentEdit> wiring) const {
   const AppPlan& plan = plan_.apps[rank.app];
   const App& app = *apps_[rank.app];
-  RankStreams streams;
-  if (std::optional<std::string> reason = streams.Open(rank, plan_, again))
-    return LaunchFailed{Cause::kSystem, rank.rank, *reason};
 
   Environment environment = app.environment;
   if (plan_.with_shim && !needs_gateway_)
@@ -223,16 +219,57 @@ std::variant<RankProcess, LaunchFailed> Launcher::Start(const RankPlan& rank, bo
             .stopped = plan_.stop_on_exec};
   exec.argv.front() += rank.name_suffix;
 
-  const ExecResult result = Execute(exec);
+  return exec;
+}
+
+Launcher::Outcome Launcher::StartAlone(const RankPlan& rank,
+                                       std::span<const EnvironmentEdit> wiring) const {
+  RankStreams streams;
+  if (std::optional<std::string> reason = streams.Open(rank, plan_, started_.contains(rank.rank)))
+    return LaunchFailed{Cause::kSystem, rank.rank, *reason};
+  const ExecResult result = Execute(ExecFor(rank, streams, wiring));
+  streams.CloseRanksEnds();
   if (result.error == 0) return RankProcess{result.pid, std::move(streams)};
   if (result.step != nullptr) {
     return LaunchFailed{Cause::kSystem, rank.rank,
                         std::string("cannot ") + result.step + ": " + ErrorText(result.error)};
   }
-  LaunchFailed failure = CannotRun(rank.rank, plan.argv.front(), result.error);
+  LaunchFailed failure = CannotRun(rank.rank, plan_.apps[rank.app].argv.front(), result.error);
   // The file itself was there a moment ago.
   if (failure.cause == Cause::kNotFound) failure.reason += " (its interpreter is missing)";
   return failure;
+}
+
+std::vector<Launcher::Outcome> Launcher::Start(std::span<const RankPlan> ranks,
+                                               std::span<const EnvironmentEdit> wiring) {
+  struct Attempt {
+    RankStreams streams;
+    std::optional<ExecAttempt> exec;
+  };
+  std::vector<Attempt> attempts(ranks.size());
+  const bool together = ranks.size() > 1 && !plan_.stop_on_exec;
+  for (size_t i = 0; together && i < ranks.size(); ++i) {
+    auto& [streams, exec] = attempts[i];
+    if (streams.Open(ranks[i], plan_, started_.contains(ranks[i].rank))) break;
+    exec.emplace(ExecFor(ranks[i], streams, wiring));
+    streams.CloseRanksEnds();
+  }
+  // First, since errno is not to be trusted while any is under way.
+  std::vector<std::optional<pid_t>> pids;
+  pids.reserve(ranks.size());
+  for (auto& [streams, exec] : attempts) pids.push_back(exec ? exec->Await() : std::nullopt);
+
+  std::vector<Outcome> outcomes;
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    if (pids[i]) {
+      outcomes.emplace_back(RankProcess{*pids[i], std::move(attempts[i].streams)});
+    } else {
+      attempts[i].streams = {};
+      outcomes.push_back(StartAlone(ranks[i], wiring));
+    }
+    started_.insert(ranks[i].rank);
+  }
+  return outcomes;
 }
 
 }  // namespace muster::keeper

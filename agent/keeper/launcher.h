@@ -5,11 +5,13 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "agent/keeper/environment.h"
+#include "agent/keeper/exec.h"
 #include "agent/keeper/job_files.h"
 #include "agent/keeper/mpi_libraries.h"
 #include "agent/keeper/protocol.h"
@@ -32,6 +34,7 @@ struct RankProcess {
 
 class Launcher {
  public:
+  using Outcome = std::variant<RankProcess, LaunchFailed>;
   // All three must outlive the launcher.
   Launcher(const Site& site, const Launch& plan, const JobFiles& files)
       : site_(site), plan_(plan), files_(files) {}
@@ -47,9 +50,9 @@ class Launcher {
     return apps_[plan_.ranks.front().app]->kind.mpi_library;
   }
 
-  // `wiring` leads the rank to the gateway.
-  std::variant<RankProcess, LaunchFailed> Start(const RankPlan& rank, bool again,
-                                                std::span<const EnvironmentEdit> wiring);
+  // Has an outcome for each rank, in their order. `wiring` leads them to the gateway.
+  std::vector<Outcome> Start(std::span<const RankPlan> ranks,
+                             std::span<const EnvironmentEdit> wiring);
 
  private:
   struct App {
@@ -64,6 +67,9 @@ class Launcher {
   std::string DirectoryOf(const AppPlan& app) const;
   std::optional<LaunchFailed> PrepareApp(const RankPlan& first);
   std::vector<EnvironmentEdit> SiteEnvironment(const AppPlan& app) const;
+  Exec ExecFor(const RankPlan& rank, const RankStreams& streams,
+               std::span<const EnvironmentEdit> wiring) const;
+  Outcome StartAlone(const RankPlan& rank, std::span<const EnvironmentEdit> wiring) const;
 
   const Site& site_;
   const Launch& plan_;
@@ -71,6 +77,7 @@ class Launcher {
   std::string preload_;
   bool needs_gateway_ = false;
   Fd null_;
+  std::set<Rank> started_;
   std::vector<std::optional<App>> apps_;  // Set for those with ranks on this node.
 };
 

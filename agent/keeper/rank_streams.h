@@ -12,6 +12,11 @@ namespace muster::keeper {
 struct RankStreams {
   // Returns the reason if it fails. A rank that is started `again` adds to its files.
   std::optional<std::string> Open(const RankPlan& rank, const Launch& plan, bool again);
+  // Once its process has copies of them.
+  void CloseRanksEnds() {
+    stdio = {};
+    rank_pmi.Reset();
+  }
 
   // The rank's ends. Stdin is empty if it takes none.
   std::array<Fd, 3> stdio;

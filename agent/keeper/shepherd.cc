@@ -16,7 +16,7 @@ namespace {
 using std::chrono::milliseconds;
 
 // Between batches the first ranks are served, and an order to end is heard.
-constexpr size_t kRanksPerBatch = 16;
+constexpr ptrdiff_t kRanksPerBatch = 16;
 
 constexpr milliseconds kLinger(500);
 // A process that SIGKILL has not ended by then is stuck in the kernel, or is not ours to kill.
@@ -203,23 +203,31 @@ void Shepherd::LookForMpi() {
                                                               std::chrono::seconds(2));
 }
 
+void Shepherd::Adopt(Rank rank, RankProcess& process) {
+  auto& [pid, streams] = process;
+  live_ranks_[pid] = rank;
+  pids_[rank] = pid;
+  has_children_ = true;
+  pmi_.try_emplace(rank, link_, rank).first->second.Open(std::move(streams.pmi));
+  output_.Add(rank, /*is_stderr=*/false, std::move(streams.output));
+  output_.Add(rank, /*is_stderr=*/true, std::move(streams.errors));
+  if (streams.input) input_.Add(std::move(streams.input));
+}
+
 void Shepherd::StartSomeRanks() {
-  const std::vector<EnvironmentEdit> of_gateway = gateway_.Variables();
-  for (size_t done = 0; done < kRanksPerBatch && !to_start_.empty();
-       ++done, to_start_.pop_front()) {
-    const RankPlan& rank = to_start_.front();
-    std::variant<RankProcess, LaunchFailed> started =
-        launcher_->Start(rank, /*again=*/pids_.contains(rank.rank), of_gateway);
-    if (const auto* failure = std::get_if<LaunchFailed>(&started)) return FailLaunch(*failure);
-    auto& [pid, streams] = std::get<RankProcess>(started);
-    live_ranks_[pid] = rank.rank;
-    pids_[rank.rank] = pid;
-    has_children_ = true;
-    pmi_.try_emplace(rank.rank, link_, rank.rank).first->second.Open(std::move(streams.pmi));
-    output_.Add(rank.rank, /*is_stderr=*/false, std::move(streams.output));
-    output_.Add(rank.rank, /*is_stderr=*/true, std::move(streams.errors));
-    if (streams.input) input_.Add(std::move(streams.input));
+  const auto end = to_start_.begin() + std::min(kRanksPerBatch, std::ssize(to_start_));
+  const std::vector<RankPlan> batch(std::move_iterator(to_start_.begin()), std::move_iterator(end));
+  to_start_.erase(to_start_.begin(), end);
+  std::vector<Launcher::Outcome> outcomes = launcher_->Start(batch, gateway_.Variables());
+  std::optional<LaunchFailed> failure;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (auto* process = std::get_if<RankProcess>(&outcomes[i])) {
+      Adopt(batch[i].rank, *process);
+    } else if (!failure) {
+      failure = std::get<LaunchFailed>(outcomes[i]);
+    }
   }
+  if (failure) return FailLaunch(*failure);
   // Only now, while the first ranks load.
   if (!out_of_memory_kills_) out_of_memory_kills_ = CountOutOfMemoryKills();
   if (!to_start_.empty()) return;

@@ -161,8 +161,9 @@ class SqliteStore final : public Store {
   };
 
   void Enqueue(Operation operation) {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     queue_.push_back(std::move(operation));
+    lock.unlock();
     wake_.notify_one();
   }
 
