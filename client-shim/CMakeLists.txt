@@ -1,9 +1,9 @@
 set(sources
     api/arguments.cc api/events.cc api/exchange.cc api/groups.cc api/job_control.cc
     api/lifecycle.cc api/names.cc api/queries.cc api/refused.cc api/spawn.cc
-  api/spawn_directives.cc
+    api/spawn_directives.cc
     client/connection.cc client/data.cc client/events.cc client/job_facts.cc
-    client/private_store.cc client/session.cc
+    client/lobby.cc client/private_store.cc client/session.cc
     helpers/argv.cc helpers/buffer.cc helpers/constants.cc helpers/info.cc helpers/names.cc
     helpers/printing.cc helpers/structs.cc helpers/value.cc
     values/directives.cc values/hwloc_objects.cc values/packing.cc values/types.cc)

@@ -51,8 +51,9 @@ Activity::Wait Activity::InCall(const wire::AskRequest& request) {
   return {v1::Finding::KIND_IN_OTHER_CALL, "call", "for the controller"};
 }
 
-Subscription Activity::Begin(Rank rank, Wait wait) {
-  open_.emplace(++begun_, Open{rank, std::move(wait), scheduler_.Now()});
+Subscription Activity::Begin(Rank rank, Wait wait, absl::Time since) {
+  open_.emplace(++begun_,
+                Open{rank, std::move(wait), std::min(std::max(since, start_), scheduler_.Now())});
   return {nullptr, [weak = std::weak_ptr(self_), id = begun_](void* /*none*/) {
             const std::shared_ptr<Activity*> self = weak.lock();
             if (!self) return;

@@ -28,8 +28,9 @@ class Activity {
   static Wait InGet(const JobInfo& job, const local::Get& get);
   static Wait InCall(const wire::AskRequest& request);
 
-  // The rank waits until the result is dropped, which may be after this object has gone.
-  [[nodiscard]] Subscription Begin(Rank rank, Wait wait);
+  // The rank waits until the result is dropped, which may be after this object has gone. The
+  // wait has begun now, unless `since` is earlier.
+  [[nodiscard]] Subscription Begin(Rank rank, Wait wait, absl::Time since = absl::InfiniteFuture());
   // Something that has lasted from `since` until now. The rank may be kWholeJob.
   void Note(Rank rank, const std::string& name, absl::Time since);
 

@@ -15,6 +15,7 @@
 #include <optional>
 #include <string>
 
+#include "client-shim/client/lobby.h"
 #include "common/base/bell.h"
 #include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
@@ -50,8 +51,8 @@ class Connection {
   }
 
   // For a caller that would only wait for `done`. That may run on the caller's thread instead,
-  // before this returns.
-  void SendAndListen(local::Fence fence, const segment::Bell& bell, Done done);
+  // before this returns. `lobby` is null unless the fence is of the kind that it is for.
+  void SendAndListen(local::Fence fence, const segment::Bell& bell, Lobby* lobby, Done done);
 
   // Sends Finalize. Once that is answered no agent is dialled again, which would take it for an
   // init.
@@ -85,8 +86,12 @@ class Connection {
   };
 
   void SendFrame(std::string frame, Done done);
-  // These two need `mutex_`.
-  uint64_t Enqueue(std::string frame, Done done);
+  // These need `mutex_`.
+  const Pending& Enqueue(std::string frame, Done done);
+  void Transmit(std::string_view frame);
+  std::optional<bool> WaitInLobby(uint64_t tag, const segment::Bell& bell, Lobby& lobby,
+                                  std::unique_lock<std::mutex>& lock);
+  void SpeakForSelf();
   std::deque<Pending>::iterator FindPending(uint64_t tag);
 
   Answer Dial(std::optional<FrameSocket>& socket) const;
@@ -114,6 +119,7 @@ class Connection {
   std::deque<Pending> pending_;        // In the order of their tags.
   std::deque<std::function<void()>> tasks_;
   uint64_t last_tag_ = 0;
+  std::optional<local::Arrivals::Entrant> in_lobby_;  // While the agent may not know.
   bool failed_ = false;
   bool closing_ = false;
   bool closed_ = false;

@@ -38,6 +38,13 @@ Finding FindingIn(std::string_view stored, bool is_plain_text) {
   return finding;
 }
 
+RankSet RanksBeside(Rank rank, const JobInfo& job) { return job.map.RanksOn(job.map.NodeOf(rank)); }
+
+bool IsPlainFenceOf(const JobInfo& job, const local::Fence& fence) {
+  return !fence.collect && fence.timeout_ms == 0 && fence.members.size() == 1 &&
+         fence.members[0].ranks == kAllRanks && fence.members[0].nspace == job.nspace;
+}
+
 // A question that owns its text.
 struct KeptQuestion {
   explicit KeptQuestion(const Question& original)
@@ -67,8 +74,10 @@ Data::Data(Connection& connection, Rank self, JobInfo job, const Fd& segment)
       self_(self),
       job_directory_(GetEnv(local::kJobDirectoryVariable)),
       own_(AddJob(std::move(job), segment)),
-      bell_(own_->segment ? segment.get() : -1, self) {
-  own_->here = own_->info.map.RanksOn(own_->info.map.NodeOf(self));
+      bell_(own_->segment ? segment.get() : -1, self),
+      lobby_(job_directory_, own_->info.map.LocalIndexOf(self),
+             RanksBeside(self, own_->info).size()) {
+  own_->here = RanksBeside(self, own_->info);
 }
 
 std::shared_ptr<Data::Job> Data::AddJob(JobInfo info, const Fd& segment) {
@@ -159,8 +168,9 @@ void Data::Fence(const local::Fence& fence, Also also, Connection::Done done, bo
   };
   if (also != Also::kNothing)
     return connection_.Send(local::Connect{fence, also == Also::kConnect}, passed);
-  return blocks && bell_ ? connection_.SendAndListen(fence, bell_, passed)
-                         : connection_.Send(fence, passed);
+  if (!blocks || !bell_) return connection_.Send(fence, passed);
+  connection_.SendAndListen(fence, bell_, IsPlainFenceOf(own_->info, fence) ? &lobby_ : nullptr,
+                            passed);
 }
 
 // A program may meet thousands of jobs in turn. One that it meets again is opened again.

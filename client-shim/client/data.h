@@ -99,6 +99,7 @@ class Data {
   const std::shared_ptr<Job> own_;
   const std::string own_node_ = own_->info.NodeNameOf(self_);
   const segment::Bell bell_;  // Empty if the segment is not mapped.
+  Lobby lobby_;               // Guarded by the connection.
   PrivateStore private_;
   std::vector<Staged> staged_;
   std::vector<Fenced> fenced_;

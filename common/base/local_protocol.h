@@ -56,8 +56,9 @@ enum class Type : uint16_t {
   kListJobs = 18,
   kEvent = 19,
   kAwaitRelease = 20,
+  kArrivals = 21,
 };
-inline constexpr Type kLastType = Type::kAwaitRelease;
+inline constexpr Type kLastType = Type::kArrivals;
 
 enum class Code : uint16_t {
   kOk = 0,
@@ -147,6 +148,20 @@ struct Fence {
   uint32_t timeout_ms = 0;  // 0 is none.
   bool by_bell = false;     // Success has no reply. See bell.h.
   static auto Fields(auto& m) { return std::tie(m.members, m.collect, m.timeout_ms, m.by_bell); }
+};
+
+// A notice, which has no reply. These ranks of the sender's job and node have each entered a Fence
+// of their whole job, by bell, without data or timeout. Any of them may be told of more than once.
+struct Arrivals {
+  static constexpr Type kType = Type::kArrivals;
+  struct Entrant {
+    Rank rank = 0;
+    uint64_t tag = 0;  // Of its Fence.
+    int64_t unix_microseconds = 0;
+    static auto Fields(auto& m) { return std::tie(m.rank, m.tag, m.unix_microseconds); }
+  };
+  std::vector<Entrant> entrants;
+  static auto Fields(auto& m) { return std::tie(m.entrants); }
 };
 
 // How far a get goes for a value that is not on the node.

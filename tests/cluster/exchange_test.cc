@@ -124,6 +124,16 @@ TEST_F(ClusterTrafficTest, AFullTableOfWaitsRefusesOnlyTheExcess) {
   ExpectProbePasses(3, {"flood"});
 }
 
+TEST_F(ClusterTrafficTest, RapidFencesNeverPassEarlyThoughAgentsAreKilled) {
+  StartAll();
+  Process run(Probe(8, {"rapid-fences"}));
+  for (const auto& [host, round] : {std::pair(1, "100"), {3, "400"}, {1, "700"}}) {
+    ASSERT_TRUE(run.AwaitErr(std::string("after ") + round)) << run.err();
+    StartAgent(host);
+  }
+  EXPECT_EQ(CountOf(run.Wait().out, "passed"), 8);
+}
+
 TEST_F(ClusterTrafficTest, AJobWiresUpWhileTheControllerIsStopped) {
   StartAll({}, {"--node-timeout", "1000"});
   const std::string probe = ProgramPath("pmix_probe");

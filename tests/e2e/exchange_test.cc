@@ -37,6 +37,7 @@ TEST_P(ExchangeTest, KnowsItsPeersDirectoriesAndTopology) { ExpectProbePasses(3,
 class ClientTest : public Sandbox {};
 
 TEST_F(ClientTest, AFenceThatTimedOutCanBeEnteredAgain) { ExpectProbePasses(3, {"fence-timeout"}); }
+TEST_F(ClientTest, RapidFencesNeverPassEarly) { ExpectProbePasses(5, {"rapid-fences"}); }
 TEST_F(ClientTest, CannotWriteToTheSegment) { ExpectProbePasses(1, {"read-only"}); }
 TEST_F(ClientTest, InitNestsAndMayFollowFinalize) { ExpectProbePasses(3, {"init-again"}); }
 TEST_F(ClientTest, IsRefusedWhatIsNotServed) { ExpectProbePasses(1, {"refusals"}); }

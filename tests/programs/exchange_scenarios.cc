@@ -1,5 +1,6 @@
 // Put, fence and get. Each holds wherever the ranks are, on one node or on many.
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -186,6 +187,31 @@ void ManyFences(const Arguments& /*arguments*/) {
   }
   for (auto& fence : pair) EXPECT(fence.get() == PMIX_SUCCESS);
   Fence();
+}
+
+// Plain fences in quick succession, which go through the lobby, with all that disturbs that: a rank
+// that is late, one that does not block, a second thread, and at the end one that has gone. Each
+// rank notes in a file which fence it has reached, so no fence can pass early unseen.
+void RapidFences(const Arguments& /*arguments*/) {
+  constexpr int kRounds = 1000;
+  const int file = open("reached", O_RDWR | O_CREAT, 0600);
+  std::vector<int> reached(size);
+  std::jthread other;
+  for (int round = 1; round <= kRounds; ++round) {
+    const bool turn = round / 100 % size == self.rank;
+    if (turn && round % 300 == 50) usleep(30'000);
+    if (turn && round % 300 == 150)
+      other = std::jthread([] {
+        for (int i = 0; i < 200; ++i) Commit();
+      });
+    EXPECT(pwrite(file, &round, sizeof round, self.rank * sizeof round) > 0);
+    turn&& round % 300 == 250 ? EXPECT(FenceLater({}).get() == PMIX_SUCCESS) : Fence();
+    EXPECT(pread(file, reached.data(), size * sizeof round, 0) > 0);
+    EXPECT(std::ranges::min(reached) >= round);
+    if (self.rank == 0 && round % 100 == 0) std::fprintf(stderr, "after %d\n", round);
+  }
+  EXPECT(access((Get(Job(), PMIX_NSDIR) + "/.muster-lobby").c_str(), F_OK) == 0);
+  if (self.rank != size - 1) EXPECT(PMIx_Fence(nullptr, 0, nullptr, 0) == PMIX_ERR_UNREACH);
 }
 
 // Rank 0 gives up on a fence that nobody else is in, and then everyone passes it.

@@ -188,6 +188,7 @@ int main(int argc, char** argv) {
       {"pause", [](const probe::Arguments& file) { probe::Pause(file.at(0)); }},
       {"pry", probe::Pry},
       {"queries", probe::Queries},
+      {"rapid-fences", probe::RapidFences},
       {"read-only", probe::SegmentIsReadOnly},
       {"refusals", probe::Refusals},
       {"scopes", probe::Scopes},

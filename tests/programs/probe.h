@@ -128,6 +128,7 @@ void Waits(const Arguments& arguments);
 void Flood(const Arguments& arguments);
 void Subsets(const Arguments& arguments);
 void ManyFences(const Arguments& arguments);
+void RapidFences(const Arguments& arguments);
 void FenceTimeout(const Arguments& arguments);
 void Threads(const Arguments& arguments);
 void Departed(const Arguments& arguments);
