@@ -20,8 +20,8 @@ muster_library(muster_agent
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc exchange/roster.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
           jobs/accounts.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
-          jobs/output_format.cc jobs/output_sender.cc jobs/seating.cc jobs/verdicts.cc
-          jobs/witness.cc
+          jobs/output_format.cc jobs/output_sender.cc jobs/seating.cc jobs/variables.cc
+          jobs/verdicts.cc jobs/witness.cc
           local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc
           local/pmi_commands.cc local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc
           local/translation.cc relay/link.cc relay/relay.cc

@@ -1,4 +1,4 @@
-// What the keeper must start for a job on this node, and with which environment.
+// What the keeper must start for a job on this node.
 #pragma once
 
 #include "agent/exchange/job_data.h"

@@ -10,13 +10,8 @@ namespace {
 
 using Record = wire::NameRecord;
 
-constexpr size_t kMaxNameKeyBytes = 511;
-constexpr size_t kMaxNameValueBytes = 1 << 20;
-constexpr size_t kMaxKeysInRequest = 1024;
 // Below the 4 MiB that gRPC clients accept by default.
 constexpr size_t kMaxAnswerBytes = 3 << 20;
-
-bool IsTool(const Party& party) { return party.job == JobId{}; }
 
 Party PublisherOf(const Record& name) {
   return {name.user(),           JobId{name.entry().job_id()}, name.entry().rank(),
@@ -56,65 +51,10 @@ bool IsMortal(const Record& name) {
          name.persistence() != v1::PERSISTENCE_FIRST_READ;
 }
 
-absl::Status CheckParty(const Party& party, const auto& request, size_t key_count) {
-  const v1::Range range = request.range();
-  if (request.request_id().size() > 128)
-    return absl::InvalidArgumentError("request_id is too long");
-  if (party.user.empty()) return absl::UnauthenticatedError("the caller is no user");
-  if (!v1::Range_IsValid(range)) return absl::InvalidArgumentError("the range is unknown");
-  if (IsTool(party) && range >= v1::RANGE_NODE)
-    return absl::InvalidArgumentError("that range is for ranks");
-  if (key_count <= kMaxKeysInRequest) return absl::OkStatus();
-  return absl::InvalidArgumentError(Cat("a request may have at most ", kMaxKeysInRequest, " keys"));
-}
-
 Store::Committed Answering(Reply<NameTable::Entries> done, NameTable::Entries entries) {
   return [done = std::move(done), entries = std::move(entries)](const absl::Status& status) {
     return status.ok() ? done(entries) : done(status);
   };
-}
-
-absl::Status CheckKey(const std::string& key) {
-  const size_t bytes = FromText(key).size();
-  if (bytes > 0 && bytes <= kMaxNameKeyBytes) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      Cat("a key has from 1 to ", kMaxNameKeyBytes, " bytes, not ", bytes));
-}
-
-absl::Status CheckKeys(const google::protobuf::RepeatedPtrField<std::string>& keys) {
-  if (keys.empty()) return absl::InvalidArgumentError("no keys are given");
-  for (const std::string& key : keys) MUSTER_RETURN_IF_ERROR(CheckKey(key));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<Record>> RecordsOf(const Party& party,
-                                              const v1::PublishRequest& request) {
-  MUSTER_RETURN_IF_ERROR(CheckParty(party, request, request.entries_size()));
-  if (request.entries().empty()) return absl::InvalidArgumentError("no keys are given");
-  if (!v1::Persistence_IsValid(request.persistence()) ||
-      (IsTool(party) && request.persistence() >= v1::PERSISTENCE_RANK)) {
-    return absl::InvalidArgumentError("that persistence is unknown, or is for ranks");
-  }
-  std::vector<Record> records;
-  for (const v1::Entry& entry : request.entries()) {
-    MUSTER_RETURN_IF_ERROR(CheckKey(entry.key()));
-    if (entry.value().text().size() + entry.value().pmix().size() > kMaxNameValueBytes) {
-      return absl::InvalidArgumentError(
-          Cat("the value of '", entry.key(), "' is larger than 1 MiB"));
-    }
-    Record& name = records.emplace_back();
-    name.set_user(party.user);
-    name.set_node(party.node);
-    name.set_root_id(Number(party.root));
-    name.set_range(request.range());
-    name.set_persistence(request.persistence());
-    name.set_request_id(request.request_id());
-    *name.mutable_entry() = entry;
-    name.mutable_entry()->set_job_id(Number(party.job));
-    name.mutable_entry()->set_rank(party.rank);
-    name.mutable_entry()->set_nspace(party.nspace);
-  }
-  return records;
 }
 
 }  // namespace
@@ -247,8 +187,7 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
 
 void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& request,
                           Store::Committed done) {
-  if (const absl::Status status = CheckParty(party, request, request.keys_size()); !status.ok())
-    return done(status);
+  if (const absl::Status status = Check(party, request); !status.ok()) return done(status);
   const std::string receipt = ReceiptKey(party, request.request_id());
   const auto is_done = [this, receipt] { return receipts_.Find(receipt) != nullptr; };
   if (is_done()) return Repeat(is_done, std::move(done));
@@ -326,8 +265,7 @@ bool NameTable::TryAnswer(Waiter& waiter) {
 
 Subscription NameTable::Lookup(const Party& party, const v1::LookupRequest& request,
                                Reply<Entries> done) {
-  absl::Status status = CheckParty(party, request, request.keys_size());
-  status.Update(CheckKeys(request.keys()));
+  absl::Status status = Check(party, request);
   if (status.ok() && request.wait() && usage_[party.user].waiters >= quota_.waiters) {
     status =
         absl::ResourceExhaustedError(Cat("a user may have ", quota_.waiters, " lookups waiting"));
@@ -340,16 +278,14 @@ Subscription NameTable::Lookup(const Party& party, const v1::LookupRequest& requ
   if (TryAnswer(first)) return nullptr;
 
   first.number = ++waiters_made_;
-  const std::shared_ptr<Waiter> waiter(new Waiter(std::move(first)),
-                                       [this, tasks = tasks_.poster()](Waiter* gone) {
-                                         // The table may have gone first, so it is reached only
-                                         // through a task.
-                                         const std::shared_ptr<Waiter> owned(gone);
-                                         owned->deadline.reset();
-                                         owned->done = nullptr;
-                                         if (owned->number != 0)
-                                           tasks.Post([this, owned] { StopWaiting(*owned); });
-                                       });
+  // The table may have gone first, so it is reached only through a task.
+  const auto give_up = [this, tasks = tasks_.poster()](Waiter* gone) {
+    const std::shared_ptr<Waiter> owned(gone);
+    owned->deadline.reset();
+    owned->done = nullptr;
+    if (owned->number != 0) tasks.Post([this, owned] { StopWaiting(*owned); });
+  };
+  const std::shared_ptr<Waiter> waiter(new Waiter(std::move(first)), give_up);
   ++usage_[party.user].waiters;
   for (const std::string& key : request.keys())
     waiters_[Cat(party.user, "/", key)][waiter->number] = waiter;

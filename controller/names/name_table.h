@@ -14,21 +14,11 @@
 #include "common/job_model.h"
 #include "common/scheduler.h"
 #include "controller/names/receipts.h"
+#include "controller/names/requests.h"
 #include "controller/store/records.h"
 #include "muster/internal/v1/records.pb.h"
 
 namespace muster::controller {
-
-// Who publishes or looks up. It comes from the connection and the job, never from the request.
-struct Party {
-  std::string user;
-  // The rest is empty for a tool.
-  JobId job{};
-  Rank rank = 0;
-  JobId root{};
-  std::string nspace;
-  std::string node;
-};
 
 class NameTable {
  public:

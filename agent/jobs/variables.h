@@ -1,0 +1,27 @@
+// The environment of ranks, as edits to that of their node.
+#pragma once
+
+#include <vector>
+
+#include "agent/jobs/launch_plan.h"
+
+namespace muster::agent {
+
+// A job that leaves it to us is provided for in both ways, so the user never has to say which MPI
+// library a program has.
+inline bool UsesShim(const v1::JobSpec& spec) {
+  return spec.pmi() != v1::PMI_NONE && spec.pmi() != v1::PMI_WIRE;
+}
+inline bool UsesWire(const v1::JobSpec& spec) {
+  return spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_WIRE;
+}
+
+using Edits = std::vector<keeper::EnvironmentEdit>;
+
+// A rank gets all three, in this order.
+Edits JobVariables(const v1::JobSpec& spec, const JobData& job, const LaunchSite& site);
+Edits AppVariables(const wire::LaunchJob& launch, const JobData& job, const LaunchSite& site,
+                   size_t index);
+Edits RankVariables(const v1::JobSpec& spec, Rank rank, size_t local_rank);
+
+}  // namespace muster::agent
