@@ -1,11 +1,9 @@
 #include "agent/keeper/exec.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -106,21 +104,25 @@ struct ExecAttempt::State {
   Child child;
   pid_t pid = -1;
   std::atomic<bool> failed = false;
-  std::atomic<pid_t> shares_memory = 1;  // The kernel clears it at the child's exec or exit.
+  Fd shares_memory;  // A pipe whose other end the child has, until its exec or exit.
   alignas(16) std::array<char, 64 << 10> stack;
 };
 
 ExecAttempt::ExecAttempt(Exec exec) : state_(std::make_unique<State>(std::move(exec))) {
   state_->exec.is_binary = true;  // Or errno would decide whether a shell gets the program.
 #ifndef __SANITIZE_THREAD__       // Its own state would be shared too.
+  std::optional<FdPair> pipe = MakePipe();
+  // Above those that the child replaces.
+  const Fd childs_end(pipe ? fcntl(pipe->second.get(), F_DUPFD_CLOEXEC, kPmiFd + 1) : -1);
+  if (!childs_end) return;
+  state_->shares_memory = std::move(pipe->first);
   const auto run = [](void* own) {
     auto& state = *static_cast<State*>(own);
     BecomeRank(state.exec, state.child);
     state.failed = true;
     return 127;
   };
-  state_->pid = clone(run, state_->stack.end(), CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD,
-                      state_.get(), nullptr, nullptr, &state_->shares_memory);
+  state_->pid = clone(run, state_->stack.end(), CLONE_VM | SIGCHLD, state_.get());
 #endif
 }
 
@@ -129,7 +131,10 @@ ExecAttempt::~ExecAttempt() { Await(); }
 std::optional<pid_t> ExecAttempt::Await() {
   State& state = *state_;
   if (state.pid < 0) return std::nullopt;
-  while (state.shares_memory != 0) syscall(SYS_futex, &state.shares_memory, FUTEX_WAIT, 1, nullptr);
+  char none = 0;
+  while (read(state.shares_memory.get(), &none, 1) != 0) {
+  }
+  state.shares_memory.Reset();
   const pid_t pid = std::exchange(state.pid, -1);
   if (!state.failed) return pid;
   waitpid(pid, nullptr, 0);

@@ -222,14 +222,18 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
   return exec;
 }
 
-Launcher::Outcome Launcher::StartAlone(const RankPlan& rank,
-                                       std::span<const EnvironmentEdit> wiring) const {
+std::optional<LaunchFailed> Launcher::StartAlone(const RankPlan& rank,
+                                                 std::span<const EnvironmentEdit> wiring,
+                                                 std::vector<RankProcess>& processes) const {
   RankStreams streams;
   if (std::optional<std::string> reason = streams.Open(rank, plan_, started_.contains(rank.rank)))
     return LaunchFailed{Cause::kSystem, rank.rank, *reason};
   const ExecResult result = Execute(ExecFor(rank, streams, wiring));
   streams.CloseRanksEnds();
-  if (result.error == 0) return RankProcess{result.pid, std::move(streams)};
+  if (result.error == 0) {
+    processes.push_back({rank.rank, result.pid, std::move(streams)});
+    return std::nullopt;
+  }
   if (result.step != nullptr) {
     return LaunchFailed{Cause::kSystem, rank.rank,
                         std::string("cannot ") + result.step + ": " + ErrorText(result.error)};
@@ -240,8 +244,8 @@ Launcher::Outcome Launcher::StartAlone(const RankPlan& rank,
   return failure;
 }
 
-std::vector<Launcher::Outcome> Launcher::Start(std::span<const RankPlan> ranks,
-                                               std::span<const EnvironmentEdit> wiring) {
+Launcher::Batch Launcher::Start(std::span<const RankPlan> ranks,
+                                std::span<const EnvironmentEdit> wiring) {
   struct Attempt {
     RankStreams streams;
     std::optional<ExecAttempt> exec;
@@ -259,17 +263,17 @@ std::vector<Launcher::Outcome> Launcher::Start(std::span<const RankPlan> ranks,
   pids.reserve(ranks.size());
   for (auto& [streams, exec] : attempts) pids.push_back(exec ? exec->Await() : std::nullopt);
 
-  std::vector<Outcome> outcomes;
+  Batch batch;
   for (size_t i = 0; i < ranks.size(); ++i) {
     if (pids[i]) {
-      outcomes.emplace_back(RankProcess{*pids[i], std::move(attempts[i].streams)});
-    } else {
+      batch.processes.push_back({ranks[i].rank, *pids[i], std::move(attempts[i].streams)});
+    } else if (!batch.failure) {
       attempts[i].streams = {};
-      outcomes.push_back(StartAlone(ranks[i], wiring));
+      batch.failure = StartAlone(ranks[i], wiring, batch.processes);
     }
     started_.insert(ranks[i].rank);
   }
-  return outcomes;
+  return batch;
 }
 
 }  // namespace muster::keeper

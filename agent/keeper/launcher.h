@@ -7,7 +7,6 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "agent/keeper/environment.h"
@@ -28,13 +27,17 @@ struct Site {
 };
 
 struct RankProcess {
+  Rank rank = 0;
   pid_t pid = 0;
   RankStreams streams;
 };
 
 class Launcher {
  public:
-  using Outcome = std::variant<RankProcess, LaunchFailed>;
+  struct Batch {
+    std::vector<RankProcess> processes;
+    std::optional<LaunchFailed> failure;  // The first. Later ranks may have started all the same.
+  };
   // All three must outlive the launcher.
   Launcher(const Site& site, const Launch& plan, const JobFiles& files)
       : site_(site), plan_(plan), files_(files) {}
@@ -50,9 +53,8 @@ class Launcher {
     return apps_[plan_.ranks.front().app]->kind.mpi_library;
   }
 
-  // Has an outcome for each rank, in their order. `wiring` leads them to the gateway.
-  std::vector<Outcome> Start(std::span<const RankPlan> ranks,
-                             std::span<const EnvironmentEdit> wiring);
+  // `wiring` leads the ranks to the gateway.
+  Batch Start(std::span<const RankPlan> ranks, std::span<const EnvironmentEdit> wiring);
 
  private:
   struct App {
@@ -69,7 +71,9 @@ class Launcher {
   std::vector<EnvironmentEdit> SiteEnvironment(const AppPlan& app) const;
   Exec ExecFor(const RankPlan& rank, const RankStreams& streams,
                std::span<const EnvironmentEdit> wiring) const;
-  Outcome StartAlone(const RankPlan& rank, std::span<const EnvironmentEdit> wiring) const;
+  std::optional<LaunchFailed> StartAlone(const RankPlan& rank,
+                                         std::span<const EnvironmentEdit> wiring,
+                                         std::vector<RankProcess>& processes) const;
 
   const Site& site_;
   const Launch& plan_;

@@ -203,8 +203,8 @@ void Shepherd::LookForMpi() {
                                                               std::chrono::seconds(2));
 }
 
-void Shepherd::Adopt(Rank rank, RankProcess& process) {
-  auto& [pid, streams] = process;
+void Shepherd::Adopt(RankProcess& process) {
+  auto& [rank, pid, streams] = process;
   live_ranks_[pid] = rank;
   pids_[rank] = pid;
   has_children_ = true;
@@ -216,18 +216,11 @@ void Shepherd::Adopt(Rank rank, RankProcess& process) {
 
 void Shepherd::StartSomeRanks() {
   const auto end = to_start_.begin() + std::min(kRanksPerBatch, std::ssize(to_start_));
-  const std::vector<RankPlan> batch(std::move_iterator(to_start_.begin()), std::move_iterator(end));
+  const std::vector<RankPlan> ranks(std::move_iterator(to_start_.begin()), std::move_iterator(end));
   to_start_.erase(to_start_.begin(), end);
-  std::vector<Launcher::Outcome> outcomes = launcher_->Start(batch, gateway_.Variables());
-  std::optional<LaunchFailed> failure;
-  for (size_t i = 0; i < batch.size(); ++i) {
-    if (auto* process = std::get_if<RankProcess>(&outcomes[i])) {
-      Adopt(batch[i].rank, *process);
-    } else if (!failure) {
-      failure = std::get<LaunchFailed>(outcomes[i]);
-    }
-  }
-  if (failure) return FailLaunch(*failure);
+  Launcher::Batch batch = launcher_->Start(ranks, gateway_.Variables());
+  for (RankProcess& process : batch.processes) Adopt(process);
+  if (batch.failure) return FailLaunch(*batch.failure);
   // Only now, while the first ranks load.
   if (!out_of_memory_kills_) out_of_memory_kills_ = CountOutOfMemoryKills();
   if (!to_start_.empty()) return;

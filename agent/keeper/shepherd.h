@@ -65,7 +65,7 @@ class Shepherd {
 
   bool CanStartRanks() const { return launcher_ && !to_start_.empty() && !gateway_.starting(); }
   void StartSomeRanks();
-  void Adopt(Rank rank, RankProcess& process);
+  void Adopt(RankProcess& process);
   void WriteTopology();
   void LookForMpi();
   void FailLaunch(const LaunchFailed& failure);

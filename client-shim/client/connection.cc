@@ -55,6 +55,13 @@ Answer AnswerIn(Frame& frame) {
   return {StatusOf(reply->code), std::string(reply->payload), std::move(frame.fd)};
 }
 
+// It comes first in a Welcome.
+uint32_t VersionIn(const Answer& welcome) {
+  uint32_t version = 0;
+  welcome.payload.copy(reinterpret_cast<char*>(&version), sizeof version);
+  return version;
+}
+
 Answer NoAgent(const std::string& reason) {
   return {PMIX_ERR_LOST_CONNECTION, "cannot reach this node's agent: " + reason};
 }
@@ -95,6 +102,7 @@ Answer Connection::Open(std::function<void(local::Event)> on_event) {
   on_event_ = std::move(on_event);
   Answer welcome = DialUntilAnswered(socket_);
   if (welcome.status != PMIX_SUCCESS) return welcome;
+  version_ = VersionIn(welcome);
   last_tag_ = NanosecondsOf(CLOCK_MONOTONIC);
   wake_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake_) return {PMIX_ERR_OUT_OF_RESOURCE, "cannot make an eventfd: " + ErrorText(errno)};
@@ -210,7 +218,7 @@ void Connection::SendAndListen(local::Fence fence, const segment::Bell& bell, Lo
   }
   const uint64_t tag = Enqueue(EncodeFrame(fence), std::move(done)).tag;
   std::optional<bool> passed;
-  if (lobby != nullptr && lobby->IsOpen(bell.rings())) {
+  if (lobby != nullptr && version_ >= local::kVersionWithArrivals && lobby->IsOpen(bell.rings())) {
     passed = WaitInLobby(tag, bell, *lobby, lock);
   } else {
     Transmit(pending_.back().frame);
@@ -338,6 +346,7 @@ void Connection::Reconnect() {
   }
   const std::lock_guard lock(mutex_);
   socket_ = std::move(socket);
+  version_ = VersionIn(welcome);
   in_lobby_.reset();
   for (const Pending& request : pending_) socket_->Send(request.frame);
 }

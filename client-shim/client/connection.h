@@ -116,6 +116,7 @@ class Connection {
 
   std::mutex mutex_;
   std::optional<FrameSocket> socket_;  // Empty while there is no agent.
+  uint32_t version_ = 0;               // Of the protocol, with that agent.
   std::deque<Pending> pending_;        // In the order of their tags.
   std::deque<std::function<void()>> tasks_;
   uint64_t last_tag_ = 0;

@@ -1,6 +1,7 @@
 #include "client-shim/client/lobby.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include "common/base/fd.h"
 
@@ -18,8 +19,11 @@ void Lobby::Map() {
   const auto bytes = static_cast<off_t>(sizeof(Head) + seats_ * sizeof(Seat));
   const Fd file(
       open((job_directory_ + "/.muster-lobby").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  // On a full disk, a store into a hole would end the program.
-  const bool usable = file && fallocate(file.get(), 0, 0, bytes) == 0;
+  // Going past the limit would end the program, and so would a store into a hole on a full disk.
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  const bool usable = file && limit.rlim_cur >= static_cast<rlim_t>(bytes) &&
+                      fallocate(file.get(), 0, 0, bytes) == 0;
   mapping_ = usable ? Mapping(file.get(), bytes, PROT_READ | PROT_WRITE) : Mapping();
 }
 

@@ -19,7 +19,8 @@ namespace muster::local {
 
 inline constexpr uint32_t kMagic = 0x5453554d;  // "MUST"
 inline constexpr uint32_t kOldestVersion = 1;
-inline constexpr uint32_t kNewestVersion = 1;
+inline constexpr uint32_t kNewestVersion = 2;
+inline constexpr uint32_t kVersionWithArrivals = 2;
 
 // A stranger can make the agent hold no more than this.
 inline constexpr uint32_t kMaxHelloBytes = 4 << 10;

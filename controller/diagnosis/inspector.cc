@@ -68,11 +68,22 @@ void Inspector::Conclude(uint64_t round) {
   over.done(lifecycle_.Find(over.job), over.inspections);
 }
 
+Findings Inspector::Explain(const LiveJob& job, const Inspections& inspections) const {
+  Findings findings = ExplainRunning(job, inspections);
+  const std::shared_ptr<JobOutput> output = outputs_.Find(job.root());
+  if (const std::optional<std::string> obstacle = output ? output->Obstacle() : std::nullopt) {
+    v1::Finding& finding = *findings.Add();
+    finding.set_kind(v1::Finding::KIND_OUTPUT_WAITS);
+    finding.set_text(*obstacle);
+  }
+  return findings;
+}
+
 void Inspector::OnTimeout(const LiveJob& job, std::function<void()> end) {
   Inspect(job, /*with_history=*/false,
           [this, end = std::move(end)](LiveJob* live, const Inspections& inspections) {
             if (live != nullptr && !live->finishing) {
-              live->at_timeout = ExplainRunning(*live, inspections);
+              live->at_timeout = Explain(*live, inspections);
               outputs_.Remark(*live, "at the timeout, " + InOneLine(live->at_timeout));
             }
             end();
@@ -129,7 +140,7 @@ void Inspector::Why(const v1::Job& job, Reply<v1::WhyResponse> done) {
           [this, job, why, done = std::move(done)](LiveJob* still,
                                                    const Inspections& inspections) mutable {
             if (still == nullptr) return Why(job, done);
-            why.mutable_findings()->MergeFrom(ExplainRunning(*still, inspections));
+            why.mutable_findings()->MergeFrom(Explain(*still, inspections));
             done(why);
           });
 }

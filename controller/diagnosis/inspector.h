@@ -31,6 +31,7 @@ class Inspector {
 
   void Inspect(const LiveJob& job, bool with_history, Inspected done);
   void Conclude(uint64_t round);
+  Findings Explain(const LiveJob& job, const Inspections& inspections) const;
   void OnTimeout(const LiveJob& job, std::function<void()> end);
   std::string EvidenceOf(const LiveJob& job) const;
   void ReadEvidence(JobId id, Reply<std::pair<v1::Job, wire::EvidenceRecord>> done);

@@ -1,6 +1,7 @@
 #include "controller/output/job_output.h"
 
 #include "common/log.h"
+#include "common/text.h"
 #include "controller/store/records.h"
 
 namespace muster::controller {
@@ -59,6 +60,7 @@ void JobOutput::AppendRemark(const std::string& lines) {
 
 void JobOutput::Add(v1::OutputChunk& chunk) {
   constexpr size_t kPieceBytes = 256 << 10;
+  if (settled() == written_ + unwritten_bytes_) last_progress_ = scheduler_.Now();
   if (unwritten_.size() <= (writing_ ? 1 : 0) || unwritten_.back().size() >= kPieceBytes)
     unwritten_.emplace_back();
   v1::StreamOutputResponse alone;
@@ -84,6 +86,7 @@ void JobOutput::OnWritten(const absl::Status& status) {
     return;
   }
   next_try_.reset();
+  if (settled() == written_) last_progress_ = scheduler_.Now();
   written_ += unwritten_.front().size();
   unwritten_bytes_ -= unwritten_.front().size();
   unwritten_.pop_front();
@@ -95,13 +98,22 @@ void JobOutput::OnWritten(const absl::Status& status) {
 
 uint64_t JobOutput::settled() const { return std::min(written_, owner_offset_ + owner_credit_); }
 
+std::optional<std::string> JobOutput::Obstacle() const {
+  const int64_t seconds = absl::ToInt64Seconds(scheduler_.Now() - last_progress_);
+  if (seconds < 1 || settled() == written_ + unwritten_bytes_) return std::nullopt;
+  return Cat("the job's output has waited ", seconds, " s for ",
+             settled() < written_ ? "its reader" : "the store");
+}
+
 void JobOutput::NoteOwnerAt(uint64_t offset, bool acknowledged) {
   constexpr uint64_t kBacklogBytes = 1 << 20;
   const uint64_t before = settled();
   owner_offset_ = std::max(owner_offset_, offset);
   owner_credit_ = acknowledged ? 0 : kBacklogBytes;
   log_->Release(owner_offset_);
-  if (settled() > before) changed.Notify();
+  if (settled() <= before) return;
+  last_progress_ = scheduler_.Now();
+  changed.Notify();
 }
 
 void JobOutput::Complete() {

@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "common/base/ids.h"
@@ -41,6 +42,8 @@ class JobOutput : public std::enable_shared_from_this<JobOutput> {
   void AppendRemark(const std::string& lines);
 
   uint64_t settled() const;
+  // What keeps it from being settled, in words, if that has gone on for a while.
+  std::optional<std::string> Obstacle() const;
 
   // An owner that does not acknowledge is taken to have what has been sent to it, and a little
   // more.
@@ -83,6 +86,7 @@ class JobOutput : public std::enable_shared_from_this<JobOutput> {
 
   uint64_t owner_offset_;
   uint64_t owner_credit_ = 0;
+  absl::Time last_progress_;  // Or when there came to be something to settle.
   bool complete_ = false;
 };
 

@@ -71,6 +71,16 @@ TEST_F(DiagnosisTest, AWaitingSpawnAndWhatAGatewayHidesAreTold) {
                        "rank 0 has waited [0-9]+ s for a spawn"));
 }
 
+TEST_F(DiagnosisTest, AReaderThatHasStalledIsNamed) {
+  Command command = Script(1, "yes");
+  FdPair pipe = MakePipe().value();
+  command.stdout_fd = pipe.second.get();
+  Process run(command);
+  EXPECT_TRUE(Explains("1", "the job's output has waited [0-9]+ s for its reader"));
+  pipe = {};
+  EXPECT_THAT(run.Wait(), ExitsWith(141));
+}
+
 TEST_F(DiagnosisTest, TheFirstFailureIsToldApartFromTheRanksThatWereEnded) {
   const std::string job = Submit(3, R"(
     [ $PMI_RANK = 1 ] || { touch up$PMI_RANK; exec sleep 99; }
