@@ -51,38 +51,44 @@ Activity::Wait Activity::InCall(const wire::AskRequest& request) {
   return {v1::Finding::KIND_IN_OTHER_CALL, "call", "for the controller"};
 }
 
-Subscription Activity::Begin(Rank rank, Wait wait, absl::Time since) {
-  open_.emplace(++begun_,
-                Open{rank, std::move(wait), std::min(std::max(since, start_), scheduler_.Now())});
+Subscription Activity::Begin(Rank rank, Wait wait) {
+  open_.emplace(++begun_, Open{rank, std::move(wait), scheduler_.Now()});
   return {nullptr, [weak = std::weak_ptr(self_), id = begun_](void* /*none*/) {
             const std::shared_ptr<Activity*> self = weak.lock();
             if (!self) return;
             const Open over = std::move((*self)->open_.extract(id).mapped());
-            (*self)->Record(over.rank, over.wait.name, over.since, (*self)->max_waits_recorded_,
-                            (*self)->history_);
+            (*self)->Record(over.rank, over.wait.name, over.since, (*self)->scheduler_.Now(),
+                            (*self)->max_waits_recorded_, (*self)->history_);
           }};
 }
 
 void Activity::Note(Rank rank, const std::string& name, absl::Time since) {
-  Record(rank, name, since, 2 * max_waits_recorded_, history_);
+  Record(rank, name, since, scheduler_.Now(), 2 * max_waits_recorded_, history_);
+}
+
+void Activity::NoteFence(Rank rank, absl::Time since, absl::Time until) {
+  until = std::min(std::max(until, start_), scheduler_.Now());
+  Record(rank, "fence", std::clamp(since, start_, std::max(until, start_)), until,
+         max_waits_recorded_, history_);
 }
 
 wire::History Activity::History() const {
   wire::History history = history_;
   for (const auto& [id, open] : open_)
-    Record(open.rank, open.wait.name, open.since, 2 * max_waits_recorded_, history);
+    Record(open.rank, open.wait.name, open.since, scheduler_.Now(), 2 * max_waits_recorded_,
+           history);
   return history;
 }
 
-void Activity::Record(Rank rank, const std::string& name, absl::Time since, size_t limit,
-                      wire::History& history) const {
+void Activity::Record(Rank rank, const std::string& name, absl::Time since, absl::Time until,
+                      size_t limit, wire::History& history) const {
   if (static_cast<size_t>(history.events_size()) >= limit)
     return history.set_dropped_events(history.dropped_events() + 1);
   v1::TraceEvent& event = *history.add_events();
   event.set_name(name);
   if (rank != kWholeJob) event.set_rank(rank);
   event.set_start_microseconds(absl::ToUnixMicros(since));
-  event.set_duration_microseconds(absl::ToInt64Microseconds(scheduler_.Now() - since));
+  event.set_duration_microseconds(absl::ToInt64Microseconds(until - since));
 }
 
 RankSet Activity::DescribeWaits(wire::Inspection& inspection) const {

@@ -28,11 +28,13 @@ class Activity {
   static Wait InGet(const JobInfo& job, const local::Get& get);
   static Wait InCall(const wire::AskRequest& request);
 
-  // The rank waits until the result is dropped, which may be after this object has gone. The
-  // wait has begun now, unless `since` is earlier.
-  [[nodiscard]] Subscription Begin(Rank rank, Wait wait, absl::Time since = absl::InfiniteFuture());
+  // The rank waits until the result is dropped, which may be after this object has gone.
+  [[nodiscard]] Subscription Begin(Rank rank, Wait wait);
   // Something that has lasted from `since` until now. The rank may be kWholeJob.
   void Note(Rank rank, const std::string& name, absl::Time since);
+
+  // One that has passed without the agent, by the ranks' own account.
+  void NoteFence(Rank rank, absl::Time since, absl::Time until);
 
   absl::Time start() const { return start_; }
   // With the waits that are not over, up to now.
@@ -47,7 +49,7 @@ class Activity {
     absl::Time since;
   };
 
-  void Record(Rank rank, const std::string& name, absl::Time since, size_t limit,
+  void Record(Rank rank, const std::string& name, absl::Time since, absl::Time until, size_t limit,
               wire::History& history) const;
 
   const Scheduler& scheduler_;

@@ -111,17 +111,11 @@ absl::Status LocalServer::Admit(uint64_t stranger, const Frame& frame) {
         Cat("rank ", hello->rank, " is connected already, from another process"));
   }
   channel->set_max_body_bytes(local::kMaxBodyBytes);
-  session = std::make_unique<PmixSession>(
-      exchange_, *host, hello->rank, std::move(channel), [this, id] { sessions_.erase(id); },
-      std::bind_front(&LocalServer::FindSession, this, host));
+  session = std::make_unique<PmixSession>(exchange_, *host, hello->rank, std::move(channel),
+                                          [this, id] { sessions_.erase(id); });
   strangers_.erase(stranger);
   session->Welcome(frame.tag, *version);
   return absl::OkStatus();
-}
-
-PmixSession* LocalServer::FindSession(const JobHost* host, Rank rank) const {
-  const auto found = sessions_.find({host, rank});
-  return found == sessions_.end() ? nullptr : found->second.get();
 }
 
 void LocalServer::Refuse(uint64_t stranger, uint64_t tag, const absl::Status& status) {

@@ -37,7 +37,6 @@ class LocalServer {
 
   void Accept();
   absl::Status Admit(uint64_t stranger, const Frame& frame);
-  PmixSession* FindSession(const JobHost* host, Rank rank) const;
   void Refuse(uint64_t stranger, uint64_t tag, const absl::Status& status);
 
   EventLoop& loop_;

@@ -24,15 +24,13 @@ std::optional<absl::Duration> TimeoutOf(uint32_t timeout_ms) {
 }  // namespace
 
 PmixSession::PmixSession(Exchange& exchange, JobHost& host, Rank rank,
-                         std::unique_ptr<FramePipe> channel, std::function<void()> on_over,
-                         FindSession find_session)
+                         std::unique_ptr<FramePipe> channel, std::function<void()> on_over)
     : exchange_(exchange),
       host_(host),
       rank_(rank),
       client_(exchange.waits().NewClient()),
       channel_(std::move(channel)),
-      on_over_(std::move(on_over)),
-      find_session_(std::move(find_session)) {
+      on_over_(std::move(on_over)) {
   channel_->set_handlers({.on_frame = std::bind_front(&PmixSession::OnFrame, this),
                           .on_closed = std::bind_front(&PmixSession::OnClosed, this)});
 }
@@ -53,8 +51,7 @@ void PmixSession::Reply(uint64_t tag, const absl::Status& status, std::string_vi
 void PmixSession::OnFrame(Frame& frame) {
   const uint64_t tag = frame.tag;
   if (finalized_) return Reply(tag, absl::FailedPreconditionError("the rank has finalized"));
-  last_tag_ = std::max(last_tag_, tag);
-  if (Dispatch<local::Get, local::Fence, local::Arrivals, local::Commit, local::OpenJob,
+  if (Dispatch<local::Get, local::Fence, local::FencePassed, local::Commit, local::OpenJob,
                local::CleanUpLater, local::Abort, local::Finalize, local::Spawn, local::Connect,
                local::Publish, local::Lookup, local::Unpublish, local::Notify, local::SignalRanks,
                local::Allocate, local::ListJobs, local::AwaitRelease>(
@@ -110,10 +107,9 @@ std::shared_ptr<Waiter> PmixSession::WaitForPayload(uint64_t tag, uint32_t timeo
                                 });
 }
 
-std::shared_ptr<Waiter> PmixSession::WaitInFence(uint64_t tag, const local::Fence& fence,
-                                                 absl::Time since) {
+std::shared_ptr<Waiter> PmixSession::WaitInFence(uint64_t tag, const local::Fence& fence) {
   Subscription shown =
-      host_.activity().Begin(rank_, Activity::InFence(host_.data()->info(), fence.members), since);
+      host_.activity().Begin(rank_, Activity::InFence(host_.data()->info(), fence.members));
   return exchange_.waits().Open(
       client_, TimeoutOf(fence.timeout_ms),
       [this, tag, by_bell = fence.by_bell, shown = std::move(shown)](const absl::Status& status) {
@@ -134,24 +130,13 @@ void PmixSession::Handle(uint64_t tag, local::Fence& request) {
   EnterFence(tag, request, WaitInFence(tag, request));
 }
 
-void PmixSession::Handle(uint64_t /*none*/, const local::Arrivals& notice) {
-  for (const local::Arrivals::Entrant& entrant : notice.entrants) {
-    if (entrant.rank == rank_) {
-      Arrive(entrant);
-      continue;
-    }
-    // One that has only just connected is about to repeat its fence, or is a later process.
-    PmixSession* other = find_session_ ? find_session_(entrant.rank) : nullptr;
-    if (other != nullptr && other->last_tag_ != 0) other->Arrive(entrant);
-  }
-}
-
-void PmixSession::Arrive(const local::Arrivals::Entrant& entrant) {
-  if (finalized_ || entrant.tag <= last_tag_) return;
-  last_tag_ = entrant.tag;
-  local::Fence fence{.members = {{host_.data()->nspace(), kAllRanks}}, .by_bell = true};
-  EnterFence(entrant.tag, fence,
-             WaitInFence(entrant.tag, fence, absl::FromUnixMicros(entrant.unix_microseconds)));
+void PmixSession::Handle(uint64_t /*none*/, const local::FencePassed& notice) {
+  const std::vector<uint32_t>& waits = notice.waited_microseconds;
+  if (waits.size() != host_.data()->info().size()) return;
+  const absl::Time end = absl::FromUnixMicros(notice.unix_microseconds);
+  for (Rank rank = 0; rank < waits.size(); ++rank)
+    host_.activity().NoteFence(rank, end - absl::Microseconds(waits[rank]), end);
+  exchange_.fences().NotePassedElsewhere(absl::Microseconds(std::ranges::max(waits)));
 }
 
 // The lowest member of each job tells the controller before it enters, so nobody leaves the fence

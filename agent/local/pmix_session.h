@@ -12,12 +12,9 @@ namespace muster::agent {
 
 class PmixSession {
  public:
-  // Of another rank of the job; null if it has none.
-  using FindSession = std::function<PmixSession*(Rank)>;
-
   // `on_over` must destroy the session, which must not outlive `host`.
   PmixSession(Exchange& exchange, JobHost& host, Rank rank, std::unique_ptr<FramePipe> channel,
-              std::function<void()> on_over, FindSession find_session = nullptr);
+              std::function<void()> on_over);
   ~PmixSession() { exchange_.waits().Abandon(client_); }
 
   void Welcome(uint64_t tag, uint32_t version);
@@ -34,7 +31,7 @@ class PmixSession {
   void Handle(uint64_t tag, const local::Abort& request);
   void Handle(uint64_t tag, const local::Commit& request);
   void Handle(uint64_t tag, local::Fence& request);
-  void Handle(uint64_t tag, const local::Arrivals& notice);
+  void Handle(uint64_t tag, const local::FencePassed& notice);
   void Handle(uint64_t tag, const local::Get& request);
   void Handle(uint64_t tag, const local::OpenJob& request);
   void Handle(uint64_t tag, local::CleanUpLater& request);
@@ -50,9 +47,7 @@ class PmixSession {
   // On success it is the caller's to reply. `shown` is kept while it waits.
   std::shared_ptr<Waiter> WaitForPayload(uint64_t tag, uint32_t timeout_ms,
                                          Subscription shown = nullptr);
-  std::shared_ptr<Waiter> WaitInFence(uint64_t tag, const local::Fence& fence,
-                                      absl::Time since = absl::InfiniteFuture());
-  void Arrive(const local::Arrivals::Entrant& entrant);
+  std::shared_ptr<Waiter> WaitInFence(uint64_t tag, const local::Fence& fence);
   void EnterFence(uint64_t tag, local::Fence& request, std::shared_ptr<Waiter> waiter);
 
   void Reply(uint64_t tag, const absl::Status& status, std::string_view payload = {}, Fd fd = {});
@@ -68,9 +63,7 @@ class PmixSession {
   const ClientId client_;
   std::unique_ptr<FramePipe> channel_;
   std::function<void()> on_over_;
-  FindSession find_session_;
   Subscription events_;
-  uint64_t last_tag_ = 0;  // Of the latest request that this session knows of.
   bool finalized_ = false;
 };
 

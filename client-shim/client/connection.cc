@@ -28,9 +28,9 @@ constexpr int kRedialIntervalMs = 50;
 // The connection whose thread this is.
 thread_local const Connection* served_here = nullptr;
 
-uint64_t NanosecondsOf(clockid_t clock) {
+uint64_t MonotonicNs() {
   timespec now{};
-  clock_gettime(clock, &now);
+  clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
 }
 
@@ -53,13 +53,6 @@ Answer AnswerIn(Frame& frame) {
   const std::optional<local::Reply> reply = Decode<local::Reply>(frame.body);
   if (!reply) return {PMIX_ERR_COMM_FAILURE, "the agent's reply is malformed"};
   return {StatusOf(reply->code), std::string(reply->payload), std::move(frame.fd)};
-}
-
-// It comes first in a Welcome.
-uint32_t VersionIn(const Answer& welcome) {
-  uint32_t version = 0;
-  welcome.payload.copy(reinterpret_cast<char*>(&version), sizeof version);
-  return version;
 }
 
 Answer NoAgent(const std::string& reason) {
@@ -85,13 +78,12 @@ Answer Connection::Dial(std::optional<FrameSocket>& socket) const {
 // A job's directory goes with the job, and then no agent will ever answer for it.
 Answer Connection::DialUntilAnswered(std::optional<FrameSocket>& socket) const {
   const std::string job_directory(GetEnv(local::kJobDirectoryVariable));
-  const uint64_t give_up_at = NanosecondsOf(CLOCK_MONOTONIC) + kRedialLimitNs;
+  const uint64_t give_up_at = MonotonicNs() + kRedialLimitNs;
   while (true) {
     Answer answer = Dial(socket);
     const bool absent =
         answer.status == PMIX_ERR_LOST_CONNECTION || answer.status == PMIX_ERR_TIMEOUT;
-    if (!absent || NanosecondsOf(CLOCK_MONOTONIC) > give_up_at ||
-        access(job_directory.c_str(), F_OK) != 0) {
+    if (!absent || MonotonicNs() > give_up_at || access(job_directory.c_str(), F_OK) != 0) {
       return answer;
     }
     poll(nullptr, 0, kRedialIntervalMs);
@@ -102,8 +94,7 @@ Answer Connection::Open(std::function<void(local::Event)> on_event) {
   on_event_ = std::move(on_event);
   Answer welcome = DialUntilAnswered(socket_);
   if (welcome.status != PMIX_SUCCESS) return welcome;
-  version_ = VersionIn(welcome);
-  last_tag_ = NanosecondsOf(CLOCK_MONOTONIC);
+  last_tag_ = MonotonicNs();
   wake_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake_) return {PMIX_ERR_OUT_OF_RESOURCE, "cannot make an eventfd: " + ErrorText(errno)};
 
@@ -159,20 +150,16 @@ void Connection::SendFrame(std::string frame, Done done) {
       done(answer);
     });
   }
-  SpeakForSelf();  // The agent must hear of requests in the order of their tags.
-  Transmit(Enqueue(std::move(frame), std::move(done)).frame);
+  Enqueue(std::move(frame), std::move(done));
 }
 
-const Connection::Pending& Connection::Enqueue(std::string frame, Done done) {
+uint64_t Connection::Enqueue(std::string frame, Done done) {
   const uint64_t tag = ++last_tag_;
   std::memcpy(frame.data() + offsetof(FrameHeader, tag), &tag, sizeof tag);
-  pending_.push_back({tag, std::move(frame), std::move(done)});
-  return pending_.back();
-}
-
-void Connection::Transmit(std::string_view frame) {
   if (socket_) socket_->SendCopy(frame);
   if (socket_ && socket_->unsent_bytes() > 0) Wake();
+  pending_.push_back({tag, std::move(frame), std::move(done)});
+  return tag;
 }
 
 std::deque<Connection::Pending>::iterator Connection::FindPending(uint64_t tag) {
@@ -181,32 +168,19 @@ std::deque<Connection::Pending>::iterator Connection::FindPending(uint64_t tag) 
   return request != pending_.end() && request->tag == tag ? request : pending_.end();
 }
 
-void Connection::SpeakForSelf() {
-  if (in_lobby_) Transmit(EncodeFrame(local::Arrivals{{*std::exchange(in_lobby_, std::nullopt)}}));
+void Connection::Tell(const local::FencePassed& notice) {
+  const std::lock_guard lock(mutex_);
+  if (!socket_ || socket_->unsent_bytes() > 0) return;
+  socket_->Send(EncodeFrame(notice));
+  if (socket_->unsent_bytes() > 0) Wake();
 }
 
-std::optional<bool> Connection::WaitInLobby(uint64_t tag, const segment::Bell& bell, Lobby& lobby,
-                                            std::unique_lock<std::mutex>& lock) {
-  in_lobby_ = {hello_.rank, tag, static_cast<int64_t>(NanosecondsOf(CLOCK_REALTIME) / 1000)};
-  if (const std::optional<local::Arrivals> all = lobby.Enter(*in_lobby_))
-    Transmit(EncodeFrame(*all));
-  lock.unlock();
-  const std::optional<bool> passed = bell.Await(tag, Lobby::kPatienceMs);
-  lock.lock();
-  // After a failure, which has a reply, another thread may be in the next fence by now.
-  if (in_lobby_ && in_lobby_->tag != tag) return passed;
-  lobby.Leave();
-  if (passed) {
-    in_lobby_.reset();
-  } else {
-    lobby.Close(bell.rings());
-    SpeakForSelf();
-  }
-  return passed;
+bool Connection::idle() {
+  const std::lock_guard lock(mutex_);
+  return pending_.empty() && !failed_ && !OnOwnThread();
 }
 
-void Connection::SendAndListen(local::Fence fence, const segment::Bell& bell, Lobby* lobby,
-                               Done done) {
+void Connection::SendAndListen(local::Fence fence, const segment::Bell& bell, Done done) {
   constexpr size_t kMaxMembers = 1024;  // So that the frame is never too large.
   std::unique_lock lock(mutex_);
   // The bell has room for one verdict, which must not overtake a reply.
@@ -216,16 +190,11 @@ void Connection::SendAndListen(local::Fence fence, const segment::Bell& bell, Lo
     lock.unlock();
     return Send(fence, std::move(done));
   }
-  const uint64_t tag = Enqueue(EncodeFrame(fence), std::move(done)).tag;
+  const uint64_t tag = Enqueue(EncodeFrame(fence), std::move(done));
   std::optional<bool> passed;
-  if (lobby != nullptr && version_ >= local::kVersionWithArrivals && lobby->IsOpen(bell.rings())) {
-    passed = WaitInLobby(tag, bell, *lobby, lock);
-  } else {
-    Transmit(pending_.back().frame);
-  }
   while (!passed && FindPending(tag) != pending_.end()) {
     lock.unlock();
-    passed = bell.Await(tag, /*patience_ms=*/1000);
+    passed = bell.Await(tag);
     lock.lock();
   }
   const auto request = FindPending(tag);
@@ -346,8 +315,6 @@ void Connection::Reconnect() {
   }
   const std::lock_guard lock(mutex_);
   socket_ = std::move(socket);
-  version_ = VersionIn(welcome);
-  in_lobby_.reset();
   for (const Pending& request : pending_) socket_->Send(request.frame);
 }
 

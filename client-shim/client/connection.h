@@ -15,7 +15,6 @@
 #include <optional>
 #include <string>
 
-#include "client-shim/client/lobby.h"
 #include "common/base/bell.h"
 #include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
@@ -51,8 +50,14 @@ class Connection {
   }
 
   // For a caller that would only wait for `done`. That may run on the caller's thread instead,
-  // before this returns. `lobby` is null unless the fence is of the kind that it is for.
-  void SendAndListen(local::Fence fence, const segment::Bell& bell, Lobby* lobby, Done done);
+  // before this returns.
+  void SendAndListen(local::Fence fence, const segment::Bell& bell, Done done);
+
+  // Drops the notice unless the agent is there and keeps up.
+  void Tell(const local::FencePassed& notice);
+
+  // No request waits for its answer, and the caller may block.
+  bool idle();
 
   // Sends Finalize. Once that is answered no agent is dialled again, which would take it for an
   // init.
@@ -86,12 +91,8 @@ class Connection {
   };
 
   void SendFrame(std::string frame, Done done);
-  // These need `mutex_`.
-  const Pending& Enqueue(std::string frame, Done done);
-  void Transmit(std::string_view frame);
-  std::optional<bool> WaitInLobby(uint64_t tag, const segment::Bell& bell, Lobby& lobby,
-                                  std::unique_lock<std::mutex>& lock);
-  void SpeakForSelf();
+  // These two need `mutex_`.
+  uint64_t Enqueue(std::string frame, Done done);
   std::deque<Pending>::iterator FindPending(uint64_t tag);
 
   Answer Dial(std::optional<FrameSocket>& socket) const;
@@ -116,11 +117,9 @@ class Connection {
 
   std::mutex mutex_;
   std::optional<FrameSocket> socket_;  // Empty while there is no agent.
-  uint32_t version_ = 0;               // Of the protocol, with that agent.
   std::deque<Pending> pending_;        // In the order of their tags.
   std::deque<std::function<void()>> tasks_;
   uint64_t last_tag_ = 0;
-  std::optional<local::Arrivals::Entrant> in_lobby_;  // While the agent may not know.
   bool failed_ = false;
   bool closing_ = false;
   bool closed_ = false;

@@ -38,10 +38,8 @@ Finding FindingIn(std::string_view stored, bool is_plain_text) {
   return finding;
 }
 
-RankSet RanksBeside(Rank rank, const JobInfo& job) { return job.map.RanksOn(job.map.NodeOf(rank)); }
-
-bool IsPlainFenceOf(const JobInfo& job, const local::Fence& fence) {
-  return !fence.collect && fence.timeout_ms == 0 && fence.members.size() == 1 &&
+bool SuitsLobby(const JobInfo& job, const local::Fence& fence) {
+  return job.nodes.size() == 1 && fence.timeout_ms == 0 && fence.members.size() == 1 &&
          fence.members[0].ranks == kAllRanks && fence.members[0].nspace == job.nspace;
 }
 
@@ -75,9 +73,9 @@ Data::Data(Connection& connection, Rank self, JobInfo job, const Fd& segment)
       job_directory_(GetEnv(local::kJobDirectoryVariable)),
       own_(AddJob(std::move(job), segment)),
       bell_(own_->segment ? segment.get() : -1, self),
-      lobby_(job_directory_, own_->info.map.LocalIndexOf(self),
-             RanksBeside(self, own_->info).size()) {
-  own_->here = RanksBeside(self, own_->info);
+      lobby_(job_directory_, self, own_->info.size(),
+             std::bind_front(&Connection::Tell, &connection)) {
+  own_->here = own_->info.map.RanksOn(own_->info.map.NodeOf(self));
 }
 
 std::shared_ptr<Data::Job> Data::AddJob(JobInfo info, const Fd& segment) {
@@ -169,8 +167,10 @@ void Data::Fence(const local::Fence& fence, Also also, Connection::Done done, bo
   if (also != Also::kNothing)
     return connection_.Send(local::Connect{fence, also == Also::kConnect}, passed);
   if (!blocks || !bell_) return connection_.Send(fence, passed);
-  connection_.SendAndListen(fence, bell_, IsPlainFenceOf(own_->info, fence) ? &lobby_ : nullptr,
-                            passed);
+  if (!SuitsLobby(own_->info, fence) || !connection_.idle() || !lobby_.Pass(bell_))
+    return connection_.SendAndListen(fence, bell_, passed);
+  Answer success;
+  passed(success);
 }
 
 // A program may meet thousands of jobs in turn. One that it meets again is opened again.

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "client-shim/client/connection.h"
+#include "client-shim/client/lobby.h"
 #include "client-shim/client/private_store.h"
 #include "common/base/job_info.h"
 #include "common/base/segment.h"
@@ -99,7 +100,7 @@ class Data {
   const std::shared_ptr<Job> own_;
   const std::string own_node_ = own_->info.NodeNameOf(self_);
   const segment::Bell bell_;  // Empty if the segment is not mapped.
-  Lobby lobby_;               // Guarded by the connection.
+  Lobby lobby_;
   PrivateStore private_;
   std::vector<Staged> staged_;
   std::vector<Fenced> fenced_;

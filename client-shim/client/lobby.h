@@ -1,56 +1,66 @@
-// Where a node's ranks gather for a plain fence of their whole job, so that the last to come can
-// tell the agent of them all in one message. It is a file in the job's directory that only they
-// map.
+// Where the ranks of a job that has one node pass a plain fence without their agent. It is a file
+// in the job's directory that only they map. What they have committed is in the segment already.
 //
-// Nothing rests on it. A rank that has no verdict after a moment speaks for itself, and closes the
-// lobby for a while: fences that are slow, or that some ranks enter another way, gain nothing here.
+// A rank that has waited here for a moment sends all of them on to the agent, and closes the lobby
+// for a while. So whatever is slow, stuck or has gone is the agent's to see and deal with.
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <mutex>
 #include <optional>
 #include <string>
 
+#include "common/base/bell.h"
 #include "common/base/local_protocol.h"
 #include "common/base/mapping.h"
 
 namespace muster::shim {
 
-// Not safe for threads. Its clock is the number of times that the job's bell has rung.
+// Safe for threads.
 class Lobby {
  public:
-  // Longer than the kernel's tick, since a nearer deadline costs each wait the setting of a timer.
-  static constexpr int64_t kPatienceMs = 10;
+  // `report` is called for each fence that this rank is the last to enter.
+  Lobby(std::string job_directory, Rank self, uint32_t ranks,
+        std::function<void(const local::FencePassed&)> report)
+      : job_directory_(std::move(job_directory)),
+        self_(self),
+        ranks_(ranks),
+        report_(std::move(report)) {}
 
-  // `seat` is this rank's place among the node's `seats` ranks.
-  Lobby(std::string job_directory, uint32_t seat, uint32_t seats)
-      : job_directory_(std::move(job_directory)), seat_(seat), seats_(seats) {}
-
-  // The rest may be called only once this has been true.
-  bool IsOpen(uint32_t rings);
-  void Close(uint32_t rings);
-
-  // The last to enter gets all who wait, itself included.
-  std::optional<local::Arrivals> Enter(const local::Arrivals::Entrant& self);
-  void Leave();
+  // Whether the fence has passed. If not, it is for every rank to enter at the agent. The rank must
+  // be in no earlier fence. `bell` counts those that the agent has served.
+  bool Pass(const segment::Bell& bell);
 
  private:
-  struct Head {
-    std::atomic<uint32_t> entered;
-    std::atomic<uint32_t> opens_at;
+  // A futex. Each fence that any rank has entered ends in one more pass or one more break.
+  struct Tally {
+    uint16_t entered;
+    uint8_t passes;
+    uint8_t breaks;
   };
-  struct Seat {
-    std::atomic<uint64_t> tag;  // 0 while it is empty.
-    std::atomic<Rank> rank;
-    std::atomic<int64_t> unix_microseconds;
+  struct Head {
+    std::atomic<Tally> tally;
+    std::atomic<uint32_t> opens_at;  // In rings of the bell.
   };
 
-  void Map();
+  bool IsOpen(const segment::Bell& bell);
+  bool Enter(const segment::Bell& bell);
+  bool Await(Tally before, const segment::Bell& bell);
+  bool Break(Tally current, const segment::Bell& bell);
+  local::FencePassed Account() const;
+
   Head& head() const { return *reinterpret_cast<Head*>(mapping_->data()); }
-  Seat& seat(uint32_t index) const { return reinterpret_cast<Seat*>(&head() + 1)[index]; }
+  // In Unix microseconds; 0 while the rank is not here.
+  std::atomic<int64_t>& entered_at(Rank rank) const {
+    return reinterpret_cast<std::atomic<int64_t>*>(&head() + 1)[rank];
+  }
 
   const std::string job_directory_;
-  const uint32_t seat_;
-  const uint32_t seats_;
+  const Rank self_;
+  const uint32_t ranks_;
+  const std::function<void(const local::FencePassed&)> report_;
+  std::mutex mutex_;                // Held by the one thread that may be inside.
   std::optional<Mapping> mapping_;  // Set once it has been tried.
 };
 

@@ -38,20 +38,19 @@ class Bell {
 
   explicit operator bool() const { return static_cast<bool>(mapping_); }
 
-  uint32_t rings() const { return header().bell; }
+  uint32_t rings() const { return reinterpret_cast<const Header*>(mapping_.data())->bell; }
 
-  // Whether the fence with that tag has passed. Nothing if there is no verdict in time.
-  std::optional<bool> Await(uint64_t tag, int64_t patience_ms) const {
-    constexpr int64_t kSecondNs = 1'000'000'000;
-    const RankEntry& entry = reinterpret_cast<const RankEntry*>(&header() + 1)[rank_];
-    timespec now{};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    const int64_t later_ns = now.tv_nsec + patience_ms * 1'000'000;
-    const timespec deadline{now.tv_sec + later_ns / kSecondNs, later_ns % kSecondNs};
+  // Whether the fence with that tag has passed. Nothing if there is no verdict within a second.
+  std::optional<bool> Await(uint64_t tag) const {
+    const auto* header = reinterpret_cast<const Header*>(mapping_.data());
+    const RankEntry& entry = reinterpret_cast<const RankEntry*>(header + 1)[rank_];
+    timespec deadline{};
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    ++deadline.tv_sec;
     while (true) {
-      const uint32_t heard = rings();
+      const uint32_t rings = header->bell;
       if (const uint64_t verdict = entry.verdict; verdict / 2 == tag) return verdict % 2 == 1;
-      if (syscall(SYS_futex, &header().bell, FUTEX_WAIT_BITSET, heard, &deadline, nullptr,
+      if (syscall(SYS_futex, &header->bell, FUTEX_WAIT_BITSET, rings, &deadline, nullptr,
                   ToneOf(rank_)) != 0 &&
           errno != EAGAIN) {
         return std::nullopt;
@@ -60,8 +59,6 @@ class Bell {
   }
 
  private:
-  const Header& header() const { return *reinterpret_cast<const Header*>(mapping_.data()); }
-
   Mapping mapping_;
   Rank rank_;
 };

@@ -19,8 +19,7 @@ namespace muster::local {
 
 inline constexpr uint32_t kMagic = 0x5453554d;  // "MUST"
 inline constexpr uint32_t kOldestVersion = 1;
-inline constexpr uint32_t kNewestVersion = 2;
-inline constexpr uint32_t kVersionWithArrivals = 2;
+inline constexpr uint32_t kNewestVersion = 1;
 
 // A stranger can make the agent hold no more than this.
 inline constexpr uint32_t kMaxHelloBytes = 4 << 10;
@@ -57,9 +56,9 @@ enum class Type : uint16_t {
   kListJobs = 18,
   kEvent = 19,
   kAwaitRelease = 20,
-  kArrivals = 21,
+  kFencePassed = 21,
 };
-inline constexpr Type kLastType = Type::kArrivals;
+inline constexpr Type kLastType = Type::kFencePassed;
 
 enum class Code : uint16_t {
   kOk = 0,
@@ -151,18 +150,13 @@ struct Fence {
   static auto Fields(auto& m) { return std::tie(m.members, m.collect, m.timeout_ms, m.by_bell); }
 };
 
-// A notice, which has no reply. These ranks of the sender's job and node have each entered a Fence
-// of their whole job, by bell, without data or timeout. Any of them may be told of more than once.
-struct Arrivals {
-  static constexpr Type kType = Type::kArrivals;
-  struct Entrant {
-    Rank rank = 0;
-    uint64_t tag = 0;  // Of its Fence.
-    int64_t unix_microseconds = 0;
-    static auto Fields(auto& m) { return std::tie(m.rank, m.tag, m.unix_microseconds); }
-  };
-  std::vector<Entrant> entrants;
-  static auto Fields(auto& m) { return std::tie(m.entrants); }
+// A notice, for the trace and the metrics, which has no reply: the ranks of the sender's job have
+// passed a fence among themselves.
+struct FencePassed {
+  static constexpr Type kType = Type::kFencePassed;
+  int64_t unix_microseconds = 0;
+  std::vector<uint32_t> waited_microseconds;  // By rank.
+  static auto Fields(auto& m) { return std::tie(m.unix_microseconds, m.waited_microseconds); }
 };
 
 // How far a get goes for a value that is not on the node.

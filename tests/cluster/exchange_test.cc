@@ -124,14 +124,14 @@ TEST_F(ClusterTrafficTest, AFullTableOfWaitsRefusesOnlyTheExcess) {
   ExpectProbePasses(3, {"flood"});
 }
 
-TEST_F(ClusterTrafficTest, RapidFencesNeverPassEarlyThoughAgentsAreKilled) {
-  StartAll();
-  Process run(Probe(8, {"rapid-fences"}));
-  for (const auto& [host, round] : {std::pair(1, "100"), {3, "400"}, {1, "700"}}) {
-    ASSERT_TRUE(run.AwaitErr(std::string("after ") + round)) << run.err();
-    StartAgent(host);
+TEST_F(ClusterTrafficTest, RapidFencesNeverPassEarlyThoughTheAgentIsKilled) {
+  StartAll({"--slots", "5"});
+  Process run(Probe(5, {"rapid-fences"}));
+  for (const std::string round : {"100", "400", "700"}) {
+    ASSERT_TRUE(run.AwaitErr("after " + round)) << run.err();
+    StartAgent(1, {"--slots", "5"});
   }
-  EXPECT_EQ(CountOf(run.Wait().out, "passed"), 8);
+  EXPECT_EQ(CountOf(run.Wait().out, "passed"), 5);
 }
 
 TEST_F(ClusterTrafficTest, AJobWiresUpWhileTheControllerIsStopped) {

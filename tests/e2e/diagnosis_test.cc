@@ -140,6 +140,11 @@ print(*sorted(each["name"] for each in spans), sep=",", end=""))"});
   EXPECT_THAT(Execute(read),
               Prints("exit 0,exit 0,fence,fence,fence,fence,init,init,launch,queue,run"));
 
+  // Most of these pass without the agent.
+  const std::string rapid = Submit(2, ProbeLine("wire-up collect 8 100"));
+  ASSERT_THAT(Muster({"wait", rapid}), ExitsWith(0));
+  EXPECT_EQ(CountOf(Muster({"trace", rapid}).out, R"("fence")"), 400);
+
   const std::string longer = Submit(2, ProbeLine("wire-up collect 8 4000"));
   ASSERT_THAT(Muster({"wait", longer}), ExitsWith(0));
   EXPECT_THAT(Muster({"trace", longer}), FailsWith(0, "the trace is full"));

@@ -52,9 +52,9 @@ void CheckRankMap(const RankMap& decoded) {
 void Messages(std::string_view input) {
   if (input.empty()) return;
   const Frame frame{.type = static_cast<uint8_t>(input.front()), .body = input.substr(1)};
-  static_assert(local::kLastType == local::Type::kArrivals, "a new message belongs below");
+  static_assert(local::kLastType == local::Type::kFencePassed, "a new message belongs below");
   Dispatch<local::Reply, local::Hello, local::Finalize, local::Abort, local::Commit, local::Fence,
-           local::Arrivals, local::Get, local::OpenJob, local::CleanUpLater, local::Spawn,
+           local::FencePassed, local::Get, local::OpenJob, local::CleanUpLater, local::Spawn,
            local::Connect, local::Publish, local::Lookup, local::Unpublish, local::Notify,
            local::SignalRanks, local::Allocate, local::ListJobs, local::Event, local::AwaitRelease>(
       frame, [&](const auto& message) { CheckDecoded(message, frame.body); });
