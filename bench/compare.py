@@ -9,6 +9,7 @@ import durability
 import eight_hosts
 import one_host
 import scale
+from measure import noting_theft
 
 
 def main() -> None:
@@ -23,7 +24,8 @@ def main() -> None:
         benchmarks = one_host.benchmarks() | eight_hosts.BENCHMARKS
         for title, measure in (benchmarks | durability.BENCHMARKS | scale.BENCHMARKS).items():
             if any(word in title for word in arguments.words):
-                print(measure(title, arguments.rounds), flush=True)
+                with noting_theft(title):
+                    print(measure(title, arguments.rounds), flush=True)
 
 
 if __name__ == "__main__":

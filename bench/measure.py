@@ -1,15 +1,18 @@
 """Running contenders in turn, and turning their times into a line of the table."""
 
+import contextlib
 import os
 import re
 import select
 import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 # A launch that takes this long has hung. It is killed, counted, and left out of the median.
 HUNG_AFTER_SECONDS = 20
@@ -42,6 +45,21 @@ class Row:
     figure: Callable[[Launch], float] = wall_time
     unit: str = "ms"
     rounds_factor: float = 1
+
+
+@contextlib.contextmanager
+def noting_theft(title: str) -> Iterator[None]:
+    """Warns if this is a virtual machine whose host has kept its cores waiting meanwhile."""
+
+    def ticks() -> tuple[int, int]:
+        counts = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+        return counts[-1], sum(counts)
+
+    before = ticks()
+    yield
+    stolen, total = (end - start for start, end in zip(before, ticks(), strict=True))
+    if stolen > total / 20:
+        print(f"{title}: the host took {stolen / total:.0%} of the time", file=sys.stderr)
 
 
 def launch_once(command: list[str], row: Row) -> Launch | None:

@@ -67,29 +67,33 @@ struct NameTable::Waiter {
   Subscription deadline;
 };
 
+Record NameTable::Name::record() const {
+  Record parsed;
+  MUSTER_CHECK(parsed.ParseFromString(bytes));
+  return parsed;
+}
+
 void NameTable::Load(Store::Committed done) {
   ScanRecords<Record>(store_, Store::Range::Under(keys::kNames),
                       [this, done = std::move(done)](auto records) {
                         if (!records.ok()) return done(records.status());
-                        for (Record& name : *records) {
-                          const std::string slot = SlotOf(name);
-                          Insert(slot, std::move(name), /*stored=*/true);
-                        }
+                        for (const Record& name : *records)
+                          Insert(SlotOf(name), name, /*stored=*/true);
                         receipts_.Load(store_, done);
                       });
 }
 
-void NameTable::Insert(const std::string& slot, Record record, bool stored) {
+void NameTable::Insert(const std::string& slot, const Record& record, bool stored) {
   ++usage_[record.user()].names;
   usage_[record.user()].bytes += BytesOf(record);
   if (IsMortal(record)) mortal_[JobId{record.root_id()}].insert(slot);
-  names_.emplace(slot, Name{std::move(record), stored});
+  names_.emplace(slot, Name{record.SerializeAsString(), stored});
 }
 
 void NameTable::Erase(const std::string& slot) {
   const auto name = names_.extract(slot);
   if (!name) return;
-  const Record& record = name.mapped().record;
+  const Record record = name.mapped().record();
   --usage_[record.user()].names;
   usage_[record.user()].bytes -= BytesOf(record);
   if (!IsMortal(record)) return;
@@ -105,7 +109,7 @@ void NameTable::Remove(const std::vector<std::string>& slots, const std::string&
   std::vector<Record> removed;
   for (const std::string& slot : slots) {
     if (const auto name = names_.find(slot); name != names_.end() && name->second.stored)
-      removed.push_back(name->second.record);
+      removed.push_back(name->second.record());
     Erase(slot);
     writes.push_back({slot, std::nullopt});
   }
@@ -155,16 +159,16 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
                          slot = SlotOf(records->front())] {
     const auto name = names_.find(slot);
     return receipts_.Find(receipt) != nullptr ||
-           (name != names_.end() && name->second.record.request_id() == id);
+           (name != names_.end() && name->second.record().request_id() == id);
   };
   if (!receipt.empty() && is_there()) return Repeat(is_there, std::move(done));
   if (const absl::Status status = CheckRoom(*records); !status.ok()) return done(status);
 
   std::vector<Store::Write> writes;
   std::vector<std::string> slots;
-  for (Record& name : *records) {
+  for (const Record& name : *records) {
     writes.push_back({slots.emplace_back(SlotOf(name)), name.SerializeAsString()});
-    Insert(slots.back(), std::move(name), /*stored=*/false);
+    Insert(slots.back(), name, /*stored=*/false);
   }
   // It may be gone before it is published again.
   if (!receipt.empty() && request.persistence() == v1::PERSISTENCE_FIRST_READ)
@@ -178,7 +182,7 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
       const auto name = names_.find(slot);
       if (name == names_.end()) continue;
       name->second.stored = true;
-      keys.push_back(name->second.record.entry().key());
+      keys.push_back(name->second.record().entry().key());
     }
     done(status);
     for (const std::string& key : keys) Wake(user, key);
@@ -202,7 +206,7 @@ void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& reques
   }
   std::erase_if(slots, [&](const std::string& slot) {
     const auto name = names_.find(slot);
-    return name == names_.end() || Circle(PublisherOf(name->second.record), v1::RANGE_RANK) !=
+    return name == names_.end() || Circle(PublisherOf(name->second.record()), v1::RANGE_RANK) !=
                                        Circle(party, v1::RANGE_RANK);
   });
   if (slots.empty() && !request.keys().empty()) {
@@ -218,7 +222,7 @@ std::string NameTable::FindVisible(const Party& party, v1::Range range,
     if (IsTool(party) ? nearest >= v1::RANGE_NODE : nearest == v1::RANGE_TOOLS) continue;
     const auto name = names_.find(Slot(party, nearest, key));
     if (name == names_.end() || !name->second.stored) continue;
-    const Party publisher = PublisherOf(name->second.record);
+    const Party publisher = PublisherOf(name->second.record());
     if (range == v1::RANGE_TOOLS ? IsTool(publisher)
                                  : Circle(publisher, range) == Circle(party, range))
       return name->first;
@@ -242,7 +246,7 @@ bool NameTable::TryAnswer(Waiter& waiter) {
   for (const std::string& key : request.keys()) {
     const std::string slot = FindVisible(waiter.party, request.range(), key);
     if (slot.empty()) continue;
-    const Record& name = names_.at(slot).record;
+    const Record name = names_.at(slot).record();
     entries.push_back(name.entry());
     bytes += BytesOf(name);
     if (name.persistence() == v1::PERSISTENCE_FIRST_READ) taken.push_back(slot);
@@ -327,7 +331,7 @@ void NameTable::Expire(JobId root, const std::function<bool(const Record&)>& is_
   if (line == mortal_.end()) return;
   std::vector<std::string> slots;
   for (const std::string& slot : line->second) {
-    if (is_over(names_.at(slot).record)) slots.push_back(slot);
+    if (is_over(names_.at(slot).record())) slots.push_back(slot);
   }
   // What the store fails to remove goes with the next restart.
   std::vector<Store::Write> writes;

@@ -49,7 +49,9 @@ class NameTable {
 
  private:
   struct Name {
-    wire::NameRecord record;
+    wire::NameRecord record() const;
+
+    std::string bytes;  // As in the store. A message would be a dozen allocations.
     bool stored = false;
   };
   struct Waiter;
@@ -62,7 +64,7 @@ class NameTable {
   using Waiters = std::map<std::string, std::map<uint64_t, std::weak_ptr<Waiter>>>;
 
   absl::Status CheckRoom(const std::vector<wire::NameRecord>& records);
-  void Insert(const std::string& slot, wire::NameRecord record, bool stored);
+  void Insert(const std::string& slot, const wire::NameRecord& record, bool stored);
   void Erase(const std::string& slot);
   // `request` is what its receipt is filed under, and may be empty.
   void Remove(const std::vector<std::string>& slots, const std::string& request,
