@@ -46,6 +46,7 @@ endif()
 # muster_test(NAME SOURCES file... USES target... [ASAN gtest-filter] [TSAN gtest-filter])
 #
 # gRPC is not instrumented, so ThreadSanitizer takes all its work for races, and runs none of it.
+# It also turns vfork into fork, which hides why a program cannot run.
 function(muster_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "ASAN;TSAN" "SOURCES;USES")
   add_executable(${name} ${arg_SOURCES})

@@ -37,6 +37,8 @@ TEST_F(EndingTest, ProgramsThatCannotRunHaveTheShellsStatuses) {
   EXPECT_THAT(Muster({"run", "-n", "2", "./plain"}), FailsWith(126, "Permission denied"));
   EXPECT_THAT(Muster({"run", "-n", "2", "./tmp"}), FailsWith(126, "Is a directory"));
   EXPECT_THAT(Muster({"run", "-n", "2", "./orphan"}), FailsWith(127, "interpreter"));
+  EXPECT_THAT(Muster({"run", "-n", "3", "sleep", "99", ":", "-n", "3", "./orphan"}).err,
+              ::testing::ContainsRegex("rank 3 on .*its interpreter is missing"));
   EXPECT_THAT(Muster({"run", "--wdir", "nowhere", "true"}),
               FailsWith(125, "/nowhere': No such file"));
 }

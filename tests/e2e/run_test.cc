@@ -63,12 +63,9 @@ TEST_F(RunTest, FindsTheProgramFromTheWorkingDirectory) {
   EXPECT_THAT(Muster({"run", "-n", "1", "--wdir", PathOf("work"), "here"}), Prints(work));
 }
 
-TEST_F(RunTest, ManyRanksRunAScriptWithoutAFirstLineAndNameAMissingInterpreter) {
+TEST_F(RunTest, ManyRanksRunAScriptThatNamesNoInterpreter) {
   WriteScript(PathOf("plain"), "echo $PMI_SIZE\n");
   EXPECT_EQ(Lines(Muster({"run", "-n", "20", "./plain"}).out), Words(20, "20"));
-  WriteScript(PathOf("orphan"), "#!/missing\n");
-  EXPECT_THAT(Muster({"run", "-n", "3", "sleep", "99", ":", "-n", "3", "./orphan"}).err,
-              ::testing::ContainsRegex("rank 3 on .*its interpreter is missing"));
 }
 
 TEST_F(RunTest, RunsSeveralProgramsAsOneWorld) {
