@@ -20,6 +20,9 @@ constexpr int kInFlight = 16;
 constexpr absl::Duration kDuration = absl::Seconds(2);
 
 absl::Status Fill(Client& client, int names) {
+  v1::LookupRequest last;
+  last.add_keys(Cat("service-", names - 1));
+  if (client.Call(rpc::kLookup, last).ok()) return absl::OkStatus();  // An earlier round has.
   for (int first = 0; first < names; first += kNamesInRequest) {
     v1::PublishRequest request;
     for (int name = first; name < first + kNamesInRequest; ++name) {

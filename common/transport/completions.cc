@@ -1,6 +1,7 @@
 #include "common/transport/completions.h"
 
 #include <grpc/grpc.h>
+#include <pthread.h>
 
 namespace muster::transport {
 
@@ -28,6 +29,11 @@ void Completions::Begin(const std::function<void()>& operation) {
   bool ok = succeeded != 0;
   if (static_cast<grpc::internal::CompletionQueueTag*>(tag)->FinalizeResult(&tag, &ok))
     Post(tag, ok);
+}
+
+void Completions::PreferThroughput() {
+  const sched_param none{};
+  pthread_setschedparam(thread_.native_handle(), SCHED_BATCH, &none);
 }
 
 void Completions::Stop() {

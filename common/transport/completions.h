@@ -29,6 +29,10 @@ class Completions {
   // goes straight to the loop, which saves waking the thread and being woken by it.
   void Begin(const std::function<void()>& operation);
 
+  // For a server with many callers. The thread no longer takes a busy core from the loop, or from
+  // anyone, at each packet, and so finds several at a time.
+  void PreferThroughput();
+
   // Nothing is posted afterwards.
   void Stop();
 

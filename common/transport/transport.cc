@@ -271,6 +271,7 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
   state.server = builder.BuildAndStart();
   umask(mask);
   state.completions.emplace(state.loop, std::move(queue));
+  if (for_tools) state.completions->PreferThroughput();
   if (!state.server) {
     return absl::FailedPreconditionError(
         Cat("cannot listen on ", address.ToString(), ": ", CauseOfLastError()));
