@@ -58,6 +58,16 @@ TEST_F(ClusterJobsTest, AShortNameMatchesAFullOneOnlyWhenItIsUnique) {
               FailsWith(2, "'twin' could be any of twin.east.example, twin.west.example"));
 }
 
+TEST_F(ClusterJobsTest, AJobMayKeepOffTheControllersHost) {
+  StartController();
+  agents_.try_emplace(0, MusterCommand({"agent", "--listen", "0.0.0.0:0", "--run-dir", "run/head",
+                                        "--certs", "agent", "--allow-root"}));
+  StartAgent(1);
+  ASSERT_TRUE(AwaitIdleNodes(2));
+  EXPECT_THAT(Execute(Script(1, "hostname")), Prints("head\n"));
+  EXPECT_THAT(Execute(Script(1, "hostname", {"--nolocal"})), Prints("n1\n"));
+}
+
 TEST_F(ClusterJobsTest, AJobMayWaitForNodesToJoin) {
   StartController();
   EXPECT_THAT(Execute(Script(4, "true")), FailsWith(125, "no node has registered"));
