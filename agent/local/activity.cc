@@ -67,9 +67,10 @@ void Activity::Note(Rank rank, const std::string& name, absl::Time since) {
 }
 
 void Activity::NoteFence(Rank rank, absl::Time since, absl::Time until) {
-  until = std::min(std::max(until, start_), scheduler_.Now());
-  Record(rank, "fence", std::clamp(since, start_, std::max(until, start_)), until,
-         max_waits_recorded_, history_);
+  const auto within_job = [this, now = scheduler_.Now()](absl::Time time) {
+    return std::min(std::max(time, start_), now);
+  };
+  Record(rank, "fence", within_job(since), within_job(until), max_waits_recorded_, history_);
 }
 
 wire::History Activity::History() const {

@@ -175,17 +175,18 @@ void Connection::Tell(const local::FencePassed& notice) {
   if (socket_->unsent_bytes() > 0) Wake();
 }
 
+bool Connection::IsIdle() const { return pending_.empty() && !failed_ && !OnOwnThread(); }
+
 bool Connection::idle() {
   const std::lock_guard lock(mutex_);
-  return pending_.empty() && !failed_ && !OnOwnThread();
+  return IsIdle();
 }
 
 void Connection::SendAndListen(local::Fence fence, const segment::Bell& bell, Done done) {
   constexpr size_t kMaxMembers = 1024;  // So that the frame is never too large.
   std::unique_lock lock(mutex_);
   // The bell has room for one verdict, which must not overtake a reply.
-  fence.by_bell =
-      pending_.empty() && !failed_ && !OnOwnThread() && fence.members.size() <= kMaxMembers;
+  fence.by_bell = IsIdle() && fence.members.size() <= kMaxMembers;
   if (!fence.by_bell) {
     lock.unlock();
     return Send(fence, std::move(done));

@@ -91,7 +91,8 @@ class Connection {
   };
 
   void SendFrame(std::string frame, Done done);
-  // These two need `mutex_`.
+  // These three need `mutex_`.
+  bool IsIdle() const;
   uint64_t Enqueue(std::string frame, Done done);
   std::deque<Pending>::iterator FindPending(uint64_t tag);
 

@@ -115,7 +115,8 @@ Findings Incidents(const LiveJob& job) {
 
 }  // namespace
 
-Findings ExplainRunning(const LiveJob& job, const Inspections& inspections) {
+Findings ExplainRunning(const LiveJob& job, const Inspections& inspections,
+                        const std::optional<std::string>& output_obstacle) {
   Findings findings = Incidents(job);
   for (const auto& [node, share] : job.shares()) {
     if (inspections.contains(node) || findings.size() == kMaxFindings) continue;
@@ -134,6 +135,7 @@ Findings ExplainRunning(const LiveJob& job, const Inspections& inspections) {
                        "ranks behind a gateway may be in a fence unseen, until all on their node "
                        "have entered it"));
   }
+  if (output_obstacle) findings.Add(Plain(Finding::KIND_OUTPUT_WAITS, *output_obstacle));
   return findings;
 }
 

@@ -8,7 +8,8 @@ namespace muster::controller {
 using Findings = google::protobuf::RepeatedPtrField<v1::Finding>;
 using Inspections = std::map<std::string, wire::Inspection>;  // By node. A silent one is missing.
 
-Findings ExplainRunning(const LiveJob& job, const Inspections& inspections);
+Findings ExplainRunning(const LiveJob& job, const Inspections& inspections,
+                        const std::optional<std::string>& output_obstacle);
 v1::Finding ExplainResult(const v1::Job& job);
 // What the nodes' last reports add to the result.
 Findings ExplainEnding(const LiveJob& job);

@@ -69,14 +69,8 @@ void Inspector::Conclude(uint64_t round) {
 }
 
 Findings Inspector::Explain(const LiveJob& job, const Inspections& inspections) const {
-  Findings findings = ExplainRunning(job, inspections);
   const std::shared_ptr<JobOutput> output = outputs_.Find(job.root());
-  if (const std::optional<std::string> obstacle = output ? output->Obstacle() : std::nullopt) {
-    v1::Finding& finding = *findings.Add();
-    finding.set_kind(v1::Finding::KIND_OUTPUT_WAITS);
-    finding.set_text(*obstacle);
-  }
-  return findings;
+  return ExplainRunning(job, inspections, output ? output->Obstacle() : std::nullopt);
 }
 
 void Inspector::OnTimeout(const LiveJob& job, std::function<void()> end) {

@@ -167,8 +167,8 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
   std::vector<Store::Write> writes;
   std::vector<std::string> slots;
   for (const Record& name : *records) {
-    writes.push_back({slots.emplace_back(SlotOf(name)), name.SerializeAsString()});
-    Insert(slots.back(), name, /*stored=*/false);
+    Insert(slots.emplace_back(SlotOf(name)), name, /*stored=*/false);
+    writes.push_back({slots.back(), names_.at(slots.back()).bytes});
   }
   // It may be gone before it is published again.
   if (!receipt.empty() && request.persistence() == v1::PERSISTENCE_FIRST_READ)
@@ -215,19 +215,20 @@ void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& reques
   Remove(slots, receipt, {}, std::move(done));
 }
 
-std::string NameTable::FindVisible(const Party& party, v1::Range range,
-                                   const std::string& key) const {
+std::optional<Record> NameTable::FindVisible(const Party& party, v1::Range range,
+                                             const std::string& key) const {
   for (const v1::Range nearest : {v1::RANGE_RANK, v1::RANGE_JOB, v1::RANGE_NODE, v1::RANGE_TOOLS,
                                   v1::RANGE_SESSION, v1::RANGE_GLOBAL}) {
     if (IsTool(party) ? nearest >= v1::RANGE_NODE : nearest == v1::RANGE_TOOLS) continue;
     const auto name = names_.find(Slot(party, nearest, key));
     if (name == names_.end() || !name->second.stored) continue;
-    const Party publisher = PublisherOf(name->second.record());
+    Record record = name->second.record();
+    const Party publisher = PublisherOf(record);
     if (range == v1::RANGE_TOOLS ? IsTool(publisher)
                                  : Circle(publisher, range) == Circle(party, range))
-      return name->first;
+      return record;
   }
-  return "";
+  return std::nullopt;
 }
 
 // First-read names are taken only by a lookup that is answered, so a waiter holds none back.
@@ -244,12 +245,11 @@ bool NameTable::TryAnswer(Waiter& waiter) {
   std::vector<std::string> taken;
   size_t bytes = 0;
   for (const std::string& key : request.keys()) {
-    const std::string slot = FindVisible(waiter.party, request.range(), key);
-    if (slot.empty()) continue;
-    const Record name = names_.at(slot).record();
-    entries.push_back(name.entry());
-    bytes += BytesOf(name);
-    if (name.persistence() == v1::PERSISTENCE_FIRST_READ) taken.push_back(slot);
+    const std::optional<Record> name = FindVisible(waiter.party, request.range(), key);
+    if (!name) continue;
+    entries.push_back(name->entry());
+    bytes += BytesOf(*name);
+    if (name->persistence() == v1::PERSISTENCE_FIRST_READ) taken.push_back(SlotOf(*name));
   }
   const size_t all = request.keys_size();
   const size_t enough = request.wait_for() == 0 ? all : std::min<size_t>(all, request.wait_for());

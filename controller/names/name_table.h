@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -72,8 +73,9 @@ class NameTable {
   // Answers once the request that is repeated has been stored.
   void Repeat(std::function<bool()> took_effect, Store::Committed done);
 
-  // The slot of the nearest name under `key` that the party can see; empty if there is none.
-  std::string FindVisible(const Party& party, v1::Range range, const std::string& key) const;
+  // The nearest name under `key` that the party can see.
+  std::optional<wire::NameRecord> FindVisible(const Party& party, v1::Range range,
+                                              const std::string& key) const;
   bool TryAnswer(Waiter& waiter);
   void Wake(const std::string& user, const std::string& key);
   void StopWaiting(Waiter& waiter);

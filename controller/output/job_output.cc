@@ -41,7 +41,7 @@ uint64_t JobOutput::Append(Source source, wire::OutputRequest& batch) {
     if (sequence++ >= next) Add(chunk);
   }
   next = std::max(next, sequence);
-  const uint64_t end = written_ + unwritten_bytes_;
+  const uint64_t end = taken();
   Write();
   return end;
 }
@@ -60,7 +60,7 @@ void JobOutput::AppendRemark(const std::string& lines) {
 
 void JobOutput::Add(v1::OutputChunk& chunk) {
   constexpr size_t kPieceBytes = 256 << 10;
-  if (settled() == written_ + unwritten_bytes_) last_progress_ = scheduler_.Now();
+  if (settled() == taken()) last_progress_ = scheduler_.Now();
   if (unwritten_.size() <= (writing_ ? 1 : 0) || unwritten_.back().size() >= kPieceBytes)
     unwritten_.emplace_back();
   v1::StreamOutputResponse alone;
@@ -100,7 +100,7 @@ uint64_t JobOutput::settled() const { return std::min(written_, owner_offset_ + 
 
 std::optional<std::string> JobOutput::Obstacle() const {
   const int64_t seconds = absl::ToInt64Seconds(scheduler_.Now() - last_progress_);
-  if (seconds < 1 || settled() == written_ + unwritten_bytes_) return std::nullopt;
+  if (seconds < 1 || settled() == taken()) return std::nullopt;
   return Cat("the job's output has waited ", seconds, " s for ",
              settled() < written_ ? "its reader" : "the store");
 }

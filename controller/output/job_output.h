@@ -66,6 +66,7 @@ class JobOutput : public std::enable_shared_from_this<JobOutput> {
  private:
   static constexpr uint64_t kNoOwner = UINT64_MAX / 2;
 
+  uint64_t taken() const { return written_ + unwritten_bytes_; }
   void RecallSequences();
   void Add(v1::OutputChunk& chunk);
   void Write();

@@ -205,7 +205,8 @@ void RapidFences(const Arguments& /*arguments*/) {
         for (int i = 0; i < 200; ++i) Commit();
       });
     EXPECT(pwrite(file, &round, sizeof round, self.rank * sizeof round) > 0);
-    turn&& round % 300 == 250 ? EXPECT(FenceLater({}).get() == PMIX_SUCCESS) : Fence();
+    const bool blocks = !turn || round % 300 != 250;
+    blocks ? Fence() : EXPECT(FenceLater({}).get() == PMIX_SUCCESS);
     EXPECT(pread(file, reached.data(), size * sizeof round, 0) > 0);
     EXPECT(std::ranges::min(reached) >= round);
     if (self.rank == 0 && round % 100 == 0) std::fprintf(stderr, "after %d\n", round);
