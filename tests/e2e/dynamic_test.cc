@@ -24,6 +24,7 @@ TEST_F(DynamicTest, AChildGetsItsDirectivesAndMeetsItsParent) {
   const Outcome outcome = Execute(Probe(1, {"spawn"}));
   EXPECT_THAT(outcome, Prints("passed\npassed\npassed\npassed\n"));
   EXPECT_THAT(outcome.err, HasSubstr("cannot run 'no-such-program': not found"));
+  EXPECT_THAT(outcome.err, HasSubstr("does not know the directive only.a.wish"));
 }
 
 TEST_F(DynamicTest, RunWaitsForAChildThatOutlivesItsParent) {
@@ -109,7 +110,7 @@ TEST_F(MeetingTest, AllocatedSlotsAreHeldForTheJobsOwnChildren) {
   Go();
   EXPECT_THAT(other.Wait(), ExitsWith(0));
   WriteScript(PathOf("released"), "");
-  EXPECT_THAT(run.Wait(), FailsWith(0, "logged\n"));
+  EXPECT_THAT(run.Wait(), FailsWith(0, "logged\nand later\n"));
 }
 
 TEST_F(MeetingTest, TheUniverseIsWhatCouldBeSpawnedAndMoreIsRefused) {

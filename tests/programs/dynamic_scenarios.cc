@@ -264,6 +264,9 @@ void Groups(const Arguments& /*arguments*/) {
   EXPECT(PMIx_Group_destruct("whole", nullptr, 0) == PMIX_SUCCESS);
   EXPECT(PMIx_Group_destruct("whole", nullptr, 0) == PMIX_ERR_NOT_FOUND);
   EXPECT(construct("whole", {Job()}) != whole);
+  std::promise<pmix_status_t> gone;
+  EXPECT(PMIx_Group_destruct_nb("whole", nullptr, 0, Fulfil, &gone) == PMIX_SUCCESS);
+  EXPECT(gone.get_future().get() == PMIX_SUCCESS);
 }
 
 // [SET]: the process set that all ranks are in.
@@ -295,7 +298,7 @@ void SpawnAndVisit(const Arguments& /*arguments*/) {
 
   Inbox ends(PMIX_EVENT_JOB_END);
   const Infos of_app = {Variable(PMIX_APPEND_ENVAR, "app"), Variable(PMIX_ADD_ENVAR, "ignored"),
-                        Text(PMIX_WDIR, "tmp")};
+                        Text(PMIX_WDIR, "tmp"), Flag("only.a.wish")};
   Visit(Spawn({{Myself("spawned"), 2, of_app}, {Myself("spawned"), 1, of_app}},
               {Variable(PMIX_SET_ENVAR, "set"), Variable(PMIX_PREPEND_ENVAR, "job"),
                Text("gift", "for you"), Flag(PMIX_NOTIFY_COMPLETION)}));
@@ -405,6 +408,10 @@ void Allocate(const Arguments& arguments) {
   EXPECT(ask(PMIX_ALLOC_RELEASE, 1) == PMIX_SUCCESS);
   const pmix_info_t line = Text(PMIX_LOG_STDERR, "logged\n");
   EXPECT(PMIx_Log(&line, 1, nullptr, 0) == PMIX_SUCCESS);
+  std::promise<pmix_status_t> logged;
+  const pmix_info_t later = Text(PMIX_LOG_STDERR, "and later\n");
+  EXPECT(PMIx_Log_nb(&later, 1, nullptr, 0, Fulfil, &logged) == PMIX_SUCCESS);
+  EXPECT(logged.get_future().get() == PMIX_SUCCESS);
   Pause("released");
 }
 
