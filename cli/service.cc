@@ -11,6 +11,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/daemons/serve.h"
 #include "cli/report.h"
 #include "cli/run/arguments.h"
 #include "cli/standalone.h"

@@ -1,48 +1,12 @@
 #include "cli/standalone.h"
 
-#include <csignal>
-
+#include "cli/daemons/serve.h"
 #include "cli/settings.h"
 #include "common/check.h"
-#include "common/log.h"
 #include "common/rpc/local_channel.h"
 #include "common/spec/hosts.h"
 
 namespace muster::cli {
-
-StopSignals::StopSignals(EventLoop& loop) {
-  const auto stop = [this, &loop] {
-    heard_ = true;
-    log::Info("stopping");
-    loop.Stop();
-  };
-  interrupt_ = loop.OnSignal(SIGINT, stop);
-  terminate_ = loop.OnSignal(SIGTERM, stop);
-}
-
-absl::Status LoadController(EventLoop& loop, controller::Controller& controller) {
-  absl::Status loaded;
-  controller.Load([&](const absl::Status& status) {
-    loaded = status;
-    loop.Stop();
-  });
-  loop.Run();
-  return loaded;
-}
-
-void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status& outcome,
-                 agent::AgentOptions& options) {
-  options.dial_controller =
-      [&, patience = PatienceFor(options.controllers.size())](const std::string& to) {
-        return transport.Dial(to, rpc::Role::kController, patience);
-      };
-  options.dial_peer = [&](const std::string& to) { return transport.Dial(to, rpc::Role::kAgent); };
-  options.on_fatal = [&](const absl::Status& status) {
-    outcome = status;
-    loop.Stop();
-  };
-  options.on_left = [&] { loop.Stop(); };
-}
 
 absl::StatusOr<NodeChoice> NodeChoice::Make(FleetOptions fleet, const std::string& run_directory,
                                             uint32_t slots) {

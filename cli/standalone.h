@@ -54,24 +54,4 @@ class Standalone {
   bool registered_ = false;
 };
 
-// While it lives, SIGINT and SIGTERM stop the loop.
-class StopSignals {
- public:
-  explicit StopSignals(EventLoop& loop);
-
-  bool heard() const { return heard_; }
-
- private:
-  bool heard_ = false;
-  Subscription interrupt_;
-  Subscription terminate_;
-};
-
-// Has an agent dial through `transport`, and stop the loop with an `outcome` if it cannot go on.
-void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status& outcome,
-                 agent::AgentOptions& options);
-
-// Runs the loop until the controller has read its store.
-absl::Status LoadController(EventLoop& loop, controller::Controller& controller);
-
 }  // namespace muster::cli

@@ -28,7 +28,7 @@ class Signature {
   // `jobs` are those of NamespacesOf(members). The result is the same however the members are
   // ordered, split or repeated, and whether a whole job is listed or given as a wildcard.
   static absl::StatusOr<Signature> Resolve(std::span<const local::Members> members,
-                                           const JobTable::Jobs& jobs, std::string label = "");
+                                           const JobTable::Jobs& jobs, std::string label);
 
   const std::vector<Part>& parts() const { return parts_; }
   uint64_t size() const;

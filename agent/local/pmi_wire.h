@@ -34,7 +34,7 @@ struct Request {
 std::optional<Request> Parse(std::string_view text);
 
 // `name` is that of the reply in PMI-1; in PMI-2 it follows from the request's.
-std::string Success(const Request& request, std::string_view name, const Fields& fields = {});
+std::string Success(const Request& request, std::string_view name, const Fields& fields);
 std::string Failure(const Request& request, std::string_view name, std::string_view reason);
 
 // Adds the apps of one request, and its data.

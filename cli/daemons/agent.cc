@@ -1,5 +1,7 @@
 // `muster agent`. It stays in the foreground, and leaves ranks running when it stops.
 
+#include "agent/agent.h"
+
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -11,7 +13,6 @@
 #include "cli/commands.h"
 #include "cli/daemons/monitor.h"
 #include "cli/daemons/serve.h"
-#include "cli/standalone.h"
 #include "common/base/posix.h"
 
 namespace muster::cli {

@@ -3,7 +3,6 @@
 #include "cli/commands.h"
 #include "cli/daemons/monitor.h"
 #include "cli/daemons/serve.h"
-#include "cli/standalone.h"
 #include "cli/state.h"
 #include "common/base/posix.h"
 #include "common/check.h"

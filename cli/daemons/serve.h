@@ -1,7 +1,10 @@
-// Opening a daemon's address.
+// What every daemon does to start and to stop.
 #pragma once
 
+#include "agent/core.h"
+#include "common/event_loop.h"
 #include "common/transport/transport.h"
+#include "controller/controller.h"
 
 namespace muster::cli {
 
@@ -9,5 +12,25 @@ namespace muster::cli {
 absl::StatusOr<rpc::Address> Serve(transport::Transport& transport,
                                    const transport::Security& security, const rpc::Address& address,
                                    rpc::Role role, const rpc::Router& router);
+
+// While it lives, SIGINT and SIGTERM stop the loop.
+class StopSignals {
+ public:
+  explicit StopSignals(EventLoop& loop);
+
+  bool heard() const { return heard_; }
+
+ private:
+  bool heard_ = false;
+  Subscription interrupt_;
+  Subscription terminate_;
+};
+
+// Has an agent dial through `transport`, and stop the loop with an `outcome` if it cannot go on.
+void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status& outcome,
+                 agent::AgentOptions& options);
+
+// Runs the loop until the controller has read its store.
+absl::Status LoadController(EventLoop& loop, controller::Controller& controller);
 
 }  // namespace muster::cli

@@ -34,7 +34,7 @@ const Policy* PolicyNamed(const std::string& parameter) {
 }
 
 // The parameters that are the launcher's own, under their names in Open MPI 4 and 5.
-absl::Status ApplyToLauncher(Parse& p, const std::string& name, const std::string& value) {
+void ApplyToLauncher(Parse& p, const std::string& name, const std::string& value) {
   if (name == "plm_rsh_agent" || name == "plm_ssh_agent" || name == "orte_rsh_agent") {
     p.result.ssh.command = spec::Trim(value.substr(0, value.find(" : ")));
   } else if (name == "plm_rsh_args" || name == "plm_ssh_args") {
@@ -44,7 +44,6 @@ absl::Status ApplyToLauncher(Parse& p, const std::string& name, const std::strin
   } else if (name == "rmaps_base_oversubscribe" && IsOn(value)) {
     p.spec().set_oversubscribe(true);
   }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -82,8 +81,9 @@ absl::Status SetFaultTolerance(Parse& p) {
 
 absl::Status SetLauncherParameter(Parse& p) {
   const Policy* policy = PolicyNamed(p.value());
-  return policy != nullptr ? p.builder.Apply(policy->directive, p.values[1])
-                           : ApplyToLauncher(p, p.value(), p.values[1]);
+  if (policy != nullptr) return p.builder.Apply(policy->directive, p.values[1]);
+  ApplyToLauncher(p, p.value(), p.values[1]);
+  return absl::OkStatus();
 }
 
 absl::Status SetParameter(Parse& p) {
@@ -164,7 +164,7 @@ absl::Status ReadOpenMpiVariables(Parse& p) {
     const std::string_view text = *entry;
     if (!text.starts_with("OMPI_MCA_") && !text.starts_with("PRTE_MCA_")) continue;
     const spec::Setting parameter(std::string(text.substr(std::string_view("OMPI_MCA_").size())));
-    MUSTER_RETURN_IF_ERROR(ApplyToLauncher(p, parameter.name, parameter.value));
+    ApplyToLauncher(p, parameter.name, parameter.value);
     const Policy* policy = PolicyNamed(parameter.name);
     // Within a rank, they were meant for the job around it.
     if (policy == nullptr || p.builder.has_policy(policy->kind) || !GetEnv("MUSTER_JOB_ID").empty())

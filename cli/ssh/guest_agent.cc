@@ -4,7 +4,8 @@
 
 #include "agent/agent.h"
 #include "cli/commands.h"
-#include "cli/standalone.h"
+#include "cli/daemons/serve.h"
+#include "cli/ssh/fleet.h"
 #include "common/base/codec.h"
 #include "common/base/posix.h"
 #include "common/log.h"

@@ -13,10 +13,8 @@
 
 namespace muster::rpc {
 
-template <class RequestType, class ResponseType>
+template <class Request, class Response>
 struct Method {
-  using Request = RequestType;
-  using Response = ResponseType;
   std::string_view path;
 };
 

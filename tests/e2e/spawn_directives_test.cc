@@ -93,7 +93,7 @@ TEST_F(SpawnDirectivesTest, OfDebugging) {
 class EmbeddedSpawnTest : public Sandbox {};
 
 TEST_F(EmbeddedSpawnTest, AChildOversubscribesUnlessToldNotTo) {
-  environment_["HWLOC_SYNTHETIC"] = "core:2 pu:1";
+  environment_["HWLOC_SYNTHETIC"] = "core:1 pu:1";
   EXPECT_EQ(CountOf(Execute(Probe(1, {"spawn-with", "echo ran"})).out, "ran"), 2);
   EXPECT_THAT(Execute(Probe(1, {"spawn-with", "true", "pmix.noover"})).err,
               HasSubstr("cannot fit"));

@@ -1,0 +1,81 @@
+// The command line of `muster run`.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "cli/run/arguments.h"
+#include "common/text.h"
+
+namespace muster {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+absl::StatusOr<cli::RunArguments> Parse(const std::vector<std::string>& words) {
+  return cli::ParseRunArguments(words, "/here");
+}
+
+TEST(RunArgumentsTest, OptionsTakeOneOrTwoDashesAndStopAtTheProgram) {
+  const v1::JobSpec spec = Parse({"--np", "3", "-timeout=1.5", "-wdir", "sub", "app", "-n", "9",
+                                  ":", "-n", "1", "-x", "A=b", "--", "-odd"})
+                               ->spec;
+  EXPECT_EQ(spec.timeout().nanos(), 500'000'000);
+  ASSERT_EQ(spec.apps_size(), 2);
+  EXPECT_EQ(spec.apps(0).count(), 3);
+  EXPECT_EQ(spec.apps(0).working_directory(), "/here/sub");
+  EXPECT_THAT(spec.apps(0).argv(), ElementsAre("app", "-n", "9"));
+  EXPECT_THAT(spec.apps(1).argv(), ElementsAre("-odd"));
+  EXPECT_EQ(spec.apps(1).environment_directives(0).value(), "b");
+}
+
+TEST(RunArgumentsTest, AMistakeIsNamed) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> mistakes = {
+      {{}, "no program"},
+      {{"-n", "1", "a", ":"}, "no program"},
+      {{"-n"}, "-n needs a value"},
+      {{"-n", "0", "a"}, "-n needs a number above 0, not '0'"},
+      {{"-n", "99999999999", "a"}, "needs a number"},
+      {{"--timeout", "-1", "a"}, "--timeout needs a number of seconds"},
+      {{"--grace", "nan", "a"}, "--grace needs a number of seconds"},
+      {{"--oversubscribe=yes", "a"}, "takes no value"},
+      {{"-x", "=v", "a"}, "-x needs NAME"},
+      {{"-", "a"}, "unknown option '-'"},
+      {{"-n", "1", "a", ":", "b"}, "b has none"},
+      {{"--hostfle", "h", "a"}, "did you mean --hostfile?"},
+      {{"-oversub", "a"}, "did you mean --oversubscribe?"},
+      {{"--xterm", "0", "a"}, "--xterm cannot be honoured"},
+      {{"--map-by", "n", "a"}, "'n' could be any of node, numa"},
+      {{"--map-by", "node:span", "a"}, "span needs an object"},
+      {{"--map-by", "node", "--ppr", "1:node", "a"}, "mapping is given twice"},
+      {{"--bind-to", "core", "--bind-to", "core", "a"}, "binding is given twice"},
+      {{"--output", "xml", "a"}, "xml cannot be honoured"},
+      {{"--hostfile", "/no/such/file", "a"}, "cannot read /no/such/file"},
+  };
+  for (const auto& [words, complaint] : mistakes)
+    EXPECT_THAT(Parse(words).status().ToString(), HasSubstr(complaint));
+}
+
+TEST(RunArgumentsTest, SpellingsOfMpirunAndHydraMeanTheSame) {
+  const std::vector<std::pair<std::string, std::string>> twins = {
+      {"--npersocket 2 --cpus-per-proc 3", "--map-by ppr:2:package:pe=3"},
+      {"-bynode -nolocal", "--map-by node:nolocal"},
+      {"-map-by socket:PE=2,OVERSUBSCRIBE", "--mapby pack:pe=2 --oversubscribe"},
+      {"-bind-to core:2", "--bind-to=core --cpus-per-rank 2"},
+      {"-genv A b -genv C=d --mca btl self", "-x A=b -x C=d -x OMPI_MCA_btl=self"},
+      {"--timestamp-output --tag-output", "--output tag,timestamp"},
+      {"-disable-auto-cleanup --allow-run-as-root", "--runtime-options recoverable"},
+      {"--display map,bindings", "--display-map --report-bindings"},
+      {"--prtemca rmaps_default_mapping_policy :oversubscribe", "--oversubscribe"},
+  };
+  const auto spec_of = [](const std::string& options) {
+    const auto parsed =
+        Parse(*spec::SplitCommand(options + " --stdin none --use-hwthread-cpus app"));
+    EXPECT_TRUE(parsed.ok()) << parsed.status();
+    return parsed.ok() ? parsed->spec.DebugString() : "";
+  };
+  for (const auto& [one, other] : twins) EXPECT_EQ(spec_of(one), spec_of(other));
+}
+
+}  // namespace
+}  // namespace muster
