@@ -3,6 +3,7 @@
 // MPI's dynamic processes. A process that is spawned runs this too, with a scenario of its own.
 // What it prints is what the tests expect.
 
+#include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -129,7 +130,21 @@ static void Client(void) {
 
 static void Crash(void) { raise(SIGKILL); }
 
-static void CrashWhileConnected(void) { MergeAndCount(SpawnOver(MPI_COMM_WORLD, 1, "crash"), 0); }
+static void AwaitFile(const char* name) {
+  while (access(name, F_OK) != 0) usleep(2000);
+}
+
+// The parent keeps out of MPI, where it might notice the crash and abort by itself.
+static void CrashWhileConnected(void) {
+  SpawnOver(MPI_COMM_WORLD, 1, "crash-once-spawned");
+  close(creat("spawned", 0600));
+  pause();
+}
+
+static void CrashOnceSpawned(void) {
+  AwaitFile("spawned");
+  Crash();
+}
 
 static void PartThenCrash(void) {
   Child();
@@ -144,7 +159,7 @@ static void PartThenCrash(void) {
 // Goes on until the test makes the file "go".
 static void CrashAfterDisconnect(void) {
   MergeAndCount(SpawnOver(MPI_COMM_WORLD, 1, "part-then-crash"), 0);
-  while (access("go", F_OK) != 0) usleep(2000);
+  AwaitFile("go");
   puts("survived");
 }
 
@@ -182,6 +197,19 @@ static void Recover(void) {
 #endif
 
 #if MPI_VERSION >= 4 || defined(HAS_ULFM)
+// MPICH 5 can hang, under any launcher, if a rank opens MPI anew while another is still closing it:
+// the two then use different shared memory of one name. So each adds a byte to a file, and waits.
+static void AwaitClosings(int count) {
+#ifdef MPICH
+  const int file = open("closings", O_WRONLY | O_CREAT | O_APPEND, 0600);
+  if (write(file, ".", 1) != 1) abort();
+  while (lseek(file, 0, SEEK_END) < count) usleep(2000);
+  close(file);
+#else
+  (void)count;
+#endif
+}
+
 static int Sessions(void) {
   for (int round = 0; round < 2; ++round) {
     MPI_Session session = MPI_SESSION_NULL;
@@ -198,6 +226,7 @@ static int Sessions(void) {
     MPI_Group_free(&group);
     MPI_Comm_free(&comm);
     MPI_Session_finalize(&session);
+    if (round == 0) AwaitClosings(count);
   }
   return 0;
 }
@@ -214,6 +243,7 @@ static const struct {
     {"concurrent", Concurrent},
     {"crash", Crash},
     {"crash-after-disconnect", CrashAfterDisconnect},
+    {"crash-once-spawned", CrashOnceSpawned},
     {"crash-while-connected", CrashWhileConnected},
     {"deserted", Deserted},
     {"grandchildren", Grandchildren},
