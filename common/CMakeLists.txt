@@ -9,7 +9,8 @@ muster_library(muster_common
   SOURCES event_loop.cc file_lock.cc hardware.cc job_model.cc log.cc text.cc
           rpc/address.cc rpc/identity.cc rpc/local_channel.cc rpc/router.cc
           rpc/socket_channel.cc rpc/stream.cc
-          spec/builder.cc spec/hosts.cc spec/policies.cc spec/text_file.cc spec/words.cc
+          spec/builder.cc spec/hosts.cc spec/output.cc spec/policies.cc spec/text_file.cc
+          spec/words.cc
   USES muster_base muster_protos abseil)
 target_link_libraries(muster_common PRIVATE libevent spdlog_headers)
 

@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 
 #include "common/check.h"
+#include "common/spec/output.h"
 #include "common/spec/policies.h"
 #include "common/spec/words.h"
 

@@ -6,28 +6,12 @@
 #include <deque>
 
 #include "common/check.h"
-#include "common/spec/words.h"
+#include "common/spec/keywords.h"
 
 namespace muster::spec {
 namespace {
 
 using v1::Placement;
-
-// One keyword of a grammar, and what it does to a `Target` with the text after its '='.
-template <class Target>
-struct Keyword {
-  std::string_view name;
-  absl::Status (*apply)(Target&, const std::string& value);
-};
-
-// For keywords that cannot be wrong.
-#define MUSTER_KEYWORD(name, ...)                                   \
-  {                                                                 \
-    name, [](auto& to, [[maybe_unused]] const std::string& value) { \
-      __VA_ARGS__;                                                  \
-      return absl::OkStatus();                                      \
-    }                                                               \
-  }
 
 constexpr std::array<std::pair<std::string_view, v1::Level>, 9> kLevels = {
     {{"hwthread", v1::LEVEL_HWTHREAD},
@@ -40,23 +24,19 @@ constexpr std::array<std::pair<std::string_view, v1::Level>, 9> kLevels = {
      {"package", v1::LEVEL_PACKAGE},
      {"socket", v1::LEVEL_PACKAGE}}};
 
-// Applies the keyword that `word` is. If there is a `level`, the word may name one of those
-// instead.
+// The word may also name a level.
 template <class Target>
-absl::Status ApplyKeyword(const std::string& word, std::initializer_list<Keyword<Target>> keywords,
-                          Target& target, v1::Level* level = nullptr) {
-  std::vector<std::string_view> names;
-  for (const Keyword<Target>& keyword : keywords) names.push_back(keyword.name);
-  for (const auto& [name, named] : kLevels) {
-    if (level != nullptr) names.push_back(name);
-  }
-  const Setting setting(word);
-  const absl::StatusOr<std::string_view> name = MatchKeyword(setting.name, names);
+absl::Status ApplyKeywordOrLevel(const std::string& word,
+                                 std::initializer_list<Keyword<Target>> keywords, Target& target,
+                                 v1::Level& level) {
+  std::vector<std::string_view> names = NamesOf(keywords);
+  for (const auto& [name, named] : kLevels) names.push_back(name);
+  const absl::StatusOr<std::string_view> name = MatchKeyword(Setting(word).name, names);
   if (!name.ok()) return name.status();
-  for (const Keyword<Target>& keyword : keywords) {
-    if (keyword.name == *name) return keyword.apply(target, setting.value);
-  }
-  *level = std::ranges::find(kLevels, *name, [](const auto& each) { return each.first; })->second;
+  const auto* found =
+      std::ranges::find(kLevels, *name, [](const auto& each) { return each.first; });
+  if (found == kLevels.end()) return ApplyKeyword(word, keywords, target);
+  level = found->second;
   return absl::OkStatus();
 }
 
@@ -91,7 +71,7 @@ absl::Status ReadPerObject(Mapping& to, const std::string& /*value*/) {
   v1::Level level = v1::LEVEL_UNSPECIFIED;
   MUSTER_RETURN_IF_ERROR(ReadCount("ppr", to.Take(), ranks));
   MUSTER_RETURN_IF_ERROR(
-      ApplyKeyword<Mapping>(to.Take(), {MUSTER_KEYWORD("node", (void)to)}, to, &level));
+      ApplyKeywordOrLevel<Mapping>(to.Take(), {MUSTER_KEYWORD("node", (void)to)}, to, level));
   to.placement.set_ranks_per_object(ranks);
   to.placement.set_map_level(level);
   return absl::OkStatus();
@@ -109,7 +89,7 @@ absl::Status ReadMappingPolicy(Mapping& mapping) {
   const std::string word = mapping.Take();
   if (word.empty()) return absl::OkStatus();
   v1::Level level = v1::LEVEL_UNSPECIFIED;
-  MUSTER_RETURN_IF_ERROR(ApplyKeyword<Mapping>(
+  MUSTER_RETURN_IF_ERROR(ApplyKeywordOrLevel<Mapping>(
       word,
       {MUSTER_KEYWORD("slot", to.placement.set_map_by(Placement::MAP_BY_SLOT)),
        MUSTER_KEYWORD("node", to.placement.set_map_by(Placement::MAP_BY_NODE)),
@@ -123,7 +103,7 @@ absl::Status ReadMappingPolicy(Mapping& mapping) {
           return Lower(value) == "gpu" ? absl::OkStatus()
                                        : Invalid("of devices, only gpu can be honoured");
         }}},
-      mapping, &level));
+      mapping, level));
   if (level != v1::LEVEL_UNSPECIFIED) mapping.placement.set_map_level(level);
   return absl::OkStatus();
 }
@@ -157,47 +137,6 @@ absl::Status ReadMappingQualifier(Mapping& mapping) {
       mapping);
 }
 
-struct Output {
-  v1::OutputFormat& format;
-  std::string path;
-  bool is_directory = false;
-  bool is_pattern = false;
-
-  void Tag(const std::string& tag) const { SetTag(tag, format); }
-  void Timestamp() const {
-    if (!format.tag().starts_with("[%t]"))
-      format.set_tag("[%t]" + (format.tag().empty() ? "<%s>: " : format.tag()));
-  }
-};
-
-void NameFiles(const std::string& stem, bool is_directory, v1::OutputFormat& format) {
-  format.set_stdout_file(stem + (is_directory ? "stdout" : ".out"));
-  format.set_stderr_file(stem + (is_directory ? "stderr" : ".err"));
-}
-
-absl::Status ReadOutputWord(const std::string& word, Output& output) {
-  return ApplyKeyword<Output>(
-      word,
-      {MUSTER_KEYWORD("tag", to.Tag("[%j,%r]<%s>: ")),
-       MUSTER_KEYWORD("tag-detailed", to.Tag("[%j,%r][%h]<%s>: ")),
-       MUSTER_KEYWORD("tag-fullname", to.Tag("[%n,%r]<%s>: ")),
-       MUSTER_KEYWORD("rank", to.Tag("[%r]<%s>: ")),
-       MUSTER_KEYWORD("timestamp", to.Timestamp()),
-       MUSTER_KEYWORD("json", to.format.set_json(true)),
-       MUSTER_KEYWORD("merge-stderr-to-stdout", to.format.set_merge_stderr(true)),
-       MUSTER_KEYWORD("directory", to.path = value, to.is_directory = true),
-       MUSTER_KEYWORD("filename", to.path = value),
-       MUSTER_KEYWORD("copy", to.format.set_copy(true)),
-       MUSTER_KEYWORD("nocopy", to.format.set_copy(false)),
-       MUSTER_KEYWORD("pattern", to.is_pattern = true),
-       MUSTER_KEYWORD("raw", (void)to),
-       {"xml",
-        [](Output& /*to*/, const std::string& /*value*/) {
-          return Invalid("xml cannot be honoured; there is json");
-        }}},
-      output);
-}
-
 }  // namespace
 
 absl::Status ParseMapBy(const std::string& text, Placement& placement, MappingExtras& extras) {
@@ -227,13 +166,13 @@ absl::Status ParseRankBy(const std::string& text, Placement& placement) {
   v1::Level ignored = v1::LEVEL_UNSPECIFIED;
   placement.set_rank_by(Placement::RANK_BY_SLOT);
   for (const std::string& word : Split(text, ':')) {
-    MUSTER_RETURN_IF_ERROR(
-        ApplyKeyword<Placement>(word,
-                                {MUSTER_KEYWORD("slot", to.set_rank_by(Placement::RANK_BY_SLOT)),
-                                 MUSTER_KEYWORD("node", to.set_rank_by(Placement::RANK_BY_NODE)),
-                                 MUSTER_KEYWORD("fill", to.set_rank_by(Placement::RANK_BY_FILL)),
-                                 MUSTER_KEYWORD("span", to.set_rank_by(Placement::RANK_BY_SPAN))},
-                                placement, &ignored));
+    MUSTER_RETURN_IF_ERROR(ApplyKeywordOrLevel<Placement>(
+        word,
+        {MUSTER_KEYWORD("slot", to.set_rank_by(Placement::RANK_BY_SLOT)),
+         MUSTER_KEYWORD("node", to.set_rank_by(Placement::RANK_BY_NODE)),
+         MUSTER_KEYWORD("fill", to.set_rank_by(Placement::RANK_BY_FILL)),
+         MUSTER_KEYWORD("span", to.set_rank_by(Placement::RANK_BY_SPAN))},
+        placement, ignored));
   }
   if (ignored >= v1::LEVEL_CORE && text.find(':') == std::string::npos)
     placement.set_rank_by(Placement::RANK_BY_FILL);
@@ -243,7 +182,7 @@ absl::Status ParseRankBy(const std::string& text, Placement& placement) {
 absl::Status ParseBindTo(const std::string& text, Placement& placement) {
   const std::vector<std::string> words = Split(absl::StrReplaceAll(text, {{",", ":"}}), ':');
   v1::Level level = v1::LEVEL_UNSPECIFIED;
-  MUSTER_RETURN_IF_ERROR(ApplyKeyword<Placement>(
+  MUSTER_RETURN_IF_ERROR(ApplyKeywordOrLevel<Placement>(
       words.front(),
       {MUSTER_KEYWORD("none", to.set_unbound(true)),
        MUSTER_KEYWORD("machine", to.set_unbound(true)),
@@ -255,7 +194,7 @@ absl::Status ParseBindTo(const std::string& text, Placement& placement) {
         [](Placement& /*to*/, const std::string& /*value*/) {
           return Invalid("user cannot be honoured; use a rank file");
         }}},
-      placement, &level));
+      placement, level));
   if (level != v1::LEVEL_UNSPECIFIED) placement.set_bind_to(level);
   for (const std::string& word : std::span(words).subspan(1)) {
     const bool is_count = !word.empty() && absl::ascii_isdigit(word.front());
@@ -277,34 +216,5 @@ absl::Status ParseBindTo(const std::string& text, Placement& placement) {
   }
   return absl::OkStatus();
 }
-
-absl::Status ParseOutput(const std::string& list, v1::OutputFormat& format) {
-  Output output{format};
-  for (const std::string& word : Items(absl::StrReplaceAll(list, {{":", ","}}))) {
-    MUSTER_RETURN_IF_ERROR(ReadOutputWord(word, output));
-    if (word.ends_with('=')) return Invalid(word, " needs a path");
-  }
-  if (output.path.empty()) return absl::OkStatus();
-  if (output.is_pattern) {
-    NameFiles(output.path, output.is_directory, format);
-  } else {
-    SetOutputFiles(output.path, output.is_directory, format);
-  }
-  return absl::OkStatus();
-}
-
-void SetOutputFiles(const std::string& path, bool is_directory, v1::OutputFormat& format) {
-  NameFiles(EscapePattern(path) + (is_directory ? "/%n/rank.%r/" : ".%n.%r"), is_directory, format);
-}
-
-void SetTag(const std::string& tag, v1::OutputFormat& format) {
-  format.set_tag(format.tag().starts_with("[%t]") ? "[%t]" + tag : tag);
-}
-
-std::string EscapePattern(const std::string& text) {
-  return absl::StrReplaceAll(text, {{"%", "%%"}});
-}
-
-#undef MUSTER_KEYWORD
 
 }  // namespace muster::spec

@@ -29,7 +29,8 @@ add_dependencies(fuzz_messages muster_proto_headers)
 # The parsers' own files. The libraries that they belong to would take minutes to compile.
 set(with_protobuf
     cli/run/arguments.cc cli/run/hydra.cc cli/run/open_mpi.cc cli/run/options.cc
-    common/job_model.cc common/spec/builder.cc common/spec/hosts.cc common/spec/policies.cc)
+    common/job_model.cc common/spec/builder.cc common/spec/hosts.cc common/spec/output.cc
+    common/spec/policies.cc)
 set(without_protobuf
     agent/local/pmi_wire.cc client-shim/values/packing.cc client-shim/values/types.cc
     common/base/frame_socket.cc common/base/name_list.cc common/base/rank_map.cc

@@ -1,0 +1,22 @@
+// The value of --output, and the patterns that tags and file names are made of.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+
+#include "muster/v1/job.pb.h"
+
+namespace muster::spec {
+
+// Paths are left as they are written.
+absl::Status ParseOutput(const std::string& list, v1::OutputFormat& format);
+void SetOutputFiles(const std::string& path, bool is_directory, v1::OutputFormat& format);
+
+// A time that has been asked for stays before the tag.
+void SetTag(const std::string& tag, v1::OutputFormat& format);
+
+// Makes text stand for itself in a pattern of v1::OutputFormat.
+std::string EscapePattern(const std::string& text);
+
+}  // namespace muster::spec
