@@ -2,9 +2,11 @@
 
 #include <dlfcn.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <netinet/in.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 
@@ -18,6 +20,13 @@ namespace {
 
 constexpr int kHttpTimeoutSeconds = 10;
 constexpr int kMaxHttpHeaderBytes = 16 << 10;
+// Anyone may connect, and must not be able to use up the daemon's descriptors.
+constexpr size_t kMaxConnections = 64;
+
+ino_t InodeOf(int fd) {
+  struct stat status {};
+  return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
 
 absl::StatusOr<std::unique_ptr<Metrics>> LoadMetrics() {
   void* module = dlopen(PrivateFile("metrics.so").c_str(), RTLD_NOW);
@@ -67,7 +76,7 @@ absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(EventLoop& loop,
 }
 
 Monitor::Monitor(EventLoop& loop, std::unique_ptr<Metrics> metrics)
-    : metrics_(std::move(metrics)), server_(evhttp_new(loop.base()), evhttp_free) {
+    : loop_(loop), metrics_(std::move(metrics)), server_(evhttp_new(loop.base()), evhttp_free) {
   event_set_log_callback(
       [](int /*severity*/, const char* text) { log::Debug("libevent: ", text); });
   evhttp_set_timeout(server_.get(), kHttpTimeoutSeconds);
@@ -79,6 +88,28 @@ Monitor::Monitor(EventLoop& loop, std::unique_ptr<Metrics> metrics)
       server_.get(),
       [](evhttp_request* request, void* self) { static_cast<Monitor*>(self)->Answer(request); },
       this);
+  evhttp_set_bevcb(
+      server_.get(),
+      [](event_base* /*base*/, void* self) { return static_cast<Monitor*>(self)->Accept(); }, this);
+}
+
+// libevent gives it its socket afterwards.
+bufferevent* Monitor::Accept() {
+  bufferevent* connection = bufferevent_socket_new(loop_.base(), -1, 0);
+  if (connection == nullptr) return nullptr;
+  bufferevent_incref(connection);
+  const std::shared_ptr<bufferevent> held(connection, bufferevent_decref);
+  tasks_.Post([this, held] { Admit(bufferevent_getfd(held.get())); });
+  return connection;
+}
+
+// The oldest makes room, so that a probe always gets in.
+void Monitor::Admit(int fd) {
+  std::erase_if(latest_, [](const Connection& each) { return InodeOf(each.fd) != each.inode; });
+  latest_.push_back({fd, InodeOf(fd)});
+  if (latest_.size() <= kMaxConnections) return;
+  shutdown(latest_.front().fd, SHUT_RDWR);
+  latest_.pop_front();
 }
 
 void Monitor::Answer(evhttp_request* request) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <sys/types.h>
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -10,6 +12,7 @@
 #include "common/event_loop.h"
 #include "common/metrics.h"
 
+struct bufferevent;
 struct evhttp;
 struct evhttp_request;
 
@@ -26,12 +29,22 @@ class Monitor {
   void set_readiness(std::function<bool()> is_ready) { is_ready_ = std::move(is_ready); }
 
  private:
+  struct Connection {
+    int fd;
+    ino_t inode;  // libevent closes it without a word, and its number is then used again.
+  };
+
   Monitor(EventLoop& loop, std::unique_ptr<Metrics> metrics);
+  bufferevent* Accept();
+  void Admit(int fd);
   void Answer(evhttp_request* request);
 
+  EventLoop& loop_;
   std::unique_ptr<Metrics> metrics_;
   std::function<bool()> is_ready_ = [] { return false; };
   std::unique_ptr<evhttp, void (*)(evhttp*)> server_;
+  std::deque<Connection> latest_;
+  ScopedTasks tasks_{loop_};
 };
 
 }  // namespace muster::cli

@@ -90,6 +90,20 @@ TEST_F(MonitoringTest, AnAgentIsAliveAtOnceAndReadyOnceItHasRegistered) {
               FailsWith(2, "--metrics needs HOST:PORT"));
 }
 
+TEST_F(MonitoringTest, IdleConnectionsAreFewAndKeepNoProbeOut) {
+  StartController(metrics_);
+  // A reset, or the end of the stream, makes a socket readable.
+  Process idle(
+      Inside({"python3", "-c",
+              "import select, socket, time\n"
+              "held = [socket.create_connection(('head', 9100)) for _ in range(100)]\n"
+              "while len(dropped := select.select(held, [], [])[0]) < 36: time.sleep(0.01)\n"
+              "print(dropped == held[:36], flush=True); time.sleep(1000)"}));
+  ASSERT_TRUE(idle.AwaitOut("\n")) << idle.err();
+  EXPECT_EQ(idle.out(), "True\n");
+  EXPECT_THAT(Fetch("head", "/healthz"), Prints("alive\n"));
+}
+
 TEST_F(MonitoringTest, LogsHaveLevelsAndAJsonForm) {
   StartController({"--log-level", "debug", "--log-format", "json"});
   StartAgent(1, {"--log-level", "warning"});
