@@ -10,7 +10,7 @@
 namespace muster::agent {
 
 absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, KeeperOptions keeper,
-                                        bool with_devices) {
+                                        Detail detail) {
   const bool embedded = run_directory.empty();
   absl::StatusOr<Fd> lock = embedded ? Fd() : LockDirectory(run_directory, "agent.lock");
   if (!lock.ok()) return lock.status();
@@ -25,7 +25,7 @@ absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, Keeper
   if (!listener) {
     return absl::FailedPreconditionError(Cat("cannot listen on ", socket, ": ", ErrorText(errno)));
   }
-  absl::StatusOr<Topology> topology = DiscoverTopology(with_devices, connection->confines());
+  absl::StatusOr<Topology> topology = DiscoverTopology(detail, connection->confines());
   if (!topology.ok()) return topology.status();
   return Foothold{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
                   *std::move(topology)};

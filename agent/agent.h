@@ -17,9 +17,8 @@ namespace muster::agent {
 // What an agent holds before it has a loop or a thread.
 struct Foothold {
   // With an empty `run_directory` it makes no file, and its ranks end with this process.
-  // See DiscoverTopology for `with_devices`.
   static absl::StatusOr<Foothold> Take(const std::string& run_directory, KeeperOptions keeper,
-                                       bool with_devices = true);
+                                       Detail detail = Detail::kDevices);
 
   Fd lock;
   KeeperConnection keeper;

@@ -78,6 +78,8 @@ class Core {
 
  private:
   wire::Register DescribeNode() const;
+  // Empty if it cannot be found, and then each rank tries for itself.
+  const std::string& TopologyXml();
   void OnOrder(wire::SessionResponse& order);
   void LeaveWhenIdle();
   void AskAboutJob(const std::string& nspace);
@@ -92,7 +94,7 @@ class Core {
 
   const AgentOptions options_;
   const std::string socket_;
-  const Topology topology_;
+  Topology topology_;
   std::string address_;
   std::string keeper_instance_;
   uint64_t sessions_ = 0;

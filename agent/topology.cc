@@ -1,6 +1,7 @@
 #include "agent/topology.h"
 
 #include <hwloc.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -127,9 +128,41 @@ absl::Status Failure() {
   return absl::InternalError(Cat("hwloc cannot find this node's topology: ", ErrorText(errno)));
 }
 
+bool IsHwlocTold() {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (std::string_view(*entry).starts_with("HWLOC_")) return true;
+  }
+  return false;
+}
+
+// Nothing if Linux does not say which threads share a core.
+std::optional<Topology> Sketch() {
+  const keeper::Confines confines = keeper::Confines::OfThisProcess();
+  Topology sketch{.complete = [] { return DiscoverTopology(Detail::kCpus); }};
+  wire::Hardware& hardware = sketch.hardware;
+  hardware.set_cpu_quota(confines.cpu_quota);
+  for (int level = 0; level < v1::Level_ARRAYSIZE; ++level) hardware.add_levels();
+  std::map<std::string, uint32_t> cores;
+  for (const uint32_t cpu : confines.cpus) {
+    const std::optional<std::string> siblings =
+        ReadFile(Cat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
+    if (!siblings) return std::nullopt;
+    hardware.mutable_levels(v1::LEVEL_NODE)->add_of_thread(0);
+    hardware.mutable_levels(v1::LEVEL_PACKAGE)->add_of_thread(0);
+    hardware.mutable_levels(v1::LEVEL_CORE)
+        ->add_of_thread(cores.try_emplace(*siblings, cores.size()).first->second);
+    hardware.mutable_levels(v1::LEVEL_HWTHREAD)->add_of_thread(hardware.os_cpus_size());
+    hardware.add_os_cpus(cpu);
+  }
+  return sketch;
+}
+
 }  // namespace
 
-absl::StatusOr<Topology> DiscoverTopology(bool with_devices, const keeper::Confines& confines) {
+absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::Confines& confines) {
+  if (detail == Detail::kSketch && !IsHwlocTold()) {
+    if (std::optional<Topology> sketch = Sketch()) return *std::move(sketch);
+  }
   const TopologyHandle topology = InitWithoutPlugins();
   if (!topology) return Failure();
   // The x86 component moves this thread to every CPU in turn, to learn little that Linux has not.
@@ -137,7 +170,7 @@ absl::StatusOr<Topology> DiscoverTopology(bool with_devices, const keeper::Confi
   hwloc_topology_set_flags(
       topology.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
                           (confines.cpus.empty() ? 0 : HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED));
-  if (with_devices) {
+  if (detail == Detail::kDevices) {
     hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   }
   if (hwloc_topology_load(topology.get()) != 0) return Failure();

@@ -1,8 +1,9 @@
-// The node's hardware, found once so that no rank has to.
+// The node's hardware, found at most once so that no rank has to.
 #pragma once
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <string>
 
 #include "agent/keeper/confines.h"
@@ -14,11 +15,19 @@ struct Topology {
   std::string xml;
   wire::Hardware hardware;  // The part that ranks may use.
   bool is_real = true;      // Not if hwloc has been told to read a file, and then nothing is bound.
+  // Set in a sketch, which has no XML and knows only cores. It finds the rest.
+  std::function<absl::StatusOr<Topology>()> complete;
 };
 
-// Looking for network cards and GPUs takes several times as long as all the rest. It changes the
-// environment for a moment, so it must be called before there are other threads.
+// How much to find out at once. Each takes several times as long as the one before.
+enum class Detail {
+  kSketch,   // Enough for ranks that are not bound. Those that never call init need no more.
+  kCpus,     // With packages, caches and memory.
+  kDevices,  // And network cards and GPUs.
+};
+
+// It changes the environment for a moment, so no other thread may be reading that.
 // Without any CPUs in `confines`, those of this process count.
-absl::StatusOr<Topology> DiscoverTopology(bool with_devices, const keeper::Confines& confines = {});
+absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::Confines& confines = {});
 
 }  // namespace muster::agent

@@ -13,6 +13,7 @@
 #include "cli/input_sender.h"
 #include "cli/report.h"
 #include "common/base/posix.h"
+#include "common/job_model.h"
 #include "common/rpc/public_methods.h"
 
 namespace muster::cli {
@@ -23,6 +24,18 @@ int WaitFor(Client& client, uint64_t job_id) {
   request.set_job_id(job_id);
   const auto response = client.Call(rpc::kWait, request, absl::InfiniteDuration());
   return response.ok() ? ExitStatusOf(response->job()) : ExitStatusOf(response.status());
+}
+
+// Silence would look as if the job had printed nothing.
+absl::Status ShowKeptOutput(Client& client, uint64_t job_id, bool follow) {
+  v1::GetRequest request;
+  request.set_job_id(job_id);
+  const auto response = client.Call(rpc::kGet, request, absl::InfiniteDuration());
+  if (!response.ok()) return response.status();
+  if (response->job().attached() && IsFinished(response->job()))
+    Remark(
+        Cat("the output of job ", job_id, " went to the command that ran it, and is not stored"));
+  return ShowOutput(client, job_id, follow);
 }
 
 // "15", "TERM" or "SIGTERM", in any case.
@@ -56,13 +69,13 @@ int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin) {
     if (!reached.ok()) return ExitStatusOf(reached.status());
     input.emplace(**client, job_id, reached->offset());
   }
-  const absl::Status shown = ShowOutput(**client, job_id, /*follow=*/true);
+  const absl::Status shown = ShowKeptOutput(**client, job_id, /*follow=*/true);
   return shown.ok() ? WaitFor(**client, job_id) : ExitStatusOf(shown);
 }
 
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow) {
   const auto client = Client::Connect(flags);
-  return client.ok() ? ShowOutput(**client, job_id, follow) : client.status();
+  return client.ok() ? ShowKeptOutput(**client, job_id, follow) : client.status();
 }
 
 absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::string& signal) {

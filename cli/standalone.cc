@@ -19,7 +19,7 @@ absl::StatusOr<NodeChoice> NodeChoice::Make(FleetOptions fleet, const std::strin
     return NodeChoice{.fleet = std::move(fleet)};
   }
   absl::StatusOr<agent::Foothold> foothold =
-      agent::Foothold::Take(run_directory, {.program = KeeperProgram()}, fleet.with_devices);
+      agent::Foothold::Take(run_directory, {.program = KeeperProgram()}, fleet.detail);
   if (!foothold.ok()) return foothold.status();
   return NodeChoice{*std::move(foothold), fleet.hosts.empty() ? slots : fleet.hosts[0].slots()};
 }
@@ -38,7 +38,7 @@ controller::ControllerOptions Standalone::WithNodes(controller::ControllerOption
                            : std::ranges::count(nodes_.fleet.hosts, node, &v1::Host::name) > 0;
   };
   if (!nodes_.foothold)
-    options.planner.start_agent = [this](const v1::Host& host) { fleet_->Add(host); };
+    options.planner.start_agent = [this](const v1::Host& host) { return fleet_->Add(host); };
   return options;
 }
 

@@ -111,12 +111,25 @@ void LocalJob::OnShepherdGone() {
 void LocalJob::Handle(const keeper::Prepared& event) {
   job_directory_ = event.job_directory;
   behind_gateway_ = event.behind_gateway;
+  if (behind_gateway_) ProvideTopology();
+}
+
+void LocalJob::Handle(const keeper::MpiLoaded& event) {
+  witness_.NoteMpiLoaded(event.library);
+  ProvideTopology();  // While the ranks still load.
+}
+
+void LocalJob::ProvideTopology() {
+  if (data_->segment().Find({Scope::kLocal, kWholeJob, kTopologyKey}) != nullptr) return;
+  const std::string& xml = context_.topology_xml();
+  if (!xml.empty())
+    data_->segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, xml).IgnoreError();
+  Tell(keeper::LateTopology{xml});
 }
 
 void LocalJob::Handle(const keeper::Started& event) {
   report_.mutable_pids()->Assign(event.pids.begin(), event.pids.end());
   witness_.NoteStarted();
-
   Enter(wire::JobReport::PHASE_RUNNING);
 }
 
@@ -288,6 +301,7 @@ void LocalJob::Ring(Rank rank, uint64_t verdict) {
 
 void LocalJob::NoteInit(Rank rank, Protocol protocol) {
   witness_.NoteInit(rank);
+  if (!contacted_) ProvideTopology();
   const bool first_by_pmi = protocol == Protocol::kPmi && !std::exchange(uses_pmi_, true);
   if (!std::exchange(contacted_, true) || first_by_pmi) Tell(keeper::Contacted{first_by_pmi});
   Exchange::NoteInit(*data_, rank, protocol);

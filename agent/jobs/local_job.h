@@ -26,6 +26,7 @@ struct JobContext {
   std::string own_node;
   // Dropped while the controller is away; reports are all sent again when it is back.
   std::function<void(const wire::SessionRequest&)> tell_controller;
+  std::function<const std::string&()> topology_xml;
   std::function<std::shared_ptr<rpc::Stream>()> open_output_stream;
 };
 
@@ -70,7 +71,7 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::Prepared& event);
   void Handle(const keeper::Started& event);
   void Handle(const keeper::AllGone& event);
-  void Handle(const keeper::MpiLoaded& event) { witness_.NoteMpiLoaded(event.library); }
+  void Handle(const keeper::MpiLoaded& event);
   void Handle(const keeper::OutputEnd& /*event*/) { Enter(wire::JobReport::PHASE_DELIVERED); }
   void Handle(const keeper::Output& event);
   void Handle(const keeper::OutputRewind& /*event*/) { output_.NoteRewound(); }
@@ -81,6 +82,8 @@ class LocalJob final : public JobHost {
   bool Restart(Rank rank, const std::optional<v1::JobResult>& failure);
   void NoteExitForGood(Rank rank);
   void NoteUnseenWait();
+  // For a job that was launched on a sketch of it.
+  void ProvideTopology();
   void OnShepherdFrame(Frame& frame);
   void OnShepherdGone();
 

@@ -118,7 +118,8 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
-           Restart, LetGo, Contacted>(frame, [&](auto& message) { Handle(message, frame.fd); });
+           Restart, LetGo, Contacted, LateTopology>(
+      frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
 void Shepherd::OnNewAgent(Fd link) {
@@ -149,9 +150,9 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   output_.set_plan(plan_->output);
   segment_ = std::move(segment);
   // The agent trusts what is in the segment, so a gateway may only read it.
-  const Fd readable(plan_->gateway == Gateway::kNever
-                        ? -1
-                        : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  Fd readable(plan_->gateway == Gateway::kNever
+                  ? -1
+                  : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!ActFor(plan_->account)) {
     return FailLaunch({.rank = plan_->ranks.front().rank,
                        .reason = "cannot change to the job's user: " + ErrorText(errno)});
@@ -171,10 +172,22 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   if (plan_->watch_for_mpi && launcher_->mpi_library().empty())
     look_for_mpi_at_ = launched_at_ + kFirstLookForMpi;
 
-  if (!launcher_->needs_gateway()) return;
+  if (launcher_->needs_gateway()) due_gateway_ = std::move(readable);
+  if (!plan_->topology_xml.empty()) StartGateway();
+}
+
+void Shepherd::Handle(const LateTopology& topology, Fd& /*none*/) {
+  if (!plan_) return;
+  plan_->topology_xml = topology.xml;
+  StartGateway();
+}
+
+void Shepherd::StartGateway() {
+  const std::optional<Fd> segment = std::exchange(due_gateway_, std::nullopt);
+  if (!segment || !launcher_) return;
   WriteTopology();
   const std::optional<std::string> reason =
-      gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), readable);
+      gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), *segment);
   if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   has_children_ = true;
 }
@@ -238,7 +251,6 @@ void Shepherd::Handle(const Restart& request, Fd& /*none*/) {
   if (!launcher_ || rank == plan_->ranks.end() || exit == history_.end()) return;
   history_.erase(exit);  // It has been dealt with, and a later agent need not hear of it.
   RankPlan& again = to_start_.emplace_back(*rank);
-
   again.environment.push_back(
       {.name = "MUSTER_RESTART_COUNT", .value = std::to_string(request.count)});
 }

@@ -52,6 +52,7 @@ class Shepherd {
   void Handle(const Restart& request, Fd& /*none*/);
   void Handle(const LetGo& request, Fd& /*none*/);
   void Handle(const Contacted& news, Fd& /*none*/);
+  void Handle(const LateTopology& topology, Fd& /*none*/);
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
@@ -63,9 +64,12 @@ class Shepherd {
   void OnNewAgent(Fd link);
   void OnSignals();
 
-  bool CanStartRanks() const { return launcher_ && !to_start_.empty() && !gateway_.starting(); }
+  bool CanStartRanks() const {
+    return launcher_ && !to_start_.empty() && !due_gateway_ && !gateway_.starting();
+  }
   void StartSomeRanks();
   void Adopt(RankProcess& process);
+  void StartGateway();
   void WriteTopology();
   void LookForMpi();
   void FailLaunch(const LaunchFailed& failure);
@@ -85,6 +89,7 @@ class Shepherd {
   Fd segment_;
   std::optional<Launcher> launcher_;  // Set while ranks may still be started.
   GatewayProcess gateway_;
+  std::optional<Fd> due_gateway_;  // The segment for one that is yet to be started.
   std::deque<RankPlan> to_start_;
   std::map<Rank, pid_t> pids_;  // Of each rank's latest process.
 

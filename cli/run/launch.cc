@@ -45,10 +45,18 @@ void AddEnvironment(const std::optional<std::set<std::string>>& inherited, bool 
   spec.mutable_environment_directives()->Swap(&directives);
 }
 
+agent::Detail DetailFor(const RunArguments& arguments) {
+  v1::Placement rest = arguments.spec.placement();
+  if (rest.gpus_per_rank() > 0) return agent::Detail::kDevices;
+  rest.clear_hosts();
+  rest.clear_unbound();
+  const bool plain = rest.ByteSizeLong() == 0 && arguments.action != RunArguments::Action::kDryRun;
+  return plain ? agent::Detail::kSketch : agent::Detail::kCpus;
+}
+
 absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) {
   const v1::JobSpec& spec = arguments.spec;
-  FleetOptions fleet{HostsNamedIn(spec), arguments.ssh,
-                     /*with_devices=*/spec.placement().gpus_per_rank() > 0};
+  FleetOptions fleet{HostsNamedIn(spec), arguments.ssh, DetailFor(arguments)};
   if (FromProto(spec.timeout()) > absl::ZeroDuration())
     fleet.ssh.timeout = std::min(fleet.ssh.timeout, FromProto(spec.timeout()));
   const std::string allocated(GetEnv("SLURM_JOB_NODELIST").empty() ? GetEnv("SLURM_NODELIST")

@@ -110,7 +110,7 @@ absl::Status Fleet::Start() {
   if (!bound.ok()) return bound.status();
 
   invitation_.set_protocol_version(kDaemonProtocolVersion);
-  invitation_.set_with_devices(options_.with_devices);
+  invitation_.set_with_devices(options_.detail == agent::Detail::kDevices);
   for (const std::string& address : OwnAddresses()) invitation_.add_hosts(address);
   invitation_.set_port(bound->port);
   invitation_.set_authority(made->agent.authority);
@@ -127,9 +127,8 @@ absl::Status Fleet::Start() {
   return outcome_;
 }
 
-void Fleet::Add(const v1::Host& host) {
-  if (members_.contains(host.name())) return;
-  if (const absl::Status status = Invite(host); !status.ok()) Fail(status);
+absl::Status Fleet::Add(const v1::Host& host) {
+  return members_.contains(host.name()) ? absl::OkStatus() : Invite(host);
 }
 
 // An agent is announced to its peers under the address from which it reaches the controller. So the
@@ -224,6 +223,7 @@ void Fleet::OnErrors(const std::string& name) {
   if (!member.registered) --unregistered_;
   kill(-member.pid, SIGKILL);
   waitpid(member.pid, nullptr, 0);
+  controller_.core().queue.NoteHostFailed(name, status);
   members_.erase(std::string(name));
   Fail(status);
 }

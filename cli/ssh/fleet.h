@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "agent/topology.h"
 #include "cli/settings.h"
 #include "common/event_loop.h"
 #include "controller/controller.h"
@@ -15,7 +16,7 @@ namespace muster::cli {
 struct FleetOptions {
   std::vector<v1::Host> hosts;  // Each once.
   SshFlags ssh;
-  bool with_devices = true;
+  agent::Detail detail = agent::Detail::kDevices;
 };
 
 // Those that a job needs an agent on.
@@ -32,7 +33,7 @@ class Fleet {
   // Runs the loop until every agent has registered. A failure names a host, and says why.
   absl::Status Start();
   // Starts one more, and does not wait for it.
-  void Add(const v1::Host& host);
+  absl::Status Add(const v1::Host& host);
 
  private:
   struct Member {

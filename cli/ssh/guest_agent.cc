@@ -50,8 +50,9 @@ std::vector<std::string> ControllerAddresses(const wire::Invitation& invitation)
 absl::Status RunGuestAgent() {
   const absl::StatusOr<wire::Invitation> invitation = ReadInvitation();
   if (!invitation.ok()) return invitation.status();
-  absl::StatusOr<agent::Foothold> foothold =
-      agent::Foothold::Take("", {.program = KeeperProgram()}, invitation->with_devices());
+  absl::StatusOr<agent::Foothold> foothold = agent::Foothold::Take(
+      "", {.program = KeeperProgram()},
+      invitation->with_devices() ? agent::Detail::kDevices : agent::Detail::kCpus);
   if (!foothold.ok()) return foothold.status();
 
   log::Start(log::Level::kWarning);

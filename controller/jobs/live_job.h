@@ -94,6 +94,7 @@ class LiveJob {
   bool waits_aside = false;  // It is queued, and holds up no later job.
   bool launched = false;     // Its placement has been stored, so agents may be told.
   bool finishing = false;    // Its end is being stored.
+  absl::Status refusal;      // Why a queued job will never start.
   int end_signal = SIGTERM;
   Subscription deadline;  // Of waiting for nodes, and then of running.
 

@@ -49,7 +49,9 @@ absl::Status Planner::Settle(v1::JobSpec& spec, const std::string& user) const {
     for (const v1::Host& host : app.added_hosts()) {
       if (!start_agent_ || !absl::IsFailedPrecondition(NodeNamed(host.name(), nodes_).status()))
         continue;
-      start_agent_(host);
+      // Not UNAVAILABLE, at which a caller would try again.
+      if (const absl::Status status = start_agent_(host); !status.ok())
+        return absl::FailedPreconditionError(status.message());
       *spec.mutable_wait_for_nodes() =
           ToProto(std::max(FromProto(spec.wait_for_nodes()), kAddedHostPatience));
     }

@@ -18,7 +18,7 @@ class Planner {
   struct Options {
     Surveyor::Options nodes;
     // Starts an agent on a host that a job adds. Null if this controller has no means to.
-    std::function<void(const v1::Host&)> start_agent;
+    std::function<absl::Status(const v1::Host&)> start_agent;
   };
 
   Planner(const NodeTable& nodes, const Lifecycle& lifecycle, Options options)
@@ -45,7 +45,7 @@ class Planner {
   const NodeTable& nodes_;
   const Lifecycle& lifecycle_;
   const Surveyor surveyor_;
-  const std::function<void(const v1::Host&)> start_agent_;
+  const std::function<absl::Status(const v1::Host&)> start_agent_;
 };
 
 }  // namespace muster::controller

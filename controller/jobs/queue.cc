@@ -35,6 +35,7 @@ uint64_t DigestOf(const v1::JobSpec& spec) {
 void FillSummary(const v1::JobSpec& spec, v1::Job& job) {
   job.set_name(spec.name());
   job.set_size(SizeOf(spec));
+  job.set_attached(spec.attached());
   job.set_state(v1::JOB_STATE_QUEUED);
   size_t bytes = 0;
   for (const std::string& word : spec.apps(0).argv()) {
@@ -50,7 +51,6 @@ Queue::Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle
              Reservations& reservations, const Planner& planner)
     : scheduler_(scheduler),
       archive_(archive),
-
       lifecycle_(lifecycle),
       reservations_(reservations),
       planner_(planner),
@@ -169,6 +169,18 @@ void Queue::Enqueue(LiveJob& job) {
   });
 }
 
+void Queue::NoteHostFailed(const std::string& host, const absl::Status& why) {
+  const auto adds_it = [&](const v1::App& app) {
+    return std::ranges::count(app.added_hosts(), host, &v1::Host::name) > 0;
+  };
+  for (const auto& [patient, id] : queued_) {
+    LiveJob* job = StillQueued(id);
+    if (job == nullptr || std::ranges::none_of(job->spec().apps(), adds_it)) continue;
+    job->refusal = why;
+    NoteNodesChanged();
+  }
+}
+
 LiveJob* Queue::StillQueued(JobId id) const {
   LiveJob* job = lifecycle_.Find(id);
   return job != nullptr && job->job().state() == v1::JOB_STATE_QUEUED ? job : nullptr;
@@ -184,7 +196,15 @@ size_t Queue::CountAhead(JobId behind, size_t enough) const {
   return ahead;
 }
 
+void Queue::Refuse(LiveJob& job, const std::string& why) {
+  lifecycle_.End(job, MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal, why));
+}
+
 bool Queue::ServeOne(LiveJob& job, size_t ahead) {
+  if (!job.refusal.ok()) {
+    Refuse(job, Cat(job.refusal.message()));
+    return false;
+  }
   LiveJob* parent = lifecycle_.Find(JobId{job.job().parent_id()});
   const Reservations::Loan loan = reservations_.Lend(parent);
   // A rank's spawn may be what the jobs ahead of it are waiting to see finish.
@@ -197,12 +217,10 @@ bool Queue::ServeOne(LiveJob& job, size_t ahead) {
   // A cluster that reboots keeps its queue.
   const bool hopeless = outlook.admission == Admission::kNever && !outlook.fits_with_lost_nodes;
   if (!job.deadline && (hopeless || job.impatient())) {
-    lifecycle_.End(job,
-                   MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
-                              Cat(outlook.obstacle.message(),
-                                  job.spec().nested() ? "; it was started within a job that may "
-                                                        "hold those slots, so try --oversubscribe"
-                                                      : "")));
+    Refuse(job, Cat(outlook.obstacle.message(), job.spec().nested()
+                                                    ? "; it was started within a job that may "
+                                                      "hold those slots, so try --oversubscribe"
+                                                    : ""));
     return false;
   }
   job.waits_aside = outlook.admission != Admission::kWaitInTurn;

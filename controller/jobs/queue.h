@@ -31,6 +31,9 @@ class Queue {
   // Has another look at the queue, because the nodes are not as they were.
   void NoteNodesChanged() { ServeSoon(/*nodes_changed=*/true); }
 
+  // Fails the jobs that wait for a host which they have added.
+  void NoteHostFailed(const std::string& host, const absl::Status& why);
+
   // The job as callers see it: if it is queued, with what it lacks.
   v1::Job Describe(const LiveJob& job) const;
 
@@ -41,6 +44,7 @@ class Queue {
   JobId NewJobId();
   // Returns whether later jobs must wait behind it.
   bool ServeOne(LiveJob& job, size_t ahead);
+  void Refuse(LiveJob& job, const std::string& why);
   void Enqueue(LiveJob& job);
   void ServeSoon(bool nodes_changed);
   void Serve();

@@ -116,6 +116,13 @@ void NodeTable::Disconnect(const std::string& name) {
   changed.Notify();
 }
 
+void NodeTable::SetHardware(const std::string& name, const wire::Hardware& hardware) {
+  Node& node = nodes_.at(name);
+  wire::NodeRecord record = node.record;
+  *record.mutable_hardware() = hardware;
+  node.SetRecord(std::move(record));
+}
+
 void NodeTable::SayFarewell(const std::string& name) {
   log::Info("node ", name, " has left");
   Node& node = nodes_.at(name);

@@ -79,6 +79,7 @@ class NodeTable {
   // goes.
   absl::Status Register(const wire::Register& request, AgentSession& session);
   void Disconnect(const std::string& name);
+  void SetHardware(const std::string& name, const wire::Hardware& hardware);
   void NoteHeard(const std::string& name) { nodes_.at(name).silent_ticks = 0; }
 
   // For a node that is leaving, and has no job.
