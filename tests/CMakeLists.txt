@@ -35,7 +35,8 @@ endif()
 # It is linked against the system's libpmix, as an application would be, and gets ours by preloading.
 # Under a sanitizer the shim is linked in instead, so that it is checked too.
 add_executable(pmix_probe
-  programs/dynamic_scenarios.cc programs/exchange_scenarios.cc programs/pmix_probe.cc)
+  programs/control_scenarios.cc programs/dynamic_scenarios.cc programs/exchange_scenarios.cc
+  programs/name_scenarios.cc programs/pmix_probe.cc)
 set_target_properties(pmix_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 if(MUSTER_SANITIZERS)
   target_link_libraries(pmix_probe PRIVATE muster_shim)
@@ -76,8 +77,7 @@ muster_test(e2e_tests
   SOURCES e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
           e2e/package_test.cc e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc
-          e2e/spawn_directives_test.cc
-          e2e/store_test.cc e2e/ways_in_test.cc
+          e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")

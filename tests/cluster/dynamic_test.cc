@@ -41,6 +41,18 @@ TEST_F(ClusterDynamicTest, NamesEventsAndGroupsBehaveAsOnOneNode) {
               Prints("passed\npassed\npassed\npassed\npassed\n"));
 }
 
+TEST_F(ClusterDynamicTest, WholeNodesAreAllocatedAndReleased) {
+  StartAll();
+  Process run(Probe(1, {"allocate-nodes", "3"}));
+  ASSERT_TRUE(run.AwaitOut("n2,n3,n4\npaused")) << run.err();
+  Process other(Script(7, "true"));
+  ASSERT_TRUE(other.AwaitErr("1 of 8"));
+  WriteScript(PathOf("go"), "");
+  EXPECT_THAT(other.Wait(), ExitsWith(0));
+  WriteScript(PathOf("released"), "");
+  EXPECT_THAT(run.Wait(), ExitsWith(0));
+}
+
 TEST_F(ClusterDynamicTest, GatewaysRelayDirectModexAndEvents) {
   StartAll();
   const Words run = {"run", "-n", "5", "--pmi", "openpmix", ProgramPath("pmix_probe")};

@@ -118,6 +118,8 @@ TEST_F(SshTest, UpKeepsItsAgentsAndASpawnMayAddAHost) {
   EXPECT_THAT(SortedLines(Muster({"run", "hostname"}).out), ElementsAre("n1", "n2"));
   EXPECT_THAT(SortedLines(Execute(Probe(1, {"spawn-with", "hostname", "pmix.addhost=n3:1"})).out),
               ElementsAre("n2", "n3", "passed"));
+  EXPECT_THAT(Execute(Probe(1, {"spawn-with", "hostname", "pmix.addhost=n4:1"})).err,
+              HasSubstr("cannot start an agent on n4: ssh: connect to host n4"));
   EXPECT_THAT(Muster({"down"}), Prints(""));
 }
 

@@ -14,6 +14,19 @@ TEST_F(DynamicTest, OneOfFiftyWaitersGetsAFirstReadValue) { ExpectProbePasses(2,
 TEST_F(DynamicTest, EventsReachThoseInRange) { ExpectProbePasses(3, {"notify"}); }
 TEST_F(DynamicTest, GroupsGetContextIds) { ExpectProbePasses(5, {"groups"}); }
 
+TEST_F(DynamicTest, ARankPausesResumesAndSignalsAnother) { ExpectProbePasses(2, {"signals"}); }
+
+TEST_F(DynamicTest, ACleanUpSparesWhatItIsToldTo) {
+  for (const char* directory : {"kept", "emptied"}) {
+    std::filesystem::create_directory(PathOf(directory));
+    WriteScript(PathOf(directory) + "/litter", "");
+  }
+  WriteScript(PathOf("kept/result"), "");
+  for (const char* directory : {"kept", "emptied"})
+    ExpectProbePasses(1, {"spare", PathOf(directory), PathOf("kept/result")});
+  EXPECT_THAT(Execute(Inside({"find", "emptied", "kept"})), Prints("emptied\nkept\nkept/result\n"));
+}
+
 TEST_F(DynamicTest, QueriesFindJobsProcessesAndSets) {
   EXPECT_THAT(
       Muster({"run", "-n", "2", "--pset", "ocean", ProgramPath("pmix_probe"), "queries", "ocean"}),
@@ -86,6 +99,13 @@ TEST_F(MeetingTest, AToolsNameIsKeptUntilItIsUnpublished) {
   EXPECT_THAT(Muster({"lookup", "a key"}), Prints("a\tvalue \xff\n"));
   EXPECT_THAT(Muster({"unpublish", "a key"}), Prints(""));
   EXPECT_THAT(Muster({"lookup", "a key"}), FailsWith(125, "is not published"));
+}
+
+TEST_F(MeetingTest, ARanksNameEndsWithItsAppOrItsJobOrNever) {
+  const Words app = {"-n", "1", ProgramPath("pmix_probe"), "lifetimes"};
+  EXPECT_THAT(Muster(Words{"run"} + app + Words{":"} + app), Prints("passed\npassed\n"));
+  EXPECT_THAT(Muster({"lookup", "session"}), FailsWith(125, "is not published"));
+  EXPECT_THAT(Muster({"lookup", "lasting"}), Prints("l\n"));
 }
 
 TEST_F(MeetingTest, ConnectedJobsShareAFailureUntilTheyAreDisconnected) {

@@ -119,6 +119,12 @@ TEST_F(FlagsTest, ATypoGetsTheNearestFlagAndOneThatCannotBeHonouredIsNamed) {
   EXPECT_THAT(Muster({"run", "--xterm", "0", "true"}), FailsWith(2, "--xterm"));
 }
 
+TEST_F(FlagsTest, CoresAreCountedAlikeWithHwlocAndWithout) {
+  const Outcome counted = Muster({"run", "echo"});
+  EXPECT_THAT(counted.out, HasSubstr("\n"));
+  EXPECT_THAT(Muster({"run", "--display-map", "echo"}), Prints(counted.out));
+}
+
 TEST_F(FlagsTest, ACpuQuotaLimitsTheSlots) {
   const std::string group = MakeControlGroup("cpu", "cpu.cfs_quota_us", "cpu.max", "100000");
   MUSTER_REQUIRE(!group.empty(), "a control group with a CPU quota needs root");

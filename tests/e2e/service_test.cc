@@ -24,6 +24,7 @@ TEST_F(ServiceTest, RunUsesItWithOutputInputAndStatus) {
   EXPECT_THAT(outcome, FailsWith(3, "exited with status 3"));
   EXPECT_TRUE(outcome.out == *command.input);
   EXPECT_THAT(Muster({"ps", "--all"}).out, ContainsRegex("1 +[^ ]+ +failed +2 +1 "));
+  EXPECT_THAT(Muster({"logs", "1"}), FailsWith(0, "went to the command that ran it"));
 }
 
 TEST_F(ServiceTest, ADetachedJobCanBeListedFollowedAndWaitedFor) {

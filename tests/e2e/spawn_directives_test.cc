@@ -99,5 +99,14 @@ TEST_F(EmbeddedSpawnTest, AChildOversubscribesUnlessToldNotTo) {
               HasSubstr("cannot fit"));
 }
 
+// The parent has needed no more than a count of the cores.
+TEST_F(EmbeddedSpawnTest, AChildOfAnUnboundParentIsPlacedOnTheWholeTopology) {
+  const std::string seat =
+      Lines(Muster({"run", "-n", "1", "--bind-to", "numa", "--dry-run", "sh"}).out).back();
+  EXPECT_THAT(
+      Execute(Probe(1, {"spawn-with", "true", "pmix.bindto=numa:overload", "pmix.dispmap"})).err,
+      HasSubstr(seat));
+}
+
 }  // namespace
 }  // namespace muster::test

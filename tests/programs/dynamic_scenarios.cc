@@ -1,8 +1,7 @@
-// Spawn, names, events, groups and the other calls that reach the controller.
+// Spawn, events and groups.
 
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -14,30 +13,6 @@
 
 namespace probe {
 namespace {
-
-pmix_status_t Publish(const std::string& key, const std::string& value, Infos how = {}) {
-  how.push_back(Text(key.c_str(), value));
-  return PMIx_Publish(how.data(), how.size());
-}
-
-// "RANK VALUE", or the name of the error.
-std::string Lookup(const std::string& key, const Infos& how = {}) {
-  pmix_pdata_t found{};
-  key.copy(found.key, PMIX_MAX_KEYLEN);
-  const pmix_status_t status = PMIx_Lookup(&found, 1, how.data(), how.size());
-  if (status != PMIX_SUCCESS) return PMIx_Error_string(status);
-  std::string text = std::to_string(found.proc.rank) + " " + TextOf(found.value);
-  PMIx_Value_destruct(&found.value);
-  return text;
-}
-
-pmix_status_t Unpublish(std::string key) {
-  std::array<char*, 2> keys = {key.data(), nullptr};
-  return PMIx_Unpublish(keys.data(), nullptr, 0);
-}
-
-pmix_info_t Range(pmix_data_range_t range) { return Typed(PMIX_RANGE, &range, PMIX_DATA_RANGE); }
-pmix_info_t Until(pmix_persistence_t end) { return Typed(PMIX_PERSISTENCE, &end, PMIX_PERSIST); }
 
 // Receives events of one code.
 class Inbox {
@@ -129,75 +104,7 @@ void Visit(const std::string& other) {
   EXPECT(PMIx_Disconnect(both.data(), both.size(), nullptr, 0) == PMIX_SUCCESS);
 }
 
-// Owns what a call answers with.
-struct Results {
-  ~Results() { PMIX_INFO_FREE(infos, count); }
-  pmix_info_t* infos = nullptr;
-  size_t count = 0;
-};
-
-void Query(std::string key, Infos qualifiers,
-           const std::function<void(const pmix_value_t&)>& read) {
-  std::array<char*, 2> keys = {key.data(), nullptr};
-  pmix_query_t query{keys.data(), qualifiers.data(), qualifiers.size()};
-  Results results;
-  EXPECT(PMIx_Query_info(&query, 1, &results.infos, &results.count) == PMIX_SUCCESS);
-  read(results.infos[0].value);
-}
-
 }  // namespace
-
-void Names(const Arguments& /*arguments*/) {
-  if (self.rank == 0) {
-    EXPECT(Publish("session", "s") == PMIX_SUCCESS);
-    EXPECT(Publish("session", "again") == PMIX_ERR_DUPLICATE_KEY);
-    EXPECT(Publish("job", "j", {Range(PMIX_RANGE_NAMESPACE)}) == PMIX_SUCCESS);
-    EXPECT(Publish("node", "n", {Range(PMIX_RANGE_LOCAL)}) == PMIX_SUCCESS);
-    EXPECT(Publish("own", "o", {Range(PMIX_RANGE_PROC_LOCAL)}) == PMIX_SUCCESS);
-    const pmix_info_t number = Info("number", 7);
-    EXPECT(PMIx_Publish(&number, 1) == PMIX_SUCCESS);
-    EXPECT(Publish("huge", std::string(2 << 20, 'x')) == PMIX_ERR_BAD_PARAM);
-    EXPECT(Lookup("never", {Flag(PMIX_WAIT), Info(PMIX_TIMEOUT, 1)}) == "PMIX_ERR_TIMEOUT");
-  }
-  EXPECT(Lookup("number", {Flag(PMIX_WAIT)}) == "0 PMIX_INT");
-  EXPECT(Lookup("session") == "0 s" && Lookup("job") == "0 j");
-  EXPECT((Lookup("node") == "0 n") == SharesNodeWith(0));
-  EXPECT((Lookup("own") == "0 o") == (self.rank == 0));
-  EXPECT(Lookup("never") == "PMIX_ERR_NOT_FOUND");
-  if (self.rank != 0) EXPECT(Unpublish("session") == PMIX_ERR_NOT_FOUND);
-  Fence();
-  if (self.rank == 0) EXPECT(Unpublish("session") == PMIX_SUCCESS);
-  Fence();
-  EXPECT(Lookup("session") == "PMIX_ERR_NOT_FOUND");
-
-  if (self.rank == size - 1)
-    return EXPECT(Publish("brief", "b", {Until(PMIX_PERSIST_PROC)}) == PMIX_SUCCESS);
-  EXPECT(PMIx_Fence(nullptr, 0, nullptr, 0) == PMIX_ERR_UNREACH);  // It has published, and gone.
-  while (Lookup("brief") != "PMIX_ERR_NOT_FOUND") usleep(2000);
-}
-
-// Fifty lookups of each rank wait for one value. Those that miss it get the next.
-void FirstRead(const Arguments& /*arguments*/) {
-  constexpr int kWaiters = 50;
-  static std::atomic<int> firsts = 0;
-  static std::counting_semaphore<> answered(0);
-  std::string key = "prize" + std::to_string(self.rank);
-  std::array<char*, 2> keys = {key.data(), nullptr};
-  const pmix_info_t wait = Flag(PMIX_WAIT);
-  const auto done = [](pmix_status_t status, pmix_pdata_t* found, size_t /*count*/,
-                       void* /*data*/) {
-    EXPECT(status == PMIX_SUCCESS);
-    if (TextOf(found->value) == "first") ++firsts;
-    answered.release();
-  };
-  for (int i = 0; i < kWaiters; ++i)
-    EXPECT(PMIx_Lookup_nb(keys.data(), &wait, 1, done, nullptr) == PMIX_SUCCESS);
-  EXPECT(Publish(key, "first", {Until(PMIX_PERSIST_FIRST_READ)}) == PMIX_SUCCESS);
-  answered.acquire();
-  EXPECT(Publish(key, "second") == PMIX_SUCCESS);
-  for (int i = 1; i < kWaiters; ++i) answered.acquire();
-  EXPECT(firsts == 1);
-}
 
 // Rank 0 raises events before the others listen. They come in order, to those in range.
 void Notify(const Arguments& /*arguments*/) {
@@ -239,12 +146,6 @@ void Announce(const Arguments& /*arguments*/) {
   Fence();
 }
 
-// get|lookup: rank 0 waits for what rank 1 never gives.
-void Starve(const Arguments& arguments) {
-  if (self.rank != 0) return Pause("/never");
-  arguments.at(0) == "get" ? Get(Peer(1), "card") : Lookup("ocean", {Flag(PMIX_WAIT)});
-}
-
 void Groups(const Arguments& /*arguments*/) {
   const auto construct = [](const char* name, const std::vector<pmix_proc_t>& members) {
     Results results;
@@ -267,26 +168,6 @@ void Groups(const Arguments& /*arguments*/) {
   std::promise<pmix_status_t> gone;
   EXPECT(PMIx_Group_destruct_nb("whole", nullptr, 0, Fulfil, &gone) == PMIX_SUCCESS);
   EXPECT(gone.get_future().get() == PMIX_SUCCESS);
-}
-
-// [SET]: the process set that all ranks are in.
-void Queries(const Arguments& arguments) {
-  Fence();
-  Query(PMIX_QUERY_NAMESPACES, {},
-        [](const pmix_value_t& value) { EXPECT(TextOf(value) == self.nspace); });
-  Query(PMIX_QUERY_PROC_TABLE, {Text(PMIX_NSPACE, self.nspace)}, [](const pmix_value_t& value) {
-    const auto& own = static_cast<pmix_proc_info_t*>(value.data.darray->array)[self.rank];
-    EXPECT(value.data.darray->size == size && own.hostname == Get(self, PMIX_HOSTNAME));
-    EXPECT(own.pid == getpid() && own.state == PMIX_PROC_STATE_RUNNING);
-  });
-  for (const std::string& set : arguments) {
-    EXPECT(Get(self, PMIX_PSET_NAME) == set);
-    Query(PMIX_QUERY_PSET_NAMES, {},
-          [&](const pmix_value_t& value) { EXPECT(TextOf(value) == set); });
-    Query(PMIX_QUERY_PSET_MEMBERSHIP, {Text(PMIX_PSET_NAME, set)},
-          [](const pmix_value_t& value) { EXPECT(value.data.darray->size == size); });
-  }
-  Fence();
 }
 
 void SpawnAndVisit(const Arguments& /*arguments*/) {
@@ -337,26 +218,6 @@ void SpawnWith(const Arguments& arguments) {
     infos.push_back(key == word ? Flag(key.c_str()) : Text(key.c_str(), word.substr(equals + 1)));
   }
   Spawn({{{"sh", "-c", arguments[0]}, 2}}, infos);
-}
-
-// NAMESPACE: of another user's job, which must look like none.
-void Pry(const Arguments& arguments) {
-  const pmix_proc_t stranger = Peer(0, arguments.at(0));
-  EXPECT(Get(stranger, PMIX_HOSTNAME) == "PMIX_ERR_NOT_FOUND");
-  const std::array<pmix_proc_t, 2> both = {self, stranger};
-  EXPECT(PMIx_Connect(both.data(), both.size(), nullptr, 0) == PMIX_ERR_NOT_FOUND);
-  const pmix_info_t kill = Flag(PMIX_JOB_CTRL_KILL);
-  EXPECT(PMIx_Job_control(&stranger, 1, &kill, 1, nullptr, nullptr) == PMIX_ERR_NOT_FOUND);
-}
-
-// KEY: prints its value, once it has one.
-void AwaitName(const Arguments& arguments) {
-  pmix_pdata_t name{};
-  arguments.at(0).copy(name.key, PMIX_MAX_KEYLEN);
-  const pmix_info_t wait = Flag(PMIX_WAIT);
-  EXPECT(PMIx_Lookup(&name, 1, &wait, 1) == PMIX_SUCCESS);
-  std::puts(TextOf(name.value).c_str());
-  PMIx_Value_destruct(&name.value);
 }
 
 // RANK: waits to hear of its death, and then passes a fence without it.

@@ -6,7 +6,6 @@
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -135,19 +134,6 @@ void Events(const Arguments& /*arguments*/) {
   EXPECT(order == "32");
 }
 
-// FILE DIRECTORY: makes both, registers them, and waits to be killed.
-void Litter(const Arguments& arguments) {
-  mkdir(arguments.at(1).c_str(), 0700);
-  std::ofstream(arguments[0]).put('x');
-  std::ofstream(arguments[1] + "/inside").put('x');
-  Infos infos = {{}, {}, Flag(PMIX_CLEANUP_RECURSIVE)};
-  PMIx_Info_load(infos.data(), PMIX_REGISTER_CLEANUP, arguments[0].c_str(), PMIX_STRING);
-  PMIx_Info_load(&infos[1], PMIX_REGISTER_CLEANUP_DIR, arguments[1].c_str(), PMIX_STRING);
-  EXPECT(PMIx_Job_control(nullptr, 0, infos.data(), infos.size(), nullptr, nullptr) ==
-         PMIX_SUCCESS);
-  Pause("/never");
-}
-
 // In these two the last rank misbehaves while the others wait for it.
 void Abort(const Arguments& arguments) {
   if (self.rank == size - 1)
@@ -167,6 +153,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)(const probe::Arguments&)> scenarios = {
       {"abort", probe::Abort},
       {"allocate", probe::Allocate},
+      {"allocate-nodes", probe::AllocateNodes},
       {"announce", probe::Announce},
       {"await-name", probe::AwaitName},
       {"departed", probe::Departed},
@@ -178,6 +165,7 @@ int main(int argc, char** argv) {
       {"flood", probe::Flood},
       {"groups", probe::Groups},
       {"init-again", probe::InitAgain},
+      {"lifetimes", probe::Lifetimes},
       {"litter", probe::Litter},
       {"many-fences", probe::ManyFences},
       {"meet", probe::Meet},
@@ -194,7 +182,9 @@ int main(int argc, char** argv) {
       {"scopes", probe::Scopes},
       {"second-connection", probe::SecondConnection},
       {"show", probe::Show},
+      {"signals", probe::Signals},
       {"skip-finalize", probe::SkipFinalize},
+      {"spare", probe::Spare},
       {"spawn", probe::SpawnAndVisit},
       {"spawn-command", probe::SpawnCommand},
       {"spawn-with", probe::SpawnWith},

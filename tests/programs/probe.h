@@ -51,6 +51,13 @@ inline pmix_info_t Text(const char* key, const std::string& value) {
   return Typed(key, value.c_str(), PMIX_STRING);
 }
 
+// Owns what a call answers with.
+struct Results {
+  ~Results() { PMIX_INFO_FREE(infos, count); }
+  pmix_info_t* infos = nullptr;
+  size_t count = 0;
+};
+
 // A callback whose data is a std::promise<pmix_status_t>.
 inline void Fulfil(pmix_status_t status, void* promise) {
   static_cast<std::promise<pmix_status_t>*>(promise)->set_value(status);
@@ -134,22 +141,31 @@ void Threads(const Arguments& arguments);
 void Departed(const Arguments& arguments);
 void Meet(const Arguments& arguments);
 
-// dynamic_scenarios.cc
+// name_scenarios.cc
 void Names(const Arguments& arguments);
 void FirstRead(const Arguments& arguments);
+void Starve(const Arguments& arguments);
+void AwaitName(const Arguments& arguments);
+void Lifetimes(const Arguments& arguments);
+
+// control_scenarios.cc
+void Queries(const Arguments& arguments);
+void Pry(const Arguments& arguments);
+void Litter(const Arguments& arguments);
+void Spare(const Arguments& arguments);
+void Signals(const Arguments& arguments);
+void AllocateNodes(const Arguments& arguments);
+
+// dynamic_scenarios.cc
 void Notify(const Arguments& arguments);
 void Announce(const Arguments& arguments);
-void Starve(const Arguments& arguments);
 void Groups(const Arguments& arguments);
-void Queries(const Arguments& arguments);
 void SpawnAndVisit(const Arguments& arguments);
 void Spawned(const Arguments& arguments);
 void SpawnCommand(const Arguments& arguments);
 void SpawnWith(const Arguments& arguments);
 void Survive(const Arguments& arguments);
 void Mourn(const Arguments& arguments);
-void Pry(const Arguments& arguments);
-void AwaitName(const Arguments& arguments);
 void Allocate(const Arguments& arguments);
 
 }  // namespace probe
