@@ -47,6 +47,8 @@ class Encoder {
   }
 
   void Put(std::string_view text) {
+    constexpr size_t kLaterFieldBytes = 64;  // Without room for them, a long text is copied twice.
+    out_.reserve(out_.size() + text.size() + kLaterFieldBytes);
     Put(static_cast<uint32_t>(text.size()));
     out_.append(text);
   }

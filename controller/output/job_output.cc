@@ -63,6 +63,9 @@ void JobOutput::Add(v1::OutputChunk& chunk) {
   if (settled() == taken()) last_progress_ = scheduler_.Now();
   if (unwritten_.size() <= (writing_ ? 1 : 0) || unwritten_.back().size() >= kPieceBytes)
     unwritten_.emplace_back();
+  // More of its kind will follow, and growing would copy it again.
+  if (unwritten_.back().empty() && chunk.data().size() >= kPieceBytes / 4)
+    unwritten_.back().reserve(2 * kPieceBytes);
   v1::StreamOutputResponse alone;
   alone.add_chunks()->Swap(&chunk);
   alone.AppendToString(&unwritten_.back());
