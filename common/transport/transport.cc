@@ -29,6 +29,8 @@ constexpr int kShortPingTimeoutMs = 3'000;
 // The controller's clients include a `muster run` that its user has suspended.
 constexpr int kToolPingIntervalMs = 60'000;
 constexpr int kToolPingTimeoutMs = 3'600'000;
+// Of each method. With one, every call of a burst would wait for a turn of the loop of its own.
+constexpr int kCallsExpectedOfTools = 16;
 
 // gRPC's accounts are long chains, of which the last link is the cause.
 std::string Explain(const std::string& account, const Security& security,
@@ -276,7 +278,9 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
     return absl::FailedPreconditionError(
         Cat("cannot listen on ", address.ToString(), ": ", CauseOfLastError()));
   }
-  for (const std::function<void()>& expect : expectations) expect();
+  for (int call = 0; call < (for_tools ? kCallsExpectedOfTools : 1); ++call) {
+    for (const std::function<void()>& expect : expectations) expect();
+  }
   rpc::Address bound = address;
   if (!bound.is_unix()) bound.port = port;
   return bound;
