@@ -34,7 +34,8 @@ Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string
                  .options = options_.exchange,
                  .on_desertion =
                      [this](const JobData& data, Rank rank) {
-                       if (LocalJob* job = FindJob(data.nspace())) job->NoteDesertion(rank);
+                       LocalJob* job = FindJob(data.nspace());
+                       return job != nullptr && job->NoteDesertion(rank);
                      },
                  .on_fence = [this](absl::Duration taken) { fence_completed.Notify(taken); }},
                 std::bind_front(&Core::AskAboutJob, this)),

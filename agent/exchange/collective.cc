@@ -135,7 +135,9 @@ void Collective::OnDown(Neighbour& parent, wire::FenceDown& down) {
 void Collective::Advance() {
   while (!broken_ && !idle() && !up_) {
     if (const LocalGather::Participant* deserter = local_->Deserter()) {
-      context_.on_desertion(*deserter->job, deserter->rank);
+      const bool ends_job = context_.on_desertion(*deserter->job, deserter->rank);
+      // Ranks that saw the fence fail might exit first, and be blamed.
+      if (ends_job && signature_.parts().size() == 1) return;
       return Break(Cat("rank ", deserter->rank, " of job ", Number(deserter->job->info().id),
                        " on ", context_.own_node, " has exited"),
                    /*ours=*/false);

@@ -29,8 +29,8 @@ struct ExchangeContext {
   std::string own_node;
   ExchangeOptions options;
 
-  // A fence has failed because a local rank exited without entering it.
-  std::function<void(const JobData&, Rank)> on_desertion;
+  // A local rank has exited without entering a fence. Returns whether that ends its job.
+  std::function<bool(const JobData&, Rank)> on_desertion;
   // One has completed, that long after the first local rank entered it. May be null.
   std::function<void(absl::Duration)> on_fence;
 };

@@ -321,8 +321,10 @@ void LocalJob::NoteUnseenWait() {
 
 // After a rank that has finalized, a failed fence is the program's to deal with. One that never
 // called init leaves Open MPI 4.1 waiting for ever.
-void LocalJob::NoteDesertion(Rank rank) {
-  if (!data_->StateOf(rank).joined) EndWith(On(rank).OnNeverJoined());
+bool LocalJob::NoteDesertion(Rank rank) {
+  if (data_->StateOf(rank).joined) return false;
+  EndWith(On(rank).OnNeverJoined());
+  return true;
 }
 
 void LocalJob::NoteHangUp(Rank rank) {

@@ -47,8 +47,8 @@ class LocalJob final : public JobHost {
   // Without this the ranks outlive the object, as they must outlive the agent.
   void Release() { Tell(keeper::Release{}); }
 
-  // A fence waits for a rank that has exited.
-  void NoteDesertion(Rank rank);
+  // A fence waits for a rank that has exited. Returns whether the job ends for it.
+  bool NoteDesertion(Rank rank);
 
   const std::shared_ptr<JobData>& data() const override { return data_; }
   EventBox& events() override { return events_; }

@@ -171,9 +171,10 @@ TEST_F(ClusterTrafficTest, JobsOnDifferentNodesGetFromAndFenceWithEachOther) {
 
 TEST_F(ClusterTrafficTest, ARankThatNeverJoinsIsFoundOnAnotherNode) {
   StartAll();
-  EXPECT_THAT(Muster({"run", "-n", "6", ProgramPath("pmix_probe"), "scopes", "collect", ":", "-n",
-                      "2", "true"}),
-              FailsWith(1, "on n4 exited without calling init"));
+  const Outcome outcome = Muster(
+      {"run", "-n", "6", ProgramPath("pmix_probe"), "scopes", "collect", ":", "-n", "2", "true"});
+  EXPECT_THAT(outcome, FailsWith(1, "on n4 exited without calling init"));
+  EXPECT_EQ(CountOf(outcome.err, "a fence cannot complete"), 0) << outcome;
 }
 
 TEST_F(ClusterTrafficTest, AFenceSurvivesItsLinksBeingCut) {

@@ -33,7 +33,11 @@ struct Node final : Messenger {
             name,
             {.on_message = std::bind_front(&Exchange::Receive, &exchange),
              .on_link_lost = [this](const std::string& node) { exchange.NoteLinkLost(node); }})),
-        exchange({network.clock, *this, name, {.tree_width = 2}, [](const JobData&, Rank) {}},
+        exchange({network.clock,
+                  *this,
+                  name,
+                  {.tree_width = 2},
+                  [](const JobData&, Rank) { return false; }},
                  [](const std::string& /*nspace*/) {}, {.per_client = 4, .total = 6}) {}
 
   absl::Status Send(Route route, const wire::PeerMessage& message, Sent done) override {
