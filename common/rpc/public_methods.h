@@ -23,6 +23,7 @@ MUSTER_METHOD(Jobs, Watch);
 MUSTER_METHOD(Jobs, Why);
 MUSTER_METHOD(Jobs, Trace);
 MUSTER_METHOD(Jobs, Signal);
+MUSTER_METHOD(Jobs, Remove);
 MUSTER_METHOD(Jobs, StreamOutput);
 MUSTER_METHOD(Jobs, AcknowledgeOutput);
 MUSTER_METHOD(Jobs, WriteStdin);
