@@ -34,6 +34,7 @@ void ControllerLink::Dial() {
   wire::SessionRequest message;
   *message.mutable_register_node() = handlers_.describe_node();
   message.mutable_register_node()->set_attempt(++attempts_);
+  message.mutable_register_node()->set_certificate_expiry(CertificateExpiry());
   Send(message);
   timer_ = scheduler_.After(kRegisterTimeout, [this] {
     session_->Abort(absl::DeadlineExceededError("it does not answer"));
@@ -63,10 +64,14 @@ void ControllerLink::OnMessage(wire::SessionResponse& message) {
 void ControllerLink::Beat(absl::Duration interval) {
   timer_ = scheduler_.After(interval, [this, interval] {
     wire::SessionRequest message;
-    message.mutable_heartbeat();
+    message.mutable_heartbeat()->set_certificate_expiry(CertificateExpiry());
     Send(message);
     Beat(interval);
   });
+}
+
+int64_t ControllerLink::CertificateExpiry() const {
+  return handlers_.certificate_expiry ? absl::ToUnixSeconds(handlers_.certificate_expiry()) : 0;
 }
 
 void ControllerLink::OnClosed(const absl::Status& status) {

@@ -24,6 +24,7 @@ class ControllerLink {
     std::function<void(wire::SessionResponse&)> on_order;
     // The controller has refused this agent for a reason that another try would not change.
     std::function<void(const absl::Status&)> on_refused;
+    std::function<absl::Time()> certificate_expiry;  // Null without TLS.
   };
 
   // The addresses are tried in turn.
@@ -45,6 +46,7 @@ class ControllerLink {
   void OnMessage(wire::SessionResponse& message);
   void OnClosed(const absl::Status& status);
   void Beat(absl::Duration interval);
+  int64_t CertificateExpiry() const;
 
   Scheduler& scheduler_;
   const std::vector<std::string> addresses_;

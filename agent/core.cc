@@ -20,7 +20,8 @@ Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string
       controller_(scheduler, options_.controllers, options_.dial_controller,
                   {.describe_node = std::bind_front(&Core::DescribeNode, this),
                    .on_order = std::bind_front(&Core::OnOrder, this),
-                   .on_refused = options_.on_fatal}),
+                   .on_refused = options_.on_fatal,
+                   .certificate_expiry = options_.certificate_expiry}),
       relay_(scheduler, options_.name, options_.dial_peer,
              {.on_message = std::bind_front(&Exchange::Receive, &exchange_),
               .on_link_lost =

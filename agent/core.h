@@ -25,6 +25,7 @@ struct AgentOptions {
   std::vector<std::string> controllers;
   rpc::Dialer dial_controller;
   rpc::Dialer dial_peer;  // Null for an agent that is its controller's only one.
+  std::function<absl::Time()> certificate_expiry;  // Null without TLS.
   ExchangeOptions exchange;
   AccountPolicy accounts;
   // Its ranks are in a container, whose files are not their callers'.

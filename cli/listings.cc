@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "common/check.h"
+#include "common/expiry.h"
 #include "common/job_model.h"
 #include "common/rpc/public_methods.h"
 #include "common/spec/words.h"
@@ -86,6 +87,22 @@ Rows NodeRows(const v1::ListNodesResponse& list) {
   return rows;
 }
 
+// A pool's nodes share a certificate, and one line does for them all.
+void WarnOfExpiries(const v1::ListNodesResponse& list) {
+  std::map<absl::Time, std::vector<std::string>> holders;
+  for (const v1::Node& node : list.nodes()) {
+    if (node.has_certificate_expiry())
+      holders[FromProto(node.certificate_expiry())].push_back(node.name());
+  }
+  for (const auto& [expiry, names] : holders) {
+    const std::optional<std::string> warning = ExpiryWarning(expiry, absl::Now());
+    if (!warning) continue;
+    const std::string others = Cat(" and of ", Count(names.size() - 1, "other"));
+    Remark(
+        Cat("the certificate of node ", names[0], names.size() > 1 ? others : "", " ", *warning));
+  }
+}
+
 }  // namespace
 
 absl::Status Ps(const ConnectionFlags& flags, const PsFlags& ps) {
@@ -113,6 +130,7 @@ absl::Status Nodes(const ConnectionFlags& flags, bool json) {
   if (!client.ok()) return client.status();
   const auto list = (*client)->CallForAllPages(rpc::kListNodes, {});
   if (!list.ok()) return list.status();
+  WarnOfExpiries(*list);
   return json ? PrintJson(*list) : PrintTable(NodeRows(*list));
 }
 

@@ -40,6 +40,7 @@ v1::Node Node::Describe() const {
   node.set_slots(record.slots());
   node.set_used_slots(used_slots);
   node.set_cores(cores);
+  if (certificate_expiry != 0) node.mutable_certificate_expiry()->set_seconds(certificate_expiry);
   return node;
 }
 

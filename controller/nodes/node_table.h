@@ -48,6 +48,7 @@ struct Node {
   AgentSession* session = nullptr;
   uint64_t attempt = 0;  // Of the last Register.
   absl::Time registered_at;
+  int64_t certificate_expiry = 0;  // As its agent last said.
   int silent_ticks = 0;
   bool lost = false;
   bool leaving = false;

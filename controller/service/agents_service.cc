@@ -1,5 +1,7 @@
 // The controller's end of each agent's session.
 
+#include <algorithm>
+
 #include "common/check.h"
 #include "common/log.h"
 #include "common/rpc/address.h"
@@ -73,6 +75,7 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
     }
     MUSTER_RETURN_IF_ERROR(core_.nodes.Register(agent, *this));
     node_ = peer.name();
+    NoteExpiry(agent.certificate_expiry());
 
     wire::SessionResponse welcome;
     welcome.mutable_registered()->set_address(peer.address());
@@ -86,8 +89,15 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
     return absl::OkStatus();
   }
 
+  // A time that a Timestamp cannot hold would keep all nodes from being listed as JSON.
+  void NoteExpiry(int64_t seconds) {
+    constexpr int64_t kEndOfYear9999 = 253'402'300'799;
+    core_.nodes.Find(node_)->certificate_expiry = std::clamp<int64_t>(seconds, 0, kEndOfYear9999);
+  }
+
   void Handle(const wire::SessionRequest& message) {
     core_.nodes.NoteHeard(node_);
+    if (message.has_heartbeat()) NoteExpiry(message.heartbeat().certificate_expiry());
     if (message.has_report()) core_.lifecycle.OnReport(node_, message.report());
     if (message.has_stdin_taken()) stdin_service_.OnTaken(node_, message.stdin_taken());
     if (message.has_leave()) core_.departures.Begin(node_);
