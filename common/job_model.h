@@ -36,6 +36,11 @@ v1::JobResult MakeResult(v1::JobResult::Cause cause, int exit_status, std::strin
 
 inline bool IsFinished(const v1::Job& job) { return job.state() >= v1::JOB_STATE_SUCCEEDED; }
 
+// Such a job is JOB_STATE_FAILED in the API.
+inline bool IsCancelled(const v1::Job& job) {
+  return job.state() == v1::JOB_STATE_FAILED && job.result().cause() == v1::JobResult::CAUSE_KILLED;
+}
+
 absl::Duration GraceOf(const v1::JobSpec& spec);
 
 // "signal 11 (SIGSEGV)".

@@ -33,10 +33,10 @@ size_t BytesIn(const std::vector<Store::Write>& writes) {
 absl::Status Refusal(const absl::Status& status) {
   const bool too_large = absl::StrContains(status.message(), "too large") ||
                          absl::StrContains(status.message(), "larger than");
-  const bool full = too_large || absl::IsResourceExhausted(status);
-  return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          Cat("the store failed: ", status.message(),
-              too_large ? "; see etcd's --max-request-bytes" : "")};
+  const std::string message = Cat("the store failed: ", status.message());
+  if (too_large) return TooLarge(message + "; see etcd's --max-request-bytes");
+  return absl::IsResourceExhausted(status) ? absl::ResourceExhaustedError(message)
+                                           : absl::InternalError(message);
 }
 
 // One transaction is under way at a time, which is what keeps calls in order.

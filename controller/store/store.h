@@ -11,6 +11,17 @@
 
 namespace muster::controller {
 
+// A RESOURCE_EXHAUSTED for a commit that the store would not take even if it were empty.
+inline constexpr const char* kTooLargePayload = "muster/too-large";
+inline absl::Status TooLarge(const std::string& message) {
+  absl::Status status = absl::ResourceExhaustedError(message);
+  status.SetPayload(kTooLargePayload, {});
+  return status;
+}
+inline bool IsTooLarge(const absl::Status& status) {
+  return status.GetPayload(kTooLargePayload).has_value();
+}
+
 // Calls take effect in the order they were made. Their callbacks run later, on the loop, in that
 // same order, and not at all once the store is destroyed.
 class Store {
