@@ -1,8 +1,9 @@
 muster_library(muster_keeper
   SOURCES keeper/children.cc keeper/confines.cc keeper/environment.cc keeper/exec.cc
           keeper/gateway_process.cc keeper/input_pipes.cc keeper/job_files.cc keeper/keeper.cc
-          keeper/launcher.cc keeper/mpi_libraries.cc keeper/output_pipes.cc keeper/pmi_socket.cc
-          keeper/poller.cc keeper/rank_streams.cc keeper/shepherd.cc
+          keeper/launcher.cc keeper/mpi_libraries.cc keeper/mpi_watch.cc keeper/output_files.cc
+          keeper/output_pipes.cc keeper/pmi_socket.cc keeper/poller.cc keeper/rank_streams.cc
+          keeper/shepherd.cc keeper/spill_files.cc keeper/stragglers.cc
   USES muster_base)
 
 # Static, so that it runs in any user's image.
@@ -19,7 +20,7 @@ muster_library(muster_agent
           exchange/collective.cc exchange/exchange.cc exchange/fences.cc exchange/job_data.cc
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc exchange/roster.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
-          jobs/accounts.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
+          jobs/accounts.cc jobs/endings.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
           jobs/output_format.cc jobs/output_sender.cc jobs/seating.cc jobs/variables.cc
           jobs/verdicts.cc jobs/witness.cc
           local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc

@@ -1,6 +1,5 @@
 #include "agent/core.h"
 
-#include "agent/jobs/launch_plan.h"
 #include "agent/jobs/seating.h"
 #include "common/check.h"
 #include "common/hardware.h"
@@ -110,31 +109,38 @@ void Core::OnOrder(wire::SessionResponse& order) {
       if (++sessions_ > 1) reconnected.Notify();
       if (options_.on_registered) options_.on_registered();
       return;
-    case wire::SessionResponse::kLaunch:
-      if (const absl::Status status = Launch(*order.mutable_launch()); !status.ok()) {
-        ReportUnlaunchable(order.launch().outline().nspace(), status);
-      }
-      return;
-    case wire::SessionResponse::kSignal:
-      if (LocalJob* job = FindJob(order.signal().nspace())) job->Signal(order.signal());
-      return;
-    case wire::SessionResponse::kStdinData:
-      if (LocalJob* job = FindJob(order.stdin_data().nspace())) job->WriteStdin(order.stdin_data());
-      return;
-    case wire::SessionResponse::kEvent:
-      if (LocalJob* job = FindJob(order.event().nspace())) job->events().Add(order.event().event());
-      return;
-    case wire::SessionResponse::kLetGo:
-      if (LocalJob* job = FindJob(order.let_go().nspace())) job->LetGo();
-      return;
+    case wire::SessionResponse::kLaunch: return Admit(std::move(*order.mutable_launch()));
+    case wire::SessionResponse::kSignal: return OrderJob(order.signal().nspace(), order);
+    case wire::SessionResponse::kStdinData: return OrderJob(order.stdin_data().nspace(), order);
+    case wire::SessionResponse::kEvent: return OrderJob(order.event().nspace(), order);
+    case wire::SessionResponse::kLetGo: return OrderJob(order.let_go().nspace(), order);
+    case wire::SessionResponse::kNodesLost: return OrderJob(order.nodes_lost().nspace(), order);
     case wire::SessionResponse::kFarewell: return leaving_ ? options_.on_left() : void();
-    case wire::SessionResponse::kNodesLost: return exchange_.NoteNodesLost(order.nodes_lost());
     case wire::SessionResponse::kInspect: return Inspect(order.inspect());
     case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
     case wire::SessionResponse::kRelease: return Release(order.release().nspace());
     case wire::SessionResponse::kDescription: return OnDescription(order.description());
     default: return;  // From a newer controller.
   }
+}
+
+void Core::OrderJob(const std::string& nspace, wire::SessionResponse& order) {
+  constexpr size_t kMaxWaitingOrders = 8192;  // More than the controller keeps for a node.
+  if (const auto waiting = admissions_.find(nspace); waiting != admissions_.end()) {
+    std::vector<wire::SessionResponse>& orders = waiting->second.orders;
+    if (!order.signal().end_job() && orders.size() < kMaxWaitingOrders)
+      return orders.push_back(order);
+    admissions_.erase(waiting);
+    return ReportUnlaunchable(nspace,
+                              absl::AbortedError("the job's user was still being looked up"));
+  }
+  if (order.has_nodes_lost()) return exchange_.NoteNodesLost(order.nodes_lost());
+  LocalJob* job = FindJob(nspace);
+  if (job == nullptr) return;
+  if (order.has_signal()) job->Signal(order.signal());
+  if (order.has_stdin_data()) job->WriteStdin(order.stdin_data());
+  if (order.has_event()) job->events().Add(order.event().event());
+  if (order.has_let_go()) job->LetGo();
 }
 
 void Core::AskAboutJob(const std::string& nspace) {
@@ -148,6 +154,7 @@ void Core::OnDescription(const wire::JobDescription& description) {
   if (!description.has_outline())
     return exchange_.jobs().NoteAbsent(nspace, description.finished());
   if (exchange_.jobs().Find(nspace)) return;
+  if (admissions_.contains(nspace)) return exchange_.jobs().NoteComing(nspace);
   const auto data = JobData::Create(description.outline(), options_.name);
   // A job with ranks here comes with its launch.
   if (!data.ok() || !(*data)->here().empty()) return;
@@ -192,8 +199,22 @@ void Core::ReadPosted(const wire::ReadPostedData& read) {
   controller_.Send(message);
 }
 
-absl::Status Core::Launch(wire::LaunchJob& launch) {
-  if (jobs_.contains(launch.outline().nspace())) return absl::OkStatus();
+void Core::Admit(wire::LaunchJob launch) {
+  const std::string nspace = launch.outline().nspace();
+  if (jobs_.contains(nspace) || admissions_.contains(nspace)) return;
+  const auto held = std::make_shared<wire::LaunchJob>(std::move(launch));
+  Subscription lookup =
+      accounts_.Find(*held, [this, nspace, held](const absl::StatusOr<JobUser>& user) {
+        auto admission = admissions_.extract(nspace);
+        const absl::Status status = user.ok() ? Launch(*held, *user) : user.status();
+        if (!status.ok()) return ReportUnlaunchable(nspace, status);
+        if (!admission) return;
+        for (wire::SessionResponse& order : admission.mapped().orders) OnOrder(order);
+      });
+  if (lookup) admissions_[nspace].lookup = std::move(lookup);
+}
+
+absl::Status Core::Launch(wire::LaunchJob& launch, const JobUser& user) {
   const auto data = JobData::Create(launch.outline(), options_.name);
   if (!data.ok()) return data.status();
   JobData& job = **data;
@@ -203,11 +224,10 @@ absl::Status Core::Launch(wire::LaunchJob& launch) {
         job.segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, topology_.xml));
   }
 
-  keeper::Launch plan = PlanLaunch(launch, job, {options_.name, socket_, options_.sidecar});
+  keeper::Launch plan = PlanLaunch(
+      launch, job, user, {options_.name, socket_, options_.sidecar, options_.environment});
   MUSTER_RETURN_IF_ERROR(SeatRanks(launch.seating(), topology_, job, plan));
-  const absl::StatusOr<uid_t> user = AssignAccount(launch, options_.accounts, plan);
-  if (!user.ok()) return user.status();
-  launch.set_uid(*user);
+  launch.set_uid(user.uid);
   plan.topology_xml = topology_.xml;
   launch.mutable_spec()->clear_files();
   plan.memo = launch.SerializeAsString();
@@ -226,6 +246,9 @@ void Core::ReportUnlaunchable(const std::string& nspace, const absl::Status& sta
   *report.mutable_failure() = MakeResult(v1::JobResult::CAUSE_LAUNCH_FAILED, kExitInternal,
                                          Cat("on ", options_.name, ": ", status.message()));
   report.mutable_failure()->set_node(options_.name);
+  if (absl::IsPermissionDenied(status)) report.set_obstacle(wire::JobReport::OBSTACLE_MISSING);
+  if (absl::IsUnavailable(status) || absl::IsResourceExhausted(status))
+    report.set_obstacle(wire::JobReport::OBSTACLE_NODE);
   controller_.Send(message);
 }
 
@@ -251,7 +274,13 @@ void Core::AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>&
   exchange_.jobs().Add(data);
 }
 
+void Core::ReleaseAll() {
+  admissions_.clear();
+  while (!jobs_.empty()) Release(std::string(jobs_.begin()->first));
+}
+
 void Core::Release(const std::string& nspace) {
+  admissions_.erase(nspace);
   if (const auto job = jobs_.extract(nspace)) {
     log::Debug("job ", Number(job.mapped()->data()->info().id), " is released");
     job.mapped()->Release();

@@ -13,6 +13,7 @@
 #include "agent/exchange/exchange.h"
 #include "agent/jobs/accounts.h"
 #include "agent/jobs/keeping.h"
+#include "agent/jobs/launch_plan.h"
 #include "agent/jobs/local_job.h"
 #include "agent/relay/relay.h"
 #include "agent/topology.h"
@@ -28,6 +29,7 @@ struct AgentOptions {
   std::function<absl::Time()> certificate_expiry;  // Null without TLS.
   ExchangeOptions exchange;
   AccountPolicy accounts;
+  EnvironmentPolicy environment;
   // Its ranks are in a container, whose files are not their callers'.
   bool sidecar = false;
 
@@ -58,6 +60,9 @@ class Core {
   // Has the controller send no more jobs, and calls `on_left` when those that are here have ended.
   void Leave();
 
+  // Kills the ranks of all jobs, and has the keeper forget them.
+  void ReleaseAll();
+
   bool connected() const { return controller_.registered(); }
   // It has been a part of the cluster, and means to go on.
   bool ready() const { return sessions_ > 0 && !leaving_; }
@@ -78,6 +83,12 @@ class Core {
   Observers<absl::Duration> fence_completed;
 
  private:
+  // A launch whose user is being looked up.
+  struct Admission {
+    Subscription lookup;
+    std::vector<wire::SessionResponse> orders;  // Those that have come for the job since.
+  };
+
   wire::Register DescribeNode() const;
   // Empty if it cannot be found, and then each rank tries for itself.
   const std::string& TopologyXml();
@@ -87,7 +98,9 @@ class Core {
   void OnDescription(const wire::JobDescription& description);
   void Inspect(const wire::Inspect& order);
   void ReadPosted(const wire::ReadPostedData& read);
-  absl::Status Launch(wire::LaunchJob& launch);
+  void Admit(wire::LaunchJob launch);
+  void OrderJob(const std::string& nspace, wire::SessionResponse& order);
+  absl::Status Launch(wire::LaunchJob& launch, const JobUser& user);
   void ReportUnlaunchable(const std::string& nspace, const absl::Status& status);
   void AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>& data,
               std::unique_ptr<FramePipe> shepherd);
@@ -108,6 +121,8 @@ class Core {
   Exchange exchange_;
   ControllerCalls controller_calls_;
   JobContext job_context_;
+  Accounts accounts_{scheduler_, options_.accounts};
+  std::map<std::string, Admission> admissions_;
   std::map<std::string, std::unique_ptr<LocalJob>> jobs_;
 };
 

@@ -52,6 +52,7 @@ absl::Status Standalone::Start() {
           .slots = nodes_.slots,
           .controllers = {"this process"},
           .dial_controller = [this](const std::string& /*address*/) { return Connect(); },
+          .environment = {.callers_are_local = true},
           .on_registered =
               [this] {
                 if (!std::exchange(registered_, true)) loop_.Stop();

@@ -13,7 +13,7 @@ add_compile_definitions(MUSTER_VERSION="${PROJECT_VERSION}")
 
 # It is linked without libstdc++; runtime.cc has what that leaves missing. Without
 # inlining, libstdc++'s headers would leave more.
-add_library(pmix MODULE ${sources} runtime.cc ${MUSTER_BASE_SOURCES})
+add_library(pmix MODULE ${sources} line_buffering.cc runtime.cc ${MUSTER_BASE_SOURCES})
 target_link_libraries(pmix PRIVATE pmix_headers)
 target_compile_options(pmix PRIVATE -O2 -fno-exceptions -fno-rtti -fvisibility-inlines-hidden
                        -fno-semantic-interposition -ftls-model=initial-exec)

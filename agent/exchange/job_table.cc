@@ -43,6 +43,22 @@ void JobTable::NoteAbsent(const std::string& nspace, bool finished) {
   }
 }
 
+void JobTable::NoteComing(const std::string& nspace) {
+  const auto found = awaited_.find(nspace);
+  if (found == awaited_.end()) return;
+  for (auto& [number, request] : found->second.requests)
+    request.deadline = GiveUpAfter(kPatientLimit, nspace, number);
+}
+
+Subscription JobTable::GiveUpAfter(absl::Duration limit, const std::string& nspace,
+                                   uint64_t number) {
+  return scheduler_.After(limit, [this, nspace, number] {
+    const std::shared_ptr<Waiter> waiter = awaited_.at(nspace).requests.at(number).waiter;
+    Forget(nspace, number);
+    waiter->Answer(NoSuchJob(nspace));
+  });
+}
+
 void JobTable::Await(std::vector<std::string> nspaces, bool patient,
                      const std::shared_ptr<Waiter>& waiter, std::function<void(const Jobs&)> then) {
   if (!waiter->open()) return;
@@ -60,11 +76,7 @@ void JobTable::Await(std::vector<std::string> nspaces, bool patient,
   const std::string missing = nspaces[jobs.size()];
   const uint64_t number = ++requests_made_;
   waiter->OnGivenUp([this, missing, number] { Forget(missing, number); });
-  Subscription deadline =
-      scheduler_.After(patient ? kPatientLimit : kImpatientLimit, [this, missing, number, waiter] {
-        Forget(missing, number);
-        waiter->Answer(NoSuchJob(missing));
-      });
+  Subscription deadline = GiveUpAfter(patient ? kPatientLimit : kImpatientLimit, missing, number);
   const bool first = !awaited_.contains(missing);
   awaited_[missing].requests.emplace(
       number, Request{std::move(nspaces), patient, waiter, std::move(then), std::move(deadline)});

@@ -27,6 +27,8 @@ class JobTable {
 
   // The job is not running, and if `finished` never will be.
   void NoteAbsent(const std::string& nspace, bool finished);
+  // Its launch is under way on this node, so those who wait for it go on waiting.
+  void NoteComing(const std::string& nspace);
 
   // Null if it is not known.
   std::shared_ptr<JobData> Find(const std::string& nspace) const;
@@ -51,6 +53,7 @@ class JobTable {
     Subscription ask_again;
   };
 
+  Subscription GiveUpAfter(absl::Duration limit, const std::string& nspace, uint64_t number);
   void Ask(const std::string& nspace);
   void Forget(const std::string& nspace, uint64_t number);
 

@@ -5,12 +5,18 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <mutex>
+#include <thread>
 
+#include "common/base/posix.h"
 #include "common/rpc/identity.h"
 #include "common/text.h"
 
 namespace muster::agent {
 namespace {
+
+constexpr absl::Duration kLookupLimit = absl::Minutes(2);
+constexpr size_t kMaxLookups = 256;  // Each holds a thread.
 
 std::vector<gid_t> GroupsOf(const passwd& user) {
   std::vector<gid_t> groups;
@@ -22,36 +28,75 @@ std::vector<gid_t> GroupsOf(const passwd& user) {
   return groups;
 }
 
-absl::StatusOr<uid_t> Impersonate(const std::string& name, bool allow_root, keeper::Launch& plan) {
+absl::StatusOr<JobUser> UserNamed(const std::string& name, bool allow_root) {
   std::vector<char> strings(16 << 10);
   passwd user{};
   passwd* found = nullptr;
-  getpwnam_r(name.c_str(), &user, strings.data(), strings.size(), &found);
+  if (const int error = getpwnam_r(name.c_str(), &user, strings.data(), strings.size(), &found))
+    return absl::UnavailableError(Cat("cannot look up the user '", name, "': ", ErrorText(error)));
   if (found == nullptr) return absl::PermissionDeniedError(Cat("there is no user '", name, "'"));
-  if (user.pw_uid == 0) {
-    if (allow_root) return 0;
-    return absl::PermissionDeniedError("jobs of root need an agent that has --allow-root");
-  }
-  plan.account = {user.pw_uid, user.pw_gid, GroupsOf(user)};
-  // In place of root's, and weaker than the caller's.
-  plan.environment.insert(plan.environment.begin(), {{.name = "HOME", .value = user.pw_dir},
-                                                     {.name = "USER", .value = name},
-                                                     {.name = "LOGNAME", .value = name}});
-  return user.pw_uid;
+  if (user.pw_uid != 0)
+    return JobUser{user.pw_uid, {user.pw_uid, user.pw_gid, GroupsOf(user)}, user.pw_dir};
+  if (allow_root) return JobUser{};
+  return absl::PermissionDeniedError("jobs of root need an agent that has --allow-root");
+}
+
+absl::StatusOr<JobUser> AdmitWithoutRoot(const std::string& user, const AccountPolicy& policy) {
+  const std::string own = rpc::Identity::Owner().name;
+  const auto admits = [&](const std::string& guest) { return guest == user || guest == "*"; };
+  if (user == own || std::ranges::any_of(policy.guests, admits)) return JobUser{geteuid()};
+  return absl::PermissionDeniedError(
+      Cat("the agent runs as '", own, "', and its --users does not name '", user, "'"));
 }
 
 }  // namespace
 
-absl::StatusOr<uid_t> AssignAccount(const wire::LaunchJob& launch, const AccountPolicy& policy,
-                                    keeper::Launch& plan) {
-  const std::string& user = launch.outline().user();
-  if (launch.by_owner()) return geteuid();
-  if (geteuid() == 0) return Impersonate(user, policy.allow_root, plan);
-  const std::string own = rpc::Identity::Owner().name;
-  const auto admits = [&](const std::string& guest) { return guest == user || guest == "*"; };
-  if (user == own || std::ranges::any_of(policy.guests, admits)) return geteuid();
-  return absl::PermissionDeniedError(
-      Cat("the agent runs as '", own, "', and its --users does not name '", user, "'"));
+// A thread may outlive the loop.
+struct Accounts::Mailbox {
+  std::mutex mutex;
+  const ScopedTasks* tasks = nullptr;
+};
+
+Accounts::Accounts(Scheduler& scheduler, AccountPolicy policy)
+    : scheduler_(scheduler), policy_(std::move(policy)), mailbox_(std::make_shared<Mailbox>()) {
+  mailbox_->tasks = &tasks_;
+}
+
+Accounts::~Accounts() {
+  const std::lock_guard lock(mailbox_->mutex);
+  mailbox_->tasks = nullptr;
+}
+
+Subscription Accounts::Find(const internal::v1::LaunchJob& launch, Found found) {
+  const std::string& name = launch.outline().user();
+  if (launch.by_owner() && (!policy_.controller_is_owner || policy_.controller_is_owner())) {
+    found(JobUser{geteuid()});
+    return nullptr;
+  }
+  if (geteuid() != 0) {
+    found(AdmitWithoutRoot(name, policy_));
+    return nullptr;
+  }
+  if (!lookups_.contains(name) && lookups_.size() == kMaxLookups) {
+    found(absl::UnavailableError(Cat("the lookups of ", kMaxLookups, " users have had no answer")));
+    return nullptr;
+  }
+  if (!lookups_.contains(name)) LookUp(name);
+  Subscription limit = scheduler_.After(kLookupLimit, [name, found] {
+    found(absl::UnavailableError(Cat("the lookup of the user '", name, "' has had no answer for ",
+                                     absl::FormatDuration(kLookupLimit))));
+  });
+  return std::make_shared<std::pair<Subscription, Subscription>>(
+      lookups_[name].Add(std::move(found)), std::move(limit));
+}
+
+void Accounts::LookUp(const std::string& name) {
+  std::thread([this, name, mailbox = mailbox_, allow_root = policy_.allow_root] {
+    const absl::StatusOr<JobUser> user = UserNamed(name, allow_root);
+    const std::lock_guard lock(mailbox->mutex);
+    if (mailbox->tasks != nullptr)
+      mailbox->tasks->Post([this, name, user] { lookups_.extract(name).mapped().Notify(user); });
+  }).detach();
 }
 
 }  // namespace muster::agent

@@ -3,11 +3,16 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "agent/keeper/protocol.h"
-#include "common/job_model.h"
+#include "common/observers.h"
+#include "common/scheduler.h"
+#include "muster/internal/v1/control.pb.h"
 
 namespace muster::agent {
 
@@ -15,10 +20,40 @@ struct AccountPolicy {
   bool allow_root = false;
   // Users whose jobs run as the agent's own, unprivileged user. "*" is all.
   std::vector<std::string> guests;
+  // Whether the controller may have a job run as the agent's own user by saying that its caller is
+  // the owner. Null is yes, for a controller that has started this agent.
+  std::function<bool()> controller_is_owner;
 };
 
-// Says in `plan` whom the job runs as, and returns that user. PERMISSION_DENIED if it may not run.
-absl::StatusOr<uid_t> AssignAccount(const wire::LaunchJob& launch, const AccountPolicy& policy,
-                                    keeper::Launch& plan);
+// Whom a job runs as.
+struct JobUser {
+  uid_t uid = 0;
+  keeper::Account account;  // These two are empty for the agent's own user.
+  std::string home;
+};
+
+class Accounts {
+ public:
+  using Found = std::function<void(const absl::StatusOr<JobUser>&)>;
+
+  Accounts(Scheduler& scheduler, AccountPolicy policy);
+  ~Accounts();
+
+  // A directory service may take long to answer, so a thread asks it, and `found` is called later
+  // unless the result is dropped. The result is null if it has been called already.
+  // PERMISSION_DENIED if the job may not run.
+  [[nodiscard]] Subscription Find(const internal::v1::LaunchJob& launch, Found found);
+
+ private:
+  struct Mailbox;
+
+  void LookUp(const std::string& name);
+
+  Scheduler& scheduler_;
+  const AccountPolicy policy_;
+  std::map<std::string, Observers<const absl::StatusOr<JobUser>&>> lookups_;  // By user.
+  ScopedTasks tasks_{scheduler_};
+  const std::shared_ptr<Mailbox> mailbox_;
+};
 
 }  // namespace muster::agent

@@ -69,7 +69,7 @@ absl::StatusOr<KeeperConnection> KeeperConnection::Open(const KeeperOptions& opt
     Fd socket = ConnectUnix(options.socket);
     const std::string why_not = socket ? "it has hung up" : ErrorText(errno);
     if (auto greeting = socket ? PeekAtGreeting(socket) : std::nullopt)
-      return KeeperConnection(std::move(socket), 0, std::move(greeting));
+      return KeeperConnection(std::move(socket), options.program, 0, std::move(greeting));
     if (options.program.empty())
       return absl::UnavailableError(Cat("no keeper at ", options.socket, ": ", why_not));
     arguments.insert(arguments.end(), {"--listen", options.socket, "--grace-ms",
@@ -82,12 +82,20 @@ absl::StatusOr<KeeperConnection> KeeperConnection::Open(const KeeperOptions& opt
     return absl::FailedPreconditionError(
         Cat("cannot start ", options.program, ": ", ErrorText(error)));
   }
-  return KeeperConnection(std::move(sockets->first), options.socket.empty() ? pid : 0);
+  return KeeperConnection(std::move(sockets->first), options.program,
+                          options.socket.empty() ? pid : 0);
 }
 
 KeeperConnection::~KeeperConnection() {
   socket_.Reset();
   while (awaited_ != 0 && waitpid(awaited_, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
+void KeeperConnection::Sweep() const {
+  pid_t pid = 0;
+  if (program_.empty() || SpawnKeeper({program_, "--sweep"}, STDERR_FILENO, pid) != 0) return;
+  while (waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
   }
 }
 
@@ -103,6 +111,7 @@ KeeperClient::KeeperClient(EventLoop& loop, KeeperConnection connection, Handler
                     },
                 .on_closed =
                     [this](const absl::Status& /*status*/) {
+                      connection_.Sweep();
                       handlers_.on_lost(absl::InternalError("this node's keeper has died"));
                     }}) {}
 

@@ -21,7 +21,8 @@ struct KeeperOptions {
   std::string program;  // Empty if the keeper is started by another, and must be there.
   // Where a keeper waits for its agent. Empty for one that ends its jobs when this agent goes.
   std::string socket;
-  absl::Duration grace = absl::Seconds(60);
+  // Longer than a controller waits for a silent node by default.
+  absl::Duration grace = absl::Seconds(330);
 };
 
 // A connection that nobody listens to yet. Making it first lets a keeper start while the agent
@@ -33,6 +34,7 @@ class KeeperConnection {
 
   KeeperConnection(KeeperConnection&& other) noexcept
       : socket_(std::move(other.socket_)),
+        program_(std::move(other.program_)),
         awaited_(std::exchange(other.awaited_, 0)),
         greeting_(std::move(other.greeting_)) {}
 
@@ -43,13 +45,22 @@ class KeeperConnection {
   bool was_there() const { return greeting_.has_value(); }
   keeper::Confines confines() const { return greeting_ ? greeting_->confines : keeper::Confines{}; }
 
+  // For a keeper that has died: cleans up after shepherds that have died with it, and waits for
+  // that.
+  void Sweep() const;
+
   Fd TakeSocket() { return std::move(socket_); }
 
  private:
-  KeeperConnection(Fd socket, pid_t awaited, std::optional<keeper::Hello> greeting = {})
-      : socket_(std::move(socket)), awaited_(awaited), greeting_(std::move(greeting)) {}
+  KeeperConnection(Fd socket, std::string program, pid_t awaited,
+                   std::optional<keeper::Hello> greeting = {})
+      : socket_(std::move(socket)),
+        program_(std::move(program)),
+        awaited_(awaited),
+        greeting_(std::move(greeting)) {}
 
   Fd socket_;
+  std::string program_;
   pid_t awaited_;
   std::optional<keeper::Hello> greeting_;
 };

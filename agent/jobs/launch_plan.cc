@@ -3,6 +3,7 @@
 #include "agent/jobs/output_format.h"
 #include "agent/jobs/variables.h"
 #include "agent/keeper/gateway_brief.h"
+#include "common/base/resource_limits.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -11,9 +12,10 @@ namespace {
 keeper::OutputPlan PlanOutput(const wire::LaunchJob& launch, const JobData& job, bool formatted) {
   const v1::OutputFormat& format = launch.spec().output();
   const bool spawned = launch.outline().has_origin();
-  // A file that other ranks may be writing already is added to.
+  // Whether no other node or job can be writing to it already.
   const auto is_own = [&](const std::string& pattern) {
-    return !spawned && (job.info().size() == 1 || pattern.find("%r") != std::string::npos);
+    return (job.info().nodes.size() == 1 || HasField(pattern, "rhp")) &&
+           (!spawned || HasField(pattern, "jng"));
   };
   return {.whole_lines = spawned || formatted || job.info().size() > 1,
           .formatted = formatted,
@@ -26,9 +28,18 @@ keeper::OutputPlan PlanOutput(const wire::LaunchJob& launch, const JobData& job,
           .columns = static_cast<uint16_t>(format.terminal().columns())};
 }
 
+std::vector<keeper::SoftLimit> LimitsOf(const v1::JobSpec& spec) {
+  std::vector<keeper::SoftLimit> limits;
+  for (const auto& [name, resource] : kResourceLimits) {
+    if (const auto given = spec.limits().find(std::string(name)); given != spec.limits().end())
+      limits.push_back({resource, given->second});
+  }
+  return limits;
+}
+
 }  // namespace
 
-keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
+keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job, const JobUser& user,
                           const LaunchSite& site) {
   const std::string& own_node = site.node;
   const v1::JobSpec& spec = launch.spec();
@@ -41,7 +52,12 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
       .with_pmi_socket = UsesWire(spec),
       .debugged = spec.hold() != v1::HOLD_UNSPECIFIED,
       .stop_on_exec = spec.hold() == v1::HOLD_ON_EXEC,
-      .watch_for_mpi = spec.pmi() != v1::PMI_NONE && info.size() > 1 && job.here().Contains(0)};
+      .watch_for_mpi = spec.pmi() != v1::PMI_NONE && info.size() > 1 && job.here().Contains(0),
+      .account = user.account,
+      .umask = spec.has_umask() ? spec.umask() & 0777 : keeper::kKeepUmask,
+      .limits = LimitsOf(spec),
+      .nspace = info.nspace,
+      .replace_shared_files = !launch.outline().has_origin()};
   if (spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_OPENPMIX) {
     plan.gateway =
         spec.pmi() == v1::PMI_OPENPMIX ? keeper::Gateway::kAlways : keeper::Gateway::kIfNeeded;
@@ -49,7 +65,7 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
   }
   for (const v1::File& file : spec.files())
     plan.files.push_back({FromText(file.name()), file.content(), file.executable()});
-  plan.environment = JobVariables(spec, job, site);
+  plan.environment = JobVariables(launch, job, user, site);
 
   for (const v1::App& asked : launch.outline().apps()) {
     const AppInfo& app = info.apps[plan.apps.size()];
@@ -67,8 +83,8 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job,
          .environment = RankVariables(spec, rank, plan.ranks.size()),
          .name_suffix =
              launch.outline().apps(static_cast<int>(app)).index_argv() ? Cat("-", rank) : "",
-         .stdout_file = formatter.Expand(spec.output().stdout_file(), rank, /*is_stderr=*/false),
-         .stderr_file = formatter.Expand(spec.output().stderr_file(), rank, /*is_stderr=*/true)});
+         .stdout_file = formatter.PathOf(spec.output().stdout_file(), rank, /*is_stderr=*/false),
+         .stderr_file = formatter.PathOf(spec.output().stderr_file(), rank, /*is_stderr=*/true)});
   });
   return plan;
 }

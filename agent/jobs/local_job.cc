@@ -44,6 +44,14 @@ bool IsChildOfMpi(const wire::LaunchJob& launch) {
                              &wire::JobDatum::key) > 0);
 }
 
+wire::JobReport::Obstacle ObstacleOf(keeper::LaunchFailed::Cause cause) {
+  using Cause = keeper::LaunchFailed::Cause;
+  if (cause == Cause::kNode) return wire::JobReport::OBSTACLE_NODE;
+  return cause == Cause::kNoDirectory || cause == Cause::kNotFound
+             ? wire::JobReport::OBSTACLE_MISSING
+             : wire::JobReport::OBSTACLE_UNSPECIFIED;
+}
+
 }  // namespace
 
 LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
@@ -71,6 +79,8 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
   shepherd_->set_handlers(
       {.on_frame = std::bind_front(&LocalJob::OnShepherdFrame, this),
        .on_closed = [this](const absl::Status& /*status*/) { OnShepherdGone(); }});
+  // Also to a shepherd that has it already, and then skips it.
+  if (launch.spec().has_input()) Tell(keeper::StdinData{0, launch.spec().input(), /*last=*/true});
   Recall();
 }
 
@@ -94,8 +104,9 @@ void LocalJob::Recall() {
 void LocalJob::OnShepherdFrame(Frame& frame) {
   Dispatch<keeper::Output, keeper::PmiData, keeper::RankExited, keeper::StdinTaken,
            keeper::Prepared, keeper::Started, keeper::LaunchFailed, keeper::AllGone,
-           keeper::OutputEnd, keeper::OutputRewind, keeper::MpiLoaded>(
-      frame, [this](const auto& event) { Handle(event); });
+           keeper::OutputEnd, keeper::OutputRewind, keeper::MpiLoaded, keeper::MpiApart,
+           keeper::Remark, keeper::Waiting, keeper::SignalsDelivered, keeper::GraceOver,
+           keeper::CanSpill>(frame, [this](const auto& event) { Handle(event); });
 }
 
 void LocalJob::OnShepherdGone() {
@@ -119,6 +130,21 @@ void LocalJob::Handle(const keeper::MpiLoaded& event) {
   ProvideTopology();  // While the ranks still load.
 }
 
+void LocalJob::Handle(const keeper::MpiApart& event) {
+  if (!contacted_) EndWith(On(event.rank).OnInitApart(event.library));
+}
+
+void LocalJob::Handle(const keeper::SignalsDelivered& event) {
+  if (event.sequence <= report_.signals_delivered()) return;
+  report_.set_signals_delivered(event.sequence);
+  Report();
+}
+
+void LocalJob::Remark(const std::string& text) {
+  report_.add_remarks(ToText(text));
+  Report();
+}
+
 void LocalJob::ProvideTopology() {
   if (data_->segment().Find({Scope::kLocal, kWholeJob, kTopologyKey}) != nullptr) return;
   const std::string& xml = context_.topology_xml();
@@ -134,7 +160,14 @@ void LocalJob::Handle(const keeper::Started& event) {
 }
 
 void LocalJob::Handle(const keeper::AllGone& /*event*/) {
-  witness_.NoteAllGone();
+  if (!report_.has_failure() || report_.failure().cause() != v1::JobResult::CAUSE_RANK_DESERTED)
+    witness_.NoteAllGone();
+  *report_.mutable_endings() = endings_.Describe();
+  if (const RankSet ranks = endings_.CutShort(); !ranks.empty()) {
+    Remark(Cat(ranks.size() == 1 ? "rank " : "ranks ", ranks.ToString(), " on ", context_.own_node,
+               " did not end within the grace of ", absl::FormatDuration(grace_),
+               ", and had to be killed"));
+  }
   Enter(wire::JobReport::PHASE_GONE);
 }
 
@@ -145,11 +178,22 @@ void LocalJob::Handle(const keeper::Output& event) {
 
 wire::Inspection LocalJob::Inspect(bool with_history) const {
   wire::Inspection inspection = witness_.Inspect(hold_, behind_gateway_);
+  if (!waiting_.for_output.empty()) {
+    inspection.set_output_obstacle(ToText(
+        Cat("the ranks on ", context_.own_node,
+            " wait, because the store holds no more of their output and ", waiting_.for_output)));
+  }
+  if (!waiting_.for_descendants.empty()) {
+    inspection.set_awaited_descendants(ToText(
+        Cat("on ", context_.own_node,
+            ", the job waits for what its ranks have left running: ", waiting_.for_descendants)));
+  }
   if (with_history) *inspection.mutable_history() = witness_.History();
   return inspection;
 }
 
 void LocalJob::Handle(const keeper::LaunchFailed& event) {
+  if (job_directory_.empty() && !ending_) report_.set_obstacle(ObstacleOf(event.cause));
   EndWith(On(event.rank).OnLaunchFailure(event));
 }
 
@@ -159,6 +203,7 @@ void LocalJob::Handle(const keeper::RankExited& event) {
   const RankState state = data_->StateOf(rank);
   const std::optional<v1::JobResult> failure = On(rank).OnExit(event, state);
   witness_.NoteExit(event);
+  endings_.Note(event);
   hung_up_.erase(rank);
   // The others are about to be ended. A failed fence would only have them print errors first.
   if (ending_ || Restart(rank, failure)) return;
@@ -176,9 +221,6 @@ void LocalJob::Handle(const keeper::RankExited& event) {
 
 bool LocalJob::Restart(Rank rank, const std::optional<v1::JobResult>& failure) {
   if (!continuous_ && (!failure || max_restarts_ == 0)) return false;
-  // It would wait in its init for ranks that are past theirs, and know nothing of it.
-  const bool has_met_others = data_->StateOf(rank).joined && data_->info().size() > 1;
-  if (!continuous_ && has_met_others && !data_->recoverable()) return false;
   const uint32_t count = data_->StateOf(rank).restarts;
   if (!continuous_ && count == max_restarts_) return false;
   if (failure && report_.warning().empty()) {
@@ -199,7 +241,8 @@ void LocalJob::NoteExitForGood(Rank rank) {
   if (!ending_) context_.exchange.NoteExit(*data_, rank);
   exited_.Add(rank);
   *report_.mutable_exited() = ToBounds(exited_);
-  if (max_restarts_ > 0 && exited_ == data_->here()) End(/*signal=*/0);
+  if (max_restarts_ > 0 && exited_ == data_->here())
+    Tell(keeper::End{.grace_ms = GraceMilliseconds(0)});
   if (report_exits_) return;
   report_exits_ = context_.scheduler.After(kExitReportDelay, [this] {
     report_exits_.reset();
@@ -233,7 +276,7 @@ void LocalJob::WriteStdin(const wire::StdinData& data) {
 void LocalJob::Signal(const wire::SignalJob& order) {
   const RankRange ranks =
       order.has_ranks() ? RankRange{order.ranks().begin(), order.ranks().end()} : kAllRanks;
-  if (!order.end_job()) return Tell(keeper::Signal{order.signal(), ranks});
+  if (!order.end_job()) return Tell(keeper::Signal{order.signal(), ranks, order.sequence()});
   if (!ending_ && order.has_result()) *report_.mutable_failure() = order.result();
   // The controller echoes our own failure back, and one SIGTERM is enough.
   if (!ending_ || order.signal() != SIGTERM) End(order.signal());
@@ -259,8 +302,11 @@ void LocalJob::End(int signal, std::optional<Rank> culprit) {
     data_->segment().Append(Scope::kAgent, kWholeJob, kEndingNote, Encode(note)).IgnoreError();
   }
   witness_.NoteEnding(culprit);
-  const int64_t grace_ms = signal == SIGKILL ? 0 : absl::ToInt64Milliseconds(grace_);
-  Tell(keeper::End{signal, static_cast<uint32_t>(std::min<int64_t>(grace_ms, UINT32_MAX))});
+  Tell(keeper::End{signal, GraceMilliseconds(signal)});
+}
+
+uint32_t LocalJob::GraceMilliseconds(int signal) const {
+  return signal == SIGKILL ? 0 : std::min<int64_t>(absl::ToInt64Milliseconds(grace_), UINT32_MAX);
 }
 
 void LocalJob::EndWith(const v1::JobResult& failure) {
@@ -300,6 +346,9 @@ void LocalJob::Ring(Rank rank, uint64_t verdict) {
 }
 
 void LocalJob::NoteInit(Rank rank, Protocol protocol) {
+  // A restarted rank would wait in its init for ranks that are past theirs, and know nothing of it.
+  if (max_restarts_ > 0 && !continuous_ && !data_->recoverable() && data_->info().size() > 1)
+    EndWith(On(rank).OnInitWithRestarts());
   witness_.NoteInit(rank);
   if (!contacted_) ProvideTopology();
   const bool first_by_pmi = protocol == Protocol::kPmi && !std::exchange(uses_pmi_, true);

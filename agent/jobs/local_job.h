@@ -9,12 +9,14 @@
 #include <string>
 
 #include "agent/exchange/exchange.h"
+#include "agent/jobs/endings.h"
 #include "agent/jobs/output_sender.h"
 #include "agent/jobs/verdicts.h"
 #include "agent/jobs/witness.h"
 #include "agent/local/frame_pipe.h"
 #include "agent/local/job_host.h"
 #include "agent/local/pmi_session.h"
+#include "common/text.h"
 
 namespace muster::agent {
 
@@ -72,6 +74,14 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::Started& event);
   void Handle(const keeper::AllGone& event);
   void Handle(const keeper::MpiLoaded& event);
+  void Handle(const keeper::MpiApart& event);
+  void Handle(const keeper::Remark& event) {
+    Remark(Cat("on ", context_.own_node, ", ", event.text));
+  }
+  void Handle(const keeper::Waiting& event) { waiting_ = event; }
+  void Handle(const keeper::SignalsDelivered& event);
+  void Handle(const keeper::GraceOver& event) { endings_.Note(event); }
+  void Handle(const keeper::CanSpill& /*event*/) { output_.AllowSpilling(); }
   void Handle(const keeper::OutputEnd& /*event*/) { Enter(wire::JobReport::PHASE_DELIVERED); }
   void Handle(const keeper::Output& event);
   void Handle(const keeper::OutputRewind& /*event*/) { output_.NoteRewound(); }
@@ -91,9 +101,11 @@ class LocalJob final : public JobHost {
   Verdicts On(Rank rank) const { return {rank, context_.own_node}; }
   void Enter(wire::JobReport::Phase phase);
   void Report() const;
+  void Remark(const std::string& text);
   void Recall();
   // `culprit` is the rank here whose failure it is.
   void End(int signal, std::optional<Rank> culprit = std::nullopt);
+  uint32_t GraceMilliseconds(int signal) const;
   // The first failure counts. What follows it, or an order to end, is its consequence.
   void EndWith(const v1::JobResult& failure);
 
@@ -110,6 +122,8 @@ class LocalJob final : public JobHost {
   std::vector<std::shared_ptr<Waiter>> held_;
   OutputSender output_;
   Witness witness_;
+  Endings endings_;
+  keeper::Waiting waiting_;
   Observers<> node_attribute_put_;
   std::map<Rank, PmiSession> pmi_;
   EventBox events_{data_->nspace()};

@@ -16,6 +16,13 @@ const char* StreamName(bool is_stderr) { return is_stderr ? "stderr" : "stdout";
 
 }  // namespace
 
+bool HasField(std::string_view pattern, std::string_view letters) {
+  for (size_t at = pattern.find('%'); at < pattern.size() - 1; at = pattern.find('%', at + 2)) {
+    if (letters.find(pattern[at + 1]) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
 OutputFormatter::OutputFormatter(const wire::LaunchJob& launch, std::string node)
     : format_(launch.spec().output()),
       job_id_(launch.outline().id()),
@@ -26,7 +33,7 @@ OutputFormatter::OutputFormatter(const wire::LaunchJob& launch, std::string node
       node_index_(FromProto(launch.outline().node_names()).Find(node_).value_or(0)) {}
 
 std::string OutputFormatter::Expand(const std::string& pattern, Rank rank, bool is_stderr,
-                                    absl::Time time) const {
+                                    uint64_t job, absl::Time time) const {
   if (pattern.empty()) return "";
   const bool timed = pattern.find("%t") != std::string::npos;
   return absl::StrReplaceAll(
@@ -37,7 +44,7 @@ std::string OutputFormatter::Expand(const std::string& pattern, Rank rank, bool 
        {"%p", Cat(node_index_)},
        {"%s", StreamName(is_stderr)},
        {"%n", nspace_},
-       {"%j", Cat(jobs_since_root_ + 1)},
+       {"%j", Cat(job)},
        {"%g", Cat(jobs_since_root_)},
        {"%t", timed ? absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone()) : ""}});
 }
@@ -70,7 +77,7 @@ v1::OutputChunk OutputFormatter::Format(const keeper::Output& output) const {
     return chunk;
   }
 
-  const std::string tag = Expand(format_.tag(), output.rank, output.is_stderr,
+  const std::string tag = Expand(format_.tag(), output.rank, output.is_stderr, jobs_since_root_ + 1,
                                  absl::FromUnixMicros(output.unix_microseconds))
                               .substr(0, kMaxTagBytes);
   bool starts_line = output.starts_line;

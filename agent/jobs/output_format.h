@@ -7,6 +7,9 @@
 
 namespace muster::agent {
 
+// Whether a pattern has '%' followed by one of `letters`.
+bool HasField(std::string_view pattern, std::string_view letters);
+
 class OutputFormatter {
  public:
   OutputFormatter(const wire::LaunchJob& launch, std::string node);
@@ -14,11 +17,14 @@ class OutputFormatter {
   bool adds_to_lines() const { return format_.json() || !format_.tag().empty(); }
   v1::OutputChunk Format(const keeper::Output& output) const;
 
-  // A '%' that is followed by no known letter stands for itself.
-  std::string Expand(const std::string& pattern, Rank rank, bool is_stderr,
-                     absl::Time time = {}) const;
+  std::string PathOf(const std::string& pattern, Rank rank, bool is_stderr) const {
+    return Expand(pattern, rank, is_stderr, job_id_, /*time=*/{});
+  }
 
  private:
+  // A '%' that is followed by no known letter stands for itself. `job` is what %j stands for.
+  std::string Expand(const std::string& pattern, Rank rank, bool is_stderr, uint64_t job,
+                     absl::Time time) const;
   std::string AsJson(const keeper::Output& output, std::string_view text) const;
 
   const v1::OutputFormat format_;

@@ -28,15 +28,18 @@ void OutputSender::Flush() {
 void OutputSender::Open() {
   stream_ = rpc::ScopedStream(ends_.open_stream());
   stream_->Start({
-      .on_message = rpc::Parsing<wire::OutputResponse>(*stream_,
-                                                       [this](const wire::OutputResponse& ack) {
-                                                         ends_.tell_shepherd(EncodeFrame(
-                                                             keeper::OutputAck{ack.sequence()}));
-                                                       }),
+      .on_message = rpc::Parsing<wire::OutputResponse>(
+          *stream_, std::bind_front(&OutputSender::OnAnswer, this)),
       .on_closed = [this](const absl::Status& /*status*/) { OnClosed(); },
   });
   batch_.set_nspace(nspace_);
   batch_.set_node(node_);
+  batch_.set_can_spill(can_spill_);
+}
+
+void OutputSender::OnAnswer(const wire::OutputResponse& answer) const {
+  ends_.tell_shepherd(EncodeFrame(keeper::OutputAck{answer.sequence()}));
+  if (answer.spill()) ends_.tell_shepherd(EncodeFrame(keeper::Spill{}));
 }
 
 void OutputSender::OnClosed() {

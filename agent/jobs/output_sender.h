@@ -30,12 +30,15 @@ class OutputSender {
 
   void Add(const keeper::Output& output);
 
+  void AllowSpilling() { can_spill_ = true; }
+
   // The shepherd begins again with the oldest output that it holds.
   void NoteRewound() { retry_.reset(); }
 
  private:
   void Flush();
   void Open();
+  void OnAnswer(const wire::OutputResponse& answer) const;
   void OnClosed();
 
   Scheduler& scheduler_;
@@ -45,6 +48,7 @@ class OutputSender {
   Ends ends_;
   rpc::ScopedStream stream_;  // Opened by the first output, which many jobs never have.
 
+  bool can_spill_ = false;
   wire::OutputRequest batch_;
   Subscription flush_;
   // After a stream has failed, output is dropped until the shepherd has begun again.

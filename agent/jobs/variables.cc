@@ -9,6 +9,7 @@
 
 #include "common/base/hash.h"
 #include "common/rpc/address.h"
+#include "common/spec/words.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -19,8 +20,26 @@ using Action = EnvironmentEdit::Action;
 
 // A name that ends in '*' stands for all that begin like it.
 
+// All that ranks get of the agent's own environment, unless its policy says more.
+constexpr std::array<std::string_view, 15> kHostFacts = {"HOST",
+                                                         "HOSTNAME",
+                                                         "PATH",
+                                                         "TMPDIR",
+                                                         "TZ",
+                                                         "LANG",
+                                                         "HOME",
+                                                         "USER",
+                                                         "LOGNAME",
+                                                         "SHELL",
+                                                         "CUDA_VISIBLE_DEVICES",
+                                                         "HIP_VISIBLE_DEVICES",
+                                                         "ROCR_VISIBLE_DEVICES",
+                                                         "ZE_AFFINITY_MASK",
+                                                         "MUSTER_OPENPMIX"};
+
 // These describe a job that encloses the caller, or the agent, and would mislead the ranks.
-constexpr std::array<std::string_view, 19> kOfEnclosingJob = {
+constexpr std::array<std::string_view, 20> kOfEnclosingJob = {
+    local::kStdoutVariable,
     local::kAgentVariable,
     local::kSecretVariable,
     "MUSTER_RESTART_COUNT",
@@ -90,14 +109,29 @@ void Unset(std::span<const std::string_view> patterns, Edits& edits) {
   }
 }
 
-void AddCallersVariables(const v1::JobSpec& spec, bool in_container, Edits& edits) {
+// A keeper in another container has the environment of the ranks' own image.
+Edits HostVariables(const LaunchSite& site) {
+  if (site.in_container || site.environment.whole) return {};
+  const std::vector<std::string_view> passed(site.environment.passed.begin(),
+                                             site.environment.passed.end());
+  Edits edits = {{Action::kUnsetPrefix, ""}};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const spec::Setting own(*entry);
+    if (Matches(kHostFacts, own.name) || Matches(passed, own.name))
+      edits.push_back({Action::kSet, own.name, own.value});
+  }
+  return edits;
+}
+
+void AddCallersVariables(const v1::JobSpec& spec, const LaunchSite& site, Edits& edits) {
   const bool from_rank = spec.environment().contains(local::kJobDirectoryVariable);
   Unset(kOfEnclosingJob, edits);
   if (from_rank) Unset(kOfEnclosingMusterJob, edits);
   for (const auto& [name, value] : spec.environment()) {
-    if (Matches(kOfEnclosingJob, name) || Matches(kOfHost, name)) continue;
+    if (Matches(kOfEnclosingJob, name)) continue;
+    if (!site.environment.callers_are_local && Matches(kOfHost, name)) continue;
     if (from_rank && Matches(kOfEnclosingMusterJob, name)) continue;
-    if (in_container && Matches(kOfFileSystem, name)) continue;
+    if (site.in_container && Matches(kOfFileSystem, name)) continue;
     edits.push_back({Action::kSet, FromText(name), FromText(value)});
   }
 }
@@ -201,9 +235,15 @@ void AddOpenMpiInfo(const JobInfo& info, const AppInfo& app, Edits& edits) {
 
 }  // namespace
 
-Edits JobVariables(const v1::JobSpec& spec, const JobData& job, const LaunchSite& site) {
-  Edits edits;
-  AddCallersVariables(spec, site.in_container, edits);
+Edits JobVariables(const wire::LaunchJob& launch, const JobData& job, const JobUser& user,
+                   const LaunchSite& site) {
+  const v1::JobSpec& spec = launch.spec();
+  Edits edits = HostVariables(site);
+  if (!user.account.groups.empty()) {
+    const std::string& name = launch.outline().user();
+    edits.insert(edits.end(), {Set("HOME", user.home), Set("USER", name), Set("LOGNAME", name)});
+  }
+  AddCallersVariables(spec, site, edits);
   AddDirectives(spec.environment_directives(), edits);
   if (spec.torch_environment()) AddTorchVariables(job, site.node, edits);
   return edits;

@@ -19,7 +19,8 @@ inline bool UsesWire(const v1::JobSpec& spec) {
 using Edits = std::vector<keeper::EnvironmentEdit>;
 
 // A rank gets all three, in this order.
-Edits JobVariables(const v1::JobSpec& spec, const JobData& job, const LaunchSite& site);
+Edits JobVariables(const wire::LaunchJob& launch, const JobData& job, const JobUser& user,
+                   const LaunchSite& site);
 Edits AppVariables(const wire::LaunchJob& launch, const JobData& job, const LaunchSite& site,
                    size_t index);
 Edits RankVariables(const v1::JobSpec& spec, Rank rank, size_t local_rank);

@@ -17,6 +17,14 @@ constexpr size_t kMaxMessageBytes = 4096;
 
 }  // namespace
 
+std::string_view LikelyCauseOfNoContact(const std::string& library) {
+  return library.find(".so.40") != std::string::npos
+             ? "The likely cause is a wrapper that clears the environment, or else one that drops "
+               "LD_PRELOAD or an Open MPI with its own PMIx; for those try --pmi openpmix"
+             : "The likely cause is a wrapper that drops PMI_FD, or a library that was "
+               "built for another launcher; try --pmi pmi or --pmi openpmix";
+}
+
 JobResult Verdicts::Make(JobResult::Cause cause, int exit_status, std::string_view what) const {
   JobResult result = MakeResult(cause, exit_status, Cat("rank ", rank_, " on ", node_, what));
   result.set_rank(rank_);
@@ -69,6 +77,19 @@ JobResult Verdicts::OnHangUp() const {
 JobResult Verdicts::OnNeverJoined() const {
   return Make(JobResult::CAUSE_RANK_DESERTED, kExitFailure,
               " exited without calling init, and other ranks are waiting for it");
+}
+
+JobResult Verdicts::OnInitApart(const std::string& library) const {
+  return Make(
+      JobResult::CAUSE_RANK_DESERTED, kExitFailure,
+      Cat(" has initialised ", library, " without contacting Muster, and so is a world of one. ",
+          LikelyCauseOfNoContact(library), ". If that is meant, give --pmi none"));
+}
+
+JobResult Verdicts::OnInitWithRestarts() const {
+  return Make(JobResult::CAUSE_INTERNAL, kExitUsage,
+              " has called init, so --max-restarts cannot be honoured: the other ranks would not "
+              "take a restarted one back");
 }
 
 JobResult Verdicts::OnUnservable(const absl::Status& status) const {

@@ -13,6 +13,9 @@
 
 namespace muster::agent {
 
+// Why an MPI library may not have found Muster, and what to try.
+std::string_view LikelyCauseOfNoContact(const std::string& library);
+
 class Verdicts {
  public:
   Verdicts(Rank rank, std::string node) : rank_(rank), node_(std::move(node)) {}
@@ -24,6 +27,8 @@ class Verdicts {
   v1::JobResult OnLaunchFailure(const keeper::LaunchFailed& failure) const;
   v1::JobResult OnHangUp() const;
   v1::JobResult OnNeverJoined() const;
+  v1::JobResult OnInitApart(const std::string& library) const;
+  v1::JobResult OnInitWithRestarts() const;
   v1::JobResult OnUnservable(const absl::Status& status) const;
 
  private:

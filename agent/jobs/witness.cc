@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "agent/jobs/verdicts.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -63,14 +64,9 @@ void Witness::NoteAllGone() {
 void Witness::WarnIfAlone() {
   const std::string library = std::exchange(mpi_library_, "");
   if (any_init_ || library.empty()) return;
-  const bool is_open_mpi = library.find(".so.40") != std::string::npos;
   on_warning_(Cat("the ranks have loaded ", library,
                   ", but none has contacted Muster, so each may be a world of one. ",
-                  is_open_mpi
-                      ? "The likely cause is an Open MPI with its own PMIx, or a wrapper that "
-                        "drops LD_PRELOAD; try --pmi openpmix"
-                      : "The likely cause is a wrapper that drops PMI_FD, or a library that was "
-                        "built for another launcher; try --pmi pmi or --pmi openpmix"));
+                  LikelyCauseOfNoContact(library)));
 }
 
 wire::Inspection Witness::Inspect(v1::Hold held, bool behind_gateway) const {

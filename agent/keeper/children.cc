@@ -1,6 +1,5 @@
 #include "agent/keeper/children.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -9,7 +8,8 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <memory>
+#include <map>
+#include <sstream>
 #include <string>
 
 #include "common/base/posix.h"
@@ -20,6 +20,8 @@ namespace {
 // What /proc/ENTRY/status says of a process. /proc may belong to an outer pid namespace, so the
 // ids in it are not always the ones that this process sees.
 struct ProcessIds {
+  pid_t pid() const { return inner != 0 ? inner : outer; }
+
   pid_t outer = 0;
   pid_t outer_parent = 0;
   pid_t inner = 0;
@@ -44,7 +46,38 @@ ProcessIds IdsOf(const std::string& entry) {
 void Kill(const std::string& entry, const ProcessIds& ids) {
   const Fd process(open(("/proc/" + entry).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0) == 0) return;
-  if (ids.outer_parent == getpid()) kill(ids.outer, SIGKILL);
+  if (IdsOf("self").outer == getpid()) kill(ids.outer, SIGKILL);
+}
+
+std::vector<std::string> ProcessEntries() {
+  std::vector<std::string> entries = ListDirectory(Fd(open("/proc", O_RDONLY | O_CLOEXEC)));
+  std::erase_if(entries, [](const std::string& name) { return name[0] < '1' || name[0] > '9'; });
+  return entries;
+}
+
+// What /proc/ENTRY/stat says, with ids as /proc has them.
+struct Statistics {
+  std::string entry;
+  std::string name;
+  char state = 'X';
+  pid_t parent = 0;
+  pid_t session = 0;
+  uint64_t cpu_ticks = 0;
+};
+
+Statistics StatisticsOf(const std::string& entry) {
+  const std::string text = ReadFile("/proc/" + entry + "/stat").value_or("");
+  const size_t open = text.find('(');
+  const size_t close = text.rfind(')');
+  if (close == std::string::npos) return {};
+  Statistics process{entry, text.substr(open + 1, close - open - 1)};
+  std::istringstream fields(text.substr(close + 1));
+  std::string skipped;
+  fields >> process.state >> process.parent >> skipped >> process.session;
+  for (int field = 7; field < 14; ++field) fields >> skipped;
+  for (uint64_t field = 14, ticks = 0; field < 18 && fields >> ticks; ++field)
+    process.cpu_ticks += ticks;
+  return process;
 }
 
 }  // namespace
@@ -65,18 +98,48 @@ bool ReapChildren(const std::function<void(pid_t, int)>& on_exit) {
 
 int KillChildren(const std::set<pid_t>& spared) {
   const pid_t self = IdsOf("self").outer;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir("/proc"), closedir);
-  if (self == 0 || !listing) return 0;
+  if (self == 0) return 0;
   int found = 0;
-  while (const dirent* entry = readdir(listing.get())) {
-    if (entry->d_name[0] < '1' || entry->d_name[0] > '9') continue;
-    const ProcessIds ids = IdsOf(entry->d_name);
-    if (ids.outer_parent != self) continue;
-    if (spared.contains(ids.inner != 0 ? ids.inner : ids.outer)) continue;
-    Kill(entry->d_name, ids);
+  for (const std::string& entry : ProcessEntries()) {
+    const ProcessIds ids = IdsOf(entry);
+    if (ids.outer_parent != self || spared.contains(ids.pid())) continue;
+    Kill(entry, ids);
     ++found;
   }
   return found;
+}
+
+int KillProcessesWith(const std::string& variable) {
+  const std::string self = std::to_string(IdsOf("self").outer);
+  int found = 0;
+  for (const std::string& entry : ProcessEntries()) {
+    const std::string variables = '\0' + ReadFile("/proc/" + entry + "/environ").value_or("");
+    if (entry == self || variables.find('\0' + variable + '\0') == std::string::npos) continue;
+    Kill(entry, IdsOf(entry));
+    ++found;
+  }
+  return found;
+}
+
+std::vector<Descendant> ListDescendants() {
+  std::multimap<pid_t, Statistics> by_parent;
+  for (const std::string& entry : ProcessEntries()) {
+    Statistics process = StatisticsOf(entry);
+    if (process.state != 'X') by_parent.emplace(process.parent, std::move(process));
+  }
+  const pid_t session = StatisticsOf("self").session;
+  std::vector<Descendant> descendants;
+  std::vector<pid_t> parents = {IdsOf("self").outer};
+  for (size_t next = 0; next < parents.size(); ++next) {
+    while (const auto child = by_parent.extract(parents[next])) {
+      const Statistics& process = child.mapped();
+      parents.push_back(std::atoi(process.entry.c_str()));
+      if (process.state == 'Z') continue;
+      descendants.push_back({"/proc/" + process.entry, IdsOf(process.entry).pid(), process.name,
+                             process.session == session, process.state == 'D', process.cpu_ticks});
+    }
+  }
+  return descendants;
 }
 
 }  // namespace muster::keeper

@@ -5,6 +5,8 @@
 
 #include <functional>
 #include <set>
+#include <string>
+#include <vector>
 
 namespace muster::keeper {
 
@@ -18,5 +20,21 @@ bool ReapChildren(const std::function<void(pid_t pid, int wait_status)>& on_exit
 // repeating this until no child is left ends a whole tree. A child's id cannot be reused before we
 // reap it, so no stranger is ever hit. Returns how many it found.
 int KillChildren(const std::set<pid_t>& spared = {});
+
+// Sends SIGKILL to every other process whose environment has that NAME=VALUE, as far as this one
+// may read it. Returns how many it found.
+int KillProcessesWith(const std::string& variable);
+
+struct Descendant {
+  std::string directory;  // In /proc.
+  pid_t pid = 0;
+  std::string name;
+  bool in_our_session = false;
+  bool waits_for_disk = false;
+  uint64_t cpu_ticks = 0;  // With those of the children that it has reaped.
+};
+
+// All below this process that have not exited, parents first.
+std::vector<Descendant> ListDescendants();
 
 }  // namespace muster::keeper

@@ -1,6 +1,7 @@
 #include "agent/keeper/exec.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -51,7 +52,7 @@ void BecomeRank(const Exec& exec, Child& child) {
   for (int fd = 0; fd < 3; ++fd) dup2(exec.stdio[fd], fd);
   // dup2 leaves the flag alone if the two are the same.
   if (exec.pmi >= 0) fcntl(dup2(exec.pmi, kPmiFd), F_SETFD, 0);
-  setrlimit(RLIMIT_NOFILE, &exec.descriptor_limit);
+  for (const auto& [resource, limit] : exec.limits) setrlimit(resource, &limit);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -72,29 +73,23 @@ void BecomeRank(const Exec& exec, Child& child) {
   child.error = errno;
 }
 
-}  // namespace
-
-// posix_spawn cannot set the parent-death signal, a limit or the CPUs.
-ExecResult Execute(const Exec& exec) {
-  Child child = ChildFor(exec);
-  const pid_t pid = vfork();
-  if (pid == 0) {
-    BecomeRank(exec, child);
-    _exit(127);
+// Waits until the child has called exec or exited. One that is stopped before then would never get
+// there, so it is made to go on. Returns whether that was so.
+bool AwaitExec(pid_t pid, const Fd& shares_memory) {
+  constexpr int kCheckMilliseconds = 20;
+  bool was_stopped = false;
+  pollfd closed{.fd = shares_memory.get()};
+  while (poll(&closed, 1, kCheckMilliseconds) != 1) {
+    siginfo_t stop{};
+    waitid(P_PID, pid, &stop, WSTOPPED | WNOHANG | WNOWAIT);
+    if (stop.si_pid == 0 || poll(&closed, 1, 0) == 1) continue;
+    was_stopped = true;
+    stop.si_code == CLD_TRAPPED ? ptrace(PTRACE_CONT, pid, nullptr, 0) : kill(pid, SIGCONT);
   }
-  if (pid < 0) return {.error = errno};
-  if (child.error != 0) {
-    waitpid(pid, nullptr, 0);
-    return {.error = child.error, .step = child.step};
-  }
-  if (exec.stopped) {
-    // A traced process stops as its exec returns. It is left stopped, and free for another tracer.
-    siginfo_t ignored{};
-    waitid(P_PID, pid, &ignored, WSTOPPED | WEXITED | WNOWAIT);
-    ptrace(PTRACE_DETACH, pid, nullptr, SIGSTOP);
-  }
-  return {.pid = pid};
+  return was_stopped;
 }
+
+}  // namespace
 
 struct ExecAttempt::State {
   // The stack is left as it is, since few of its pages are ever touched.
@@ -105,25 +100,50 @@ struct ExecAttempt::State {
   pid_t pid = -1;
   std::atomic<bool> failed = false;
   Fd shares_memory;  // A pipe whose other end the child has, until its exec or exit.
-  alignas(16) std::array<char, 64 << 10> stack;
+  // execvpe copies the arguments' addresses to the stack when it hands a script to the shell.
+  const size_t stack_bytes = (64 << 10) + exec.argv.size() * 2 * sizeof(char*);
+  const std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(stack_bytes);
 };
 
-ExecAttempt::ExecAttempt(Exec exec) : state_(std::make_unique<State>(std::move(exec))) {
-  state_->exec.is_binary = true;  // Or errno would decide whether a shell gets the program.
-#ifndef __SANITIZE_THREAD__       // Its own state would be shared too.
+// posix_spawn cannot set the parent-death signal, a limit or the CPUs.
+ExecResult Execute(const Exec& exec) {
+  ExecAttempt attempt(exec, /*alone=*/true);
+  const std::optional<pid_t> pid = attempt.Await();
+  if (!pid) return {.error = attempt.state_->child.error, .step = attempt.state_->child.step};
+  if (exec.stopped) {
+    // A traced process stops as its exec returns. It is left stopped, and free for another tracer.
+    siginfo_t ignored{};
+    waitid(P_PID, *pid, &ignored, WSTOPPED | WEXITED | WNOWAIT);
+    ptrace(PTRACE_DETACH, *pid, nullptr, SIGSTOP);
+  }
+  return {.pid = *pid};
+}
+
+ExecAttempt::ExecAttempt(Exec exec) : ExecAttempt(std::move(exec), /*alone=*/false) {}
+
+ExecAttempt::ExecAttempt(Exec exec, bool alone) : state_(std::make_unique<State>(std::move(exec))) {
+  State& state = *state_;
+  if (!alone)
+    state.exec.is_binary = true;  // Or errno would decide whether a shell gets the program.
   std::optional<FdPair> pipe = MakePipe();
-  // Above those that the child replaces.
-  const Fd childs_end(pipe ? fcntl(pipe->second.get(), F_DUPFD_CLOEXEC, kPmiFd + 1) : -1);
-  if (!childs_end) return;
-  state_->shares_memory = std::move(pipe->first);
+  // Clear of the one that the child replaces.
+  if (pipe && pipe->second.get() == kPmiFd) pipe->second = Duplicate(kPmiFd);
   const auto run = [](void* own) {
-    auto& state = *static_cast<State*>(own);
-    BecomeRank(state.exec, state.child);
-    state.failed = true;
+    auto& shared = *static_cast<State*>(own);
+    BecomeRank(shared.exec, shared.child);
+    shared.failed = true;
     return 127;
   };
-  state_->pid = clone(run, state_->stack.end(), CLONE_VM | SIGCHLD, state_.get());
+  if (pipe && pipe->second) {
+    state.shares_memory = std::move(pipe->first);
+#ifdef __SANITIZE_THREAD__  // Its own state would be shared too.
+    state.pid = alone ? fork() : -1;
+    if (state.pid == 0) _exit(run(&state));
+#else
+    state.pid = clone(run, state.stack.get() + state.stack_bytes, CLONE_VM | SIGCHLD, &state);
 #endif
+  }
+  if (state.pid < 0) state.child.error = errno;
 }
 
 ExecAttempt::~ExecAttempt() { Await(); }
@@ -131,12 +151,12 @@ ExecAttempt::~ExecAttempt() { Await(); }
 std::optional<pid_t> ExecAttempt::Await() {
   State& state = *state_;
   if (state.pid < 0) return std::nullopt;
-  char none = 0;
-  while (read(state.shares_memory.get(), &none, 1) != 0) {
-  }
-  state.shares_memory.Reset();
   const pid_t pid = std::exchange(state.pid, -1);
+  if (AwaitExec(pid, state.shares_memory) && !state.failed && !state.exec.stopped)
+    kill(pid, SIGSTOP);
+  state.shares_memory.Reset();
   if (!state.failed) return pid;
+  kill(pid, SIGKILL);
   waitpid(pid, nullptr, 0);
   return std::nullopt;
 }

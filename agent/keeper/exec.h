@@ -23,7 +23,7 @@ struct Exec {
   std::vector<std::string> environment;
   std::array<int, 3> stdio{};
   int pmi = -1;
-  rlimit descriptor_limit{};
+  std::vector<std::pair<int, rlimit>> limits;  // By resource. The others are this process's.
   std::vector<uint32_t> cpus;
   bool debugged = false;
   bool stopped = false;  // Before its first instruction.
@@ -50,6 +50,9 @@ class ExecAttempt {
   std::optional<pid_t> Await();
 
  private:
+  friend ExecResult Execute(const Exec& exec);
+  ExecAttempt(Exec exec, bool alone);
+
   struct State;
   const std::unique_ptr<State> state_;
 };

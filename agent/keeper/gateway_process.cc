@@ -19,13 +19,12 @@ std::optional<std::string> GatewayProcess::Start(const std::string& program,
   std::optional<FdPair> errors = MakePipe();
   const Fd null(open("/dev/null", O_RDONLY | O_CLOEXEC));
   if (!answers || !errors) return "cannot make a pipe: " + ErrorText(errno);
-  Exec exec{.program = program,
-            .is_binary = true,
-            .argv = {program},
-            .environment = environment.Entries(),
-            .stdio = {null.get(), answers->second.get(), errors->second.get()},
-            .pmi = segment.get()};
-  getrlimit(RLIMIT_NOFILE, &exec.descriptor_limit);
+  const Exec exec{.program = program,
+                  .is_binary = true,
+                  .argv = {program},
+                  .environment = environment.Entries(),
+                  .stdio = {null.get(), answers->second.get(), errors->second.get()},
+                  .pmi = segment.get()};
   const ExecResult result = Execute(exec);
   if (result.error != 0) return "cannot run " + program + ": " + ErrorText(result.error);
   pid_ = result.pid;

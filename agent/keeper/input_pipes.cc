@@ -3,7 +3,14 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "common/base/posix.h"
+
 namespace muster::keeper {
+
+void InputPipes::Add(Fd pipe) {
+  ids_.insert(IdOfFile(PathOfFd(pipe.get())));
+  pipes_.push_back({std::move(pipe)});
+}
 
 void InputPipes::Start() {
   started_ = true;

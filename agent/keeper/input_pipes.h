@@ -7,6 +7,7 @@
 #include "agent/keeper/agent_link.h"
 #include "agent/keeper/poller.h"
 #include "agent/keeper/protocol.h"
+#include "agent/keeper/stragglers.h"
 
 namespace muster::keeper {
 
@@ -14,7 +15,9 @@ class InputPipes {
  public:
   explicit InputPipes(AgentLink& link) : link_(link) {}
 
-  void Add(Fd pipe) { pipes_.push_back({std::move(pipe)}); }
+  void Add(Fd pipe);
+  // Also of those that have been closed.
+  const std::set<FileId>& ids() const { return ids_; }
   // All ranks have started. Data may arrive before that.
   void Start();
   void Watch(Poller& poller);
@@ -34,6 +37,7 @@ class InputPipes {
 
   AgentLink& link_;
   std::vector<Pipe> pipes_;
+  std::set<FileId> ids_;
   uint64_t offset_ = 0;  // Of `block_`.
   std::string block_;
   bool ends_ = false;  // The input ends after `block_`.

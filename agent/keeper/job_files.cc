@@ -1,13 +1,15 @@
 #include "agent/keeper/job_files.h"
 
-#include <dirent.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <cerrno>
-#include <memory>
+#include <filesystem>
 #include <vector>
 
 #include "agent/keeper/account.h"
+#include "agent/keeper/children.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -17,25 +19,21 @@ using Kind = local::Litter::Kind;
 
 constexpr mode_t kOwnerOnly = 0700;
 
+constexpr const char* kSharedMemory = "/dev/shm/";
+// Links in the directory there. The first leads to the other directory, and is made once the lock
+// is held. Each of the others has a number, and leads to a file in /dev/shm that has been
+// registered.
+constexpr const char* kDirectoryLink = ".muster-directory";
+constexpr const char* kLitterLink = ".muster-litter-";
+
 std::string TemporaryRoot() {
   const std::string wanted(GetEnv("TMPDIR"));
   const bool usable = wanted.starts_with('/') && Access(wanted.c_str(), W_OK | X_OK) == 0;
   return usable ? wanted : "/tmp";
 }
 
-bool IsDirectory(const std::string& path) {
-  struct stat status {};
-  return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-std::vector<std::string> PathsIn(const std::string& directory) {
-  std::vector<std::string> paths;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(directory.c_str()), closedir);
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") paths.emplace_back(directory).append("/").append(name);
-  }
-  return paths;
+Fd OpenDirectory(int parent, const std::string& path) {
+  return Fd(openat(parent, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
 std::string WithoutTrailingSlashes(std::string path) {
@@ -43,51 +41,59 @@ std::string WithoutTrailingSlashes(std::string path) {
   return path;
 }
 
+std::string TargetOf(const std::string& link) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(link, ignored);
+}
+
 }  // namespace
 
 JobFiles::JobFiles() {
-  const std::string name = "/muster-" + RandomHex(8);
-  directory_ = WithoutTrailingSlashes(TemporaryRoot()) + name;
-  memory_directory_ = "/dev/shm" + name + "-shm";
+  const std::string name = "muster-" + RandomHex(8);
+  directory_ = WithoutTrailingSlashes(TemporaryRoot()) + "/" + name;
+  memory_directory_ = kSharedMemory + name + "-shm";
 }
 
 std::optional<std::string> JobFiles::Create() {
-  if (mkdir(directory_.c_str(), kOwnerOnly) != 0) {
-    return "cannot create the temporary directory " + directory_ + ": " + ErrorText(errno);
-  }
   if (mkdir(memory_directory_.c_str(), kOwnerOnly) != 0) memory_directory_.clear();
-  return std::nullopt;
+  lock_ = OpenDirectory(AT_FDCWD, memory_directory_);
+  if (lock_ && flock(lock_.get(), LOCK_EX | LOCK_NB) == 0)
+    std::ignore = symlinkat(directory_.c_str(), lock_.get(), kDirectoryLink);
+  if (mkdir(directory_.c_str(), kOwnerOnly) == 0) return std::nullopt;
+  const std::string cause = ErrorText(errno);
+  return "cannot create the temporary directory " + std::exchange(directory_, "") + ": " + cause;
 }
 
 void JobFiles::Add(const local::Litter& litter) {
   std::string path = WithoutTrailingSlashes(litter.path);
   if (litter.kind == Kind::kSpared) {
     spared_.insert(std::move(path));
-  } else {
-    litter_.emplace(litter.kind, litter.keep_top, std::move(path));
+    return;
   }
+  // Other paths may mean something else to whoever sweeps, in another container.
+  if (litter.kind == Kind::kFile && path.starts_with(kSharedMemory) &&
+      !path.starts_with(memory_directory_) && !spared_.contains(path)) {
+    const std::string link = kLitterLink + std::to_string(litter_.size());
+    std::ignore = symlinkat(path.c_str(), lock_.get(), link.c_str());
+  }
+  litter_.emplace(litter.kind, litter.keep_top, std::move(path));
 }
 
-void JobFiles::RemoveDirectory(const std::string& path, bool recursive, bool keep_top) const {
-  if (!IsDirectory(path)) return;
-  if (!keep_top && rmdir(path.c_str()) == 0) return;
+// By descriptors, so that a directory that becomes a link meanwhile leads nowhere.
+void JobFiles::RemoveDirectory(int parent, const std::string& path, bool recursive,
+                               bool keep_top) const {
+  const std::string name = parent == AT_FDCWD ? path : path.substr(path.rfind('/') + 1);
+  if (!keep_top && (unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0 || errno == ENOENT)) return;
   // A rank may have taken away its own right to list or change the directory.
-  if (Access(path.c_str(), R_OK | W_OK | X_OK) != 0) chmod(path.c_str(), kOwnerOnly);
-  for (const std::string& child : PathsIn(path)) {
-    if (spared_.contains(child) || unlink(child.c_str()) == 0) continue;
-    if (recursive) RemoveDirectory(child, recursive, /*keep_top=*/false);
+  if (faccessat(parent, name.c_str(), R_OK | W_OK | X_OK, AT_EACCESS) != 0)
+    fchmodat(parent, name.c_str(), kOwnerOnly, AT_SYMLINK_NOFOLLOW);
+  const Fd directory = OpenDirectory(parent, name);
+  for (const std::string& child : ListDirectory(directory)) {
+    const std::string below = std::string(path).append("/").append(child);
+    if (spared_.contains(below) || unlinkat(directory.get(), child.c_str(), 0) == 0) continue;
+    if (recursive) RemoveDirectory(directory.get(), below, recursive, /*keep_top=*/false);
   }
-  if (!keep_top) rmdir(path.c_str());
-}
-
-void JobFiles::RemoveAsOwner() const {
-  const uid_t self = geteuid();
-  for (const std::string& path : {directory_, memory_directory_}) {
-    struct stat status {};
-    if (lstat(path.c_str(), &status) != 0 || seteuid(status.st_uid) != 0) continue;
-    RemoveDirectory(path, /*recursive=*/true, /*keep_top=*/false);
-    std::ignore = seteuid(self);
-  }
+  if (!keep_top) unlinkat(parent, name.c_str(), AT_REMOVEDIR);
 }
 
 void JobFiles::Remove() {
@@ -96,13 +102,62 @@ void JobFiles::Remove() {
     if (kind == Kind::kFile) {
       unlink(path.c_str());
     } else {
-      RemoveDirectory(path, kind == Kind::kTree, keep_top);
+      RemoveDirectory(AT_FDCWD, path, kind == Kind::kTree, keep_top);
     }
   }
   litter_.clear();
   spared_.clear();
-  RemoveDirectory(directory_, /*recursive=*/true, /*keep_top=*/false);
-  RemoveDirectory(memory_directory_, /*recursive=*/true, /*keep_top=*/false);
+  RemoveDirectory(AT_FDCWD, directory_, /*recursive=*/true, /*keep_top=*/false);
+  unlinkat(lock_.get(), kDirectoryLink, 0);  // It is usually all that is there.
+  RemoveDirectory(AT_FDCWD, memory_directory_, /*recursive=*/true, /*keep_top=*/false);
+}
+
+void JobFiles::SweepAbandoned() {
+  for (const std::string& name : ListDirectory(OpenDirectory(AT_FDCWD, kSharedMemory))) {
+    if (!name.starts_with("muster-") || !name.ends_with("-shm")) continue;
+    const JobFiles files(kSharedMemory + name);
+    const Fd lock = OpenDirectory(AT_FDCWD, files.memory_directory_);
+    if (faccessat(lock.get(), kDirectoryLink, F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
+        flock(lock.get(), LOCK_EX | LOCK_NB) == 0)
+      files.Sweep();
+  }
+}
+
+void JobFiles::Sweep() const {
+  struct stat status {};
+  if (lstat(memory_directory_.c_str(), &status) != 0 && lstat(directory_.c_str(), &status) != 0)
+    return;
+  const pid_t pid = fork();
+  if (pid > 0) waitpid(pid, nullptr, 0);
+  if (pid != 0) return;
+  // The real user stays root, so that the owner cannot stop this process, and with it the keeper.
+  // The group is the directory's, because only that may read the environment of the job's
+  // processes.
+  if (status.st_uid == geteuid() ||
+      (setgroups(0, nullptr) == 0 && setegid(status.st_gid) == 0 && seteuid(status.st_uid) == 0)) {
+    JobFiles files(memory_directory_);
+    files.directory_ = directory_;
+    files.SweepAsOwner();
+  }
+  _exit(0);
+}
+
+void JobFiles::SweepAsOwner() {
+  const Fd links = OpenDirectory(AT_FDCWD, memory_directory_);
+  for (const std::string& name : ListDirectory(links)) {
+    const std::string target = TargetOf(PathOfFd(links.get()) + "/" + name);
+    if (name == kDirectoryLink && directory_.empty()) directory_ = target;
+    if (name.starts_with(kLitterLink)) litter_.emplace(Kind::kFile, false, target);
+  }
+  // A link that somebody has changed leads to no directory of ours.
+  const std::string own = memory_directory_.substr(memory_directory_.rfind('/'));
+  if (!(directory_ + "-shm").ends_with(own)) directory_.clear();
+  constexpr int kMaxRounds = 100;
+  const std::string mark = std::string(local::kJobDirectoryVariable) + "=" + directory_;
+  for (int round = 0; !directory_.empty() && round < kMaxRounds && KillProcessesWith(mark) > 0;
+       ++round)
+    usleep(10'000);
+  Remove();
 }
 
 }  // namespace muster::keeper

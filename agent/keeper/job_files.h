@@ -6,15 +6,21 @@
 #include <string>
 #include <tuple>
 
+#include "common/base/fd.h"
 #include "common/base/local_protocol.h"
 
 namespace muster::keeper {
 
 // The keeper chooses the names before it forks a shepherd, so either can remove the directories if
-// the other is killed. Nothing is removed on destruction.
+// the other is killed. In case both are, the shepherd holds a lock on the one in /dev/shm, and
+// notes there where the rest is. Nothing is removed on destruction.
 class JobFiles {
  public:
   JobFiles();
+
+  // Removes the files and kills the processes of all jobs on this host whose lock nobody holds, as
+  // far as this user may.
+  static void SweepAbandoned();
 
   // Returns the reason if it fails.
   std::optional<std::string> Create();
@@ -29,14 +35,20 @@ class JobFiles {
   // Follows no symbolic link.
   void Remove();
 
-  // The two directories. Root must not walk what a user can change beneath it.
-  void RemoveAsOwner() const;
+  // The same and the job's processes, for a job whose shepherd has been killed. Its user may have
+  // changed what is there, so this is done with that user's rights.
+  void Sweep() const;
 
  private:
-  void RemoveDirectory(const std::string& path, bool recursive, bool keep_top) const;
+  explicit JobFiles(std::string memory_directory)
+      : memory_directory_(std::move(memory_directory)) {}
+
+  void SweepAsOwner();
+  void RemoveDirectory(int parent, const std::string& path, bool recursive, bool keep_top) const;
 
   std::string directory_;
   std::string memory_directory_;
+  Fd lock_;
   std::set<std::tuple<local::Litter::Kind, bool, std::string>> litter_;
   std::set<std::string> spared_;
 };

@@ -20,6 +20,7 @@ Keeper::Keeper(Options options)
 
 void Keeper::Run() {
   BecomeSubreaper("keeper");
+  JobFiles::SweepAbandoned();
   while (!stopping_ || !jobs_.empty()) {
     const bool had_agent = agent_.has_value();
     Wait();
@@ -36,7 +37,10 @@ void Keeper::Run() {
 void Keeper::Wait() {
   Poller poller;
   poller.OnFrames(agent_, [this](Frame& frame) { OnAgentFrame(frame); });
-  if (options_.listener) poller.OnReadable(options_.listener.get(), [this] { Accept(); });
+  if (HasPassed(accept_again_at_)) accept_again_at_.reset();
+  if (options_.listener && !accept_again_at_)
+    poller.OnReadable(options_.listener.get(), [this] { Accept(); });
+  poller.WakeAt(accept_again_at_);
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(give_up_at_);
   poller.Wait();
@@ -54,7 +58,11 @@ void Keeper::OnAgentFrame(Frame& frame) {
 // Agents hold a lock on the run directory, so a new one means that the last has gone.
 void Keeper::Accept() {
   Fd agent(accept4(options_.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!agent) return;
+  if (!agent) {
+    // For lack of descriptors, say. The listener stays readable meanwhile.
+    accept_again_at_ = Clock::now() + std::chrono::milliseconds(100);
+    return;
+  }
   const std::optional<uid_t> user = PeerUser(agent.get());
   if (user == geteuid() || user == 0) Greet(std::move(agent));
 }
@@ -126,7 +134,7 @@ void Keeper::Reap() {
     usleep(kRoundMicroseconds);
     ReapChildren(on_exit);
   }
-  for (JobFiles& files : abandoned) files.RemoveAsOwner();
+  for (const JobFiles& files : abandoned) files.Sweep();
 }
 
 void Keeper::Leave() {

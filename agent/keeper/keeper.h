@@ -29,8 +29,7 @@ class Keeper {
   explicit Keeper(Options options);
 
   // Returns after SIGTERM or, unless it stays, when there is no job and no agent. Nothing is left
-  // of
-  // any job then.
+  // of any job then.
   void Run();
 
  private:
@@ -57,6 +56,7 @@ class Keeper {
   std::map<pid_t, Job> jobs_;
   std::map<std::string, std::pair<Hold, Fd>> segments_;
   Deadline give_up_at_;
+  Deadline accept_again_at_;
   bool leaving_ = false;
   bool stopping_ = false;
 };

@@ -90,6 +90,9 @@ std::optional<LaunchFailed> Launcher::Prepare() {
     if (apps_[rank.app]) continue;
     if (std::optional<LaunchFailed> failure = PrepareApp(rank)) return failure;
   }
+  if (std::optional<std::string> reason = plan_.with_shim ? PrepareShim() : std::nullopt)
+    return LaunchFailed{Cause::kNode, plan_.ranks.front().rank, *reason};
+  PrepareLimits();
   const std::string brief = files_.directory() + "/" + std::string(kGatewayBriefFile);
   if (!needs_gateway_ || WriteNewFile(brief, plan_.gateway_brief, 0600)) return std::nullopt;
   return LaunchFailed{Cause::kSystem, plan_.ranks.front().rank,
@@ -133,7 +136,27 @@ std::optional<std::string> Launcher::PrepareFiles() {
     return "cannot write " + brought + "/" + file.name + ": " + ErrorText(errno);
   }
   null_.Reset(open("/dev/null", O_RDONLY | O_CLOEXEC));
-  return plan_.with_shim ? PrepareShim() : std::nullopt;
+  return std::nullopt;
+}
+
+void Launcher::PrepareLimits() {
+  std::map<int, rlim_t> soft = {{RLIMIT_NOFILE, site_.descriptor_limit.rlim_cur},
+                                {RLIMIT_MEMLOCK, RLIM_INFINITY}};
+  for (const SoftLimit& limit : plan_.limits) soft[limit.resource] = limit.value;
+  for (const auto& [resource, value] : soft) {
+    rlimit own{};
+    if (getrlimit(resource, &own) == 0 && own.rlim_cur != std::min(value, own.rlim_max))
+      limits_.emplace_back(resource, rlimit{std::min(value, own.rlim_max), own.rlim_max});
+  }
+}
+
+std::vector<std::string> Launcher::UsersPlaces() const {
+  const uint32_t app = plan_.ranks.front().app;
+  std::vector<std::string> places;
+  if (!plan_.apps[app].among_files) places.push_back(plan_.apps[app].working_directory);
+  if (const std::string* home = apps_[app]->environment.Find("HOME")) places.push_back(*home);
+  std::erase_if(places, [](const std::string& place) { return !place.starts_with('/'); });
+  return places;
 }
 
 std::optional<std::string> Launcher::PrepareShim() {
@@ -176,7 +199,7 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   const std::string directory = DirectoryOf(plan);
   if (!directory.empty() && chdir(directory.c_str()) != 0) {
     return LaunchFailed{
-        Cause::kSystem, first.rank,
+        Cause::kNoDirectory, first.rank,
         "cannot enter the working directory '" + directory + "': " + ErrorText(errno)};
   }
   Environment environment = Environment::OfThisProcess();
@@ -201,8 +224,12 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
   const App& app = *apps_[rank.app];
 
   Environment environment = app.environment;
-  if (plan_.with_shim && !needs_gateway_)
+  if (preloads_shim()) {
+    struct stat output {};
+    fstat(streams.stdio[1].get(), &output);
+    environment.Apply({Action::kSet, local::kStdoutVariable, std::to_string(output.st_ino)});
     environment.Apply({Action::kAppend, "LD_PRELOAD", preload_});
+  }
   environment.Apply(wiring);
   environment.Apply(rank.environment);
   Exec exec{.program = app.program,
@@ -213,7 +240,7 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
             .stdio = {(streams.input ? streams.stdio[0] : null_).get(), streams.stdio[1].get(),
                       streams.stdio[2].get()},
             .pmi = streams.rank_pmi.get(),
-            .descriptor_limit = site_.descriptor_limit,
+            .limits = limits_,
             .cpus = rank.cpus,
             .debugged = plan_.debugged,
             .stopped = plan_.stop_on_exec};
@@ -222,11 +249,20 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
   return exec;
 }
 
+std::optional<std::string> Launcher::OpenStreams(const RankPlan& rank, RankStreams& streams) const {
+  // The shim has the C library flush each line. Without it only a terminal does, which is slower. A
+  // rank that is offered no runtime may be another launcher, which sees to its own.
+  const bool lacks_shim = !preloads_shim() && (plan_.with_shim || plan_.with_pmi_socket);
+  return streams.Open(rank, plan_, output_files_,
+                      {.no_input = started_.contains(rank.rank),
+                       .terminal = lacks_shim || apps_[rank.app]->kind.has_own_stdio});
+}
+
 std::optional<LaunchFailed> Launcher::StartAlone(const RankPlan& rank,
                                                  std::span<const EnvironmentEdit> wiring,
                                                  std::vector<RankProcess>& processes) const {
   RankStreams streams;
-  if (std::optional<std::string> reason = streams.Open(rank, plan_, started_.contains(rank.rank)))
+  if (std::optional<std::string> reason = OpenStreams(rank, streams))
     return LaunchFailed{Cause::kSystem, rank.rank, *reason};
   const ExecResult result = Execute(ExecFor(rank, streams, wiring));
   streams.CloseRanksEnds();
@@ -254,7 +290,7 @@ Launcher::Batch Launcher::Start(std::span<const RankPlan> ranks,
   const bool together = ranks.size() > 1 && !plan_.stop_on_exec;
   for (size_t i = 0; together && i < ranks.size(); ++i) {
     auto& [streams, exec] = attempts[i];
-    if (streams.Open(ranks[i], plan_, started_.contains(ranks[i].rank))) break;
+    if (OpenStreams(ranks[i], streams)) break;
     exec.emplace(ExecFor(ranks[i], streams, wiring));
     streams.CloseRanksEnds();
   }

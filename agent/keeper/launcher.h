@@ -38,9 +38,9 @@ class Launcher {
     std::vector<RankProcess> processes;
     std::optional<LaunchFailed> failure;  // The first. Later ranks may have started all the same.
   };
-  // All three must outlive the launcher.
-  Launcher(const Site& site, const Launch& plan, const JobFiles& files)
-      : site_(site), plan_(plan), files_(files) {}
+  // All must outlive the launcher.
+  Launcher(const Site& site, const Launch& plan, const JobFiles& files, OutputFiles& output_files)
+      : site_(site), plan_(plan), files_(files), output_files_(output_files) {}
 
   // Checks what can be checked before any rank starts, and finds the programs.
   std::optional<LaunchFailed> Prepare();
@@ -52,6 +52,9 @@ class Launcher {
   const std::string& mpi_library() const {
     return apps_[plan_.ranks.front().app]->kind.mpi_library;
   }
+
+  // Where the job's user may look for files: the first rank's directory and its home.
+  std::vector<std::string> UsersPlaces() const;
 
   // `wiring` leads the ranks to the gateway.
   Batch Start(std::span<const RankPlan> ranks, std::span<const EnvironmentEdit> wiring);
@@ -66,6 +69,9 @@ class Launcher {
   std::optional<std::string> CheckDescriptorLimit() const;
   std::optional<std::string> PrepareFiles();
   std::optional<std::string> PrepareShim();
+  void PrepareLimits();
+  std::optional<std::string> OpenStreams(const RankPlan& rank, RankStreams& streams) const;
+  bool preloads_shim() const { return plan_.with_shim && !needs_gateway_; }
   std::string DirectoryOf(const AppPlan& app) const;
   std::optional<LaunchFailed> PrepareApp(const RankPlan& first);
   std::vector<EnvironmentEdit> SiteEnvironment(const AppPlan& app) const;
@@ -78,7 +84,9 @@ class Launcher {
   const Site& site_;
   const Launch& plan_;
   const JobFiles& files_;
+  OutputFiles& output_files_;
   std::string preload_;
+  std::vector<std::pair<int, rlimit>> limits_;
   bool needs_gateway_ = false;
   Fd null_;
   std::set<Rank> started_;

@@ -1,5 +1,5 @@
 // muster-keeper [--inherited] [--listen SOCKET --grace-ms N] [--stay]
-// muster-keeper --install DIR | --version
+// muster-keeper --install DIR | --sweep | --version
 //
 // An agent starts it, passes its connection as descriptor 3 and says --inherited. Or it is a
 // container's command and says --stay, after an init container has had it copy itself there.
@@ -59,7 +59,15 @@ int Install(const std::string& directory) {
   return 0;
 }
 
+// For an agent whose keeper has been killed. The same hand may be about to kill the shepherds.
+int Sweep() {
+  usleep(200'000);
+  JobFiles::SweepAbandoned();
+  return 0;
+}
+
 int Main(std::span<char*> arguments) {
+  if (arguments.size() == 2 && std::string_view(arguments[1]) == "--sweep") return Sweep();
   if (arguments.size() == 3 && std::string_view(arguments[1]) == "--install")
     return Install(arguments[2]);
   if (arguments.size() == 2 && std::string_view(arguments[1]) == "--version")

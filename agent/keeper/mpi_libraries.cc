@@ -8,6 +8,7 @@
 #include <array>
 #include <climits>
 #include <cstring>
+#include <set>
 #include <sstream>
 #include <vector>
 
@@ -54,15 +55,50 @@ class ElfFile {
       }
     }
     std::vector<std::string> strings;
-    for (const uint64_t offset : offsets) {
-      const std::string_view rest =
-          bytes().substr(std::min<uint64_t>(table + offset, mapping_.size()));
-      strings.emplace_back(rest.substr(0, rest.find('\0')));
-    }
+    strings.reserve(offsets.size());
+    for (const uint64_t offset : offsets) strings.emplace_back(StringAt(table + offset));
     return strings;
   }
 
+  bool is_static() const {
+    return std::ranges::count(Segments(), Elf64_Word{PT_INTERP}, &Elf64_Phdr::p_type) == 0;
+  }
+
+  // The address and size of its writable data. Addresses count from where it is loaded.
+  std::pair<uint64_t, uint64_t> Variables() const {
+    std::pair<uint64_t, uint64_t> last;
+    for (const Elf64_Phdr& segment : Segments()) {
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+        last = {segment.p_vaddr, segment.p_memsz};
+    }
+    return last;
+  }
+
+  // 0 for a symbol that it does not export.
+  uint64_t AddressOf(std::string_view name) const {
+    const auto header = Read<Elf64_Ehdr>(0);
+    const auto section = [&](uint64_t index) {
+      return Read<Elf64_Shdr>(header.e_shoff + index * sizeof(Elf64_Shdr));
+    };
+    for (size_t index = 0; index < header.e_shnum; ++index) {
+      const Elf64_Shdr table = section(index);
+      if (table.sh_type != SHT_DYNSYM) continue;
+      const uint64_t names = section(table.sh_link).sh_offset;
+      for (uint64_t at = 0; at < std::min(table.sh_size, mapping_.size());
+           at += sizeof(Elf64_Sym)) {
+        const auto symbol = Read<Elf64_Sym>(table.sh_offset + at);
+        if (StringAt(names + symbol.st_name) == name) return symbol.st_value;
+      }
+    }
+    return 0;
+  }
+
  private:
+  std::string_view StringAt(uint64_t offset) const {
+    const std::string_view rest = bytes().substr(std::min<uint64_t>(offset, mapping_.size()));
+    return rest.substr(0, rest.find('\0'));
+  }
+
   template <class T>
   T Read(uint64_t offset) const {
     T value{};
@@ -117,6 +153,25 @@ bool HasBundledPmix(const std::string& directory) {
          ElfFile(directory + "/libopen-pal.so.40").Has("OPAL_MCA_PMIX3X_");
 }
 
+// Open MPI exports its state. MPICH and its derivatives do not, but MPI_Init writes the name of the
+// world into their communicator for it, which is a variable of the library.
+bool IsInitialized(const std::string& process, const std::string& path, uint64_t loaded_at) {
+  constexpr int32_t kOpenMpiInitCompleted = 2;
+  constexpr uint64_t kMaxVariableBytes = 8 << 20;
+  constexpr std::string_view kWorld("MPI_COMM_WORLD\0", 15);
+  const ElfFile library(process + "/root" + path);
+  const Fd memory(open((process + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
+  if (const uint64_t address = library.AddressOf("ompi_mpi_state"); address != 0) {
+    int32_t state = 0;
+    return pread(memory.get(), &state, sizeof state, loaded_at + address) == sizeof state &&
+           state >= kOpenMpiInitCompleted;
+  }
+  const auto [address, size] = library.Variables();
+  std::string variables(std::min(size, kMaxVariableBytes), '\0');
+  return pread(memory.get(), variables.data(), variables.size(), loaded_at + address) > 0 &&
+         variables.find(kWorld) != std::string::npos;
+}
+
 }  // namespace
 
 ProgramKind ExamineProgram(const std::string& path, const std::string& library_path) {
@@ -127,10 +182,11 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
     return IsMpiLibrary(name) || name.starts_with("libpmix.");
   };
   // A PMIx client that was linked in statically names the variable by which it finds its server.
-  if (std::ranges::none_of(needed, brings_pmix) && program.Has("PMIX_SERVER_URI"))
-    return {.is_binary = true, .needs_gateway = true};
-
-  ProgramKind kind{.is_binary = true};
+  ProgramKind kind{
+      .is_binary = true,
+      .needs_gateway = std::ranges::none_of(needed, brings_pmix) && program.Has("PMIX_SERVER_URI"),
+      .has_own_stdio = program.is_static() && program.Has("glibc.malloc.")};
+  if (kind.needs_gateway) return kind;
   if (const auto mpi = std::ranges::find_if(needed, IsMpiLibrary); mpi != needed.end())
     kind.mpi_library = *mpi;
   if (!kind.mpi_library.empty() && !kind.mpi_library.ends_with(".so.40")) return kind;
@@ -148,27 +204,37 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   return kind;
 }
 
-std::string LoadedMpiLibrary(pid_t pid) {
+LoadedMpi FindLoadedMpi(pid_t pid) {
   constexpr size_t kMaxProcesses = 32;
+  LoadedMpi found;
   std::vector<pid_t> processes = {pid};
   for (size_t next = 0; next < std::min(processes.size(), kMaxProcesses); ++next) {
     const std::string id = std::to_string(processes[next]);
     const std::string directory = "/proc/" + id;
     // The ranks of a launcher within are its own to serve.
     const std::string name = ReadFile(directory + "/comm").value_or("");
-    if (name == "muster\n" || name.starts_with("mpirun") || name.starts_with("mpiexec")) continue;
+    if (name == "muster\n" || name.starts_with("mpirun") || name.starts_with("mpiexec") ||
+        name == "orterun\n" || name == "prterun\n")
+      continue;
+    std::set<std::string> seen;
     std::istringstream maps(ReadFile(directory + "/maps").value_or(""));
     for (std::string line; std::getline(maps, line);) {
       const size_t slash = line.rfind('/');
-      if (slash != std::string::npos && IsMpiLibrary(std::string_view(line).substr(slash + 1)))
-        return line.substr(line.find('/'));
+      if (slash == std::string::npos || !IsMpiLibrary(std::string_view(line).substr(slash + 1)))
+        continue;
+      // The first mapping of a library is its beginning.
+      const std::string path = line.substr(line.find('/'));
+      if (!seen.insert(path).second) continue;
+      if (IsInitialized(directory, path, std::strtoull(line.c_str(), nullptr, 16)))
+        return {path, true};
+      if (found.library.empty()) found.library = path;
     }
     std::istringstream children(
         ReadFile(std::string(directory).append("/task/").append(id).append("/children"))
             .value_or(""));
     for (pid_t child = 0; children >> child;) processes.push_back(child);
   }
-  return "";
+  return found;
 }
 
 }  // namespace muster::keeper

@@ -12,12 +12,19 @@ struct ProgramKind {
   std::string mpi_library;  // One that it names itself; or empty.
   // Its PMIx client is of a kind that preloading cannot replace.
   bool needs_gateway = false;
+  // glibc is linked into it, so only a terminal can have it flush each line.
+  bool has_own_stdio = false;
 };
 
 // Reads the program's ELF headers, and runs nothing. `library_path` is its LD_LIBRARY_PATH.
 ProgramKind ExamineProgram(const std::string& path, const std::string& library_path);
 
-// The path of an MPI library that the process or one of its descendants has mapped; or empty.
-std::string LoadedMpiLibrary(pid_t pid);
+struct LoadedMpi {
+  std::string library;       // Its path; empty if there is none.
+  bool initialized = false;  // False also where that cannot be seen.
+};
+
+// In the process or one of its descendants.
+LoadedMpi FindLoadedMpi(pid_t pid);
 
 }  // namespace muster::keeper

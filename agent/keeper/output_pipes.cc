@@ -76,17 +76,18 @@ bool HasWriter(const Fd& pipe) {
 
 }  // namespace
 
-void OutputPipes::Add(Rank rank, bool is_stderr, OutputSource source) {
+void OutputPipes::Add(Rank rank, OutputSource source) {
   if (!source.fd) return;
   if (open_pipes_ < pipes_.size() / 2)
     std::erase_if(pipes_, [](const Pipe& pipe) { return !pipe.fd; });
-  pipes_.push_back({std::move(source), rank, is_stderr});
+  pipes_.push_back({std::move(source), rank});
   ++open_pipes_;
 }
 
 bool OutputPipes::HasRoom() const { return kept_cost_ < kWindowBytes; }
 
 void OutputPipes::Watch(Poller& poller) {
+  poller.WakeAt(spill_again_at_);
   if (!HasRoom()) return;
   for (size_t step = 0; step < pipes_.size(); ++step) {
     const size_t index = (next_turn_ + step) % pipes_.size();
@@ -143,9 +144,8 @@ void OutputPipes::ShowUnfinishedLines() {
 void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
   pipe.show_at.reset();
   if (pipe.file && !WriteAll(pipe.file.get(), bytes)) {
+    handlers_.on_loss(pipe.rank, "cannot write " + pipe.file_path + ": " + ErrorText(errno));
     pipe.file.Reset();
-    on_failure_({LaunchFailed::Cause::kLater, pipe.rank,
-                 "cannot write " + pipe.file_path + ": " + ErrorText(errno)});
   }
   if (pipe.file && !plan_.copy) return;
   const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -158,7 +158,7 @@ void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
                                            piece, !pipe.within_line, last && bytes.empty(),
                                            now / std::chrono::microseconds(1)});
     pipe.within_line = !piece.ends_with('\n');
-    link_.SendCopy(frame);
+    if (!spill_) link_.SendCopy(frame);
     const size_t cost = frame.size() + lines * kFormattedLineCost;
     kept_cost_ += kept_.emplace_back(Kept{std::move(frame), cost}).cost;
   } while (!bytes.empty());
@@ -168,7 +168,8 @@ void OutputPipes::Close(Pipe& pipe) {
   if (pipe.within_line || !pipe.unfinished.empty())
     PassOn(pipe, std::exchange(pipe.unfinished, {}), /*last=*/true);
   pipe.fd.Reset();
-  pipe.file.Reset();
+  if (!CloseWritten(pipe.file))
+    handlers_.on_loss(pipe.rank, "cannot write " + pipe.file_path + ": " + ErrorText(errno));
   --open_pipes_;
 }
 
@@ -180,12 +181,51 @@ void OutputPipes::Acknowledge(uint64_t sequence) {
 }
 
 void OutputPipes::Resend() {
+  if (spill_) return;
   for (const Kept& kept : kept_) link_.SendCopy(kept.frame);
 }
 
-bool OutputPipes::HasWriters() const {
-  return std::any_of(pipes_.begin(), pipes_.end(),
-                     [](const Pipe& pipe) { return HasWriter(pipe.fd); });
+void OutputPipes::SpillTo(std::vector<std::string> places, std::string name) {
+  if (!spill_) spill_.emplace(std::move(places), std::move(name));
+}
+
+void OutputPipes::Spill() {
+  constexpr std::chrono::seconds kPause(1);
+  if (!spill_ || kept_.empty() || (insisting_ && spill_again_at_ && !HasPassed(spill_again_at_)))
+    return;
+  spill_again_at_.reset();
+  for (; !kept_.empty(); Acknowledge(first_kept_ + 1)) {
+    const Output output =
+        Decode<Output>(std::string_view(kept_.front().frame).substr(sizeof(FrameHeader))).value();
+    const bool had_path = !spill_->path().empty();
+    spill_obstacle_ = has_dropped_ ? "" : spill_->Write(output).value_or("");
+    if (!had_path && !spill_->path().empty())
+      handlers_.on_remark("the store holds no more of the job's output; the rest is in " +
+                          spill_->path());
+    if (spill_obstacle_.empty()) continue;
+    if (insisting_) {
+      spill_again_at_ = Clock::now() + kPause;
+      return;
+    }
+    has_dropped_ = true;
+    handlers_.on_remark("the last of the job's output is lost: " +
+                        std::exchange(spill_obstacle_, ""));
+  }
+}
+
+void OutputPipes::CloseSpill(Rank first) {
+  if (const auto reason = spill_ ? spill_->Close() : std::nullopt)
+    handlers_.on_loss(first, *reason);
+}
+
+std::set<FileId> OutputPipes::ids() const {
+  std::set<FileId> ids;
+  for (const Pipe& pipe : pipes_) {
+    if (!pipe.fd) continue;
+    const char* terminal = ptsname(pipe.fd.get());
+    ids.insert(IdOfFile(terminal != nullptr ? terminal : PathOfFd(pipe.fd.get())));
+  }
+  return ids;
 }
 
 void OutputPipes::StopWaitingForWriters() {

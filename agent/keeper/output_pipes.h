@@ -10,25 +10,29 @@
 #include <vector>
 
 #include "agent/keeper/agent_link.h"
+#include "agent/keeper/output_files.h"
 #include "agent/keeper/poller.h"
 #include "agent/keeper/protocol.h"
+#include "agent/keeper/spill_files.h"
 
 namespace muster::keeper {
 
-// Our end of one of a rank's two streams, and the file that it goes to, if any.
-struct OutputSource {
+// Our end of one of a rank's two streams.
+struct OutputSource : OutputTarget {
   Fd fd;
-  Fd file;
-  std::string file_path;
 };
 
 class OutputPipes {
  public:
-  OutputPipes(AgentLink& link, std::function<void(const LaunchFailed&)> on_failure)
-      : link_(link), on_failure_(std::move(on_failure)) {}
+  struct Handlers {
+    std::function<void(Rank, const std::string& reason)> on_loss;
+    std::function<void(const std::string& text)> on_remark;
+  };
+
+  OutputPipes(AgentLink& link, Handlers handlers) : link_(link), handlers_(std::move(handlers)) {}
 
   void set_plan(const OutputPlan& plan) { plan_ = plan; }
-  void Add(Rank rank, bool is_stderr, OutputSource source);
+  void Add(Rank rank, OutputSource source);
   void Watch(Poller& poller);
   // Passes on the starts of lines that have waited long enough.
   void ShowUnfinishedLines();
@@ -36,8 +40,20 @@ class OutputPipes {
   void Acknowledge(uint64_t sequence);
   void Resend();
 
-  // Whether any process still has a pipe open for writing.
-  bool HasWriters() const;
+  // From now on, files take the place of the agent.
+  void SpillTo(std::vector<std::string> places, std::string name);
+  // Writes to them what it can.
+  void Spill();
+  // Why it cannot; empty if nothing waits.
+  const std::string& spill_obstacle() const { return spill_obstacle_; }
+  // Once all is delivered. A loss is laid to the rank `first`.
+  void CloseSpill(Rank first);
+  // From now on, what cannot be written there is dropped.
+  void StopInsisting() { insisting_ = false; }
+
+  bool HasRoom() const;
+  // Of the ranks' ends.
+  std::set<FileId> ids() const;
   // From now on a pipe ends with what it holds, even if some stranger keeps it open.
   void StopWaitingForWriters();
   // Every pipe has ended and all its bytes are acknowledged.
@@ -46,7 +62,6 @@ class OutputPipes {
  private:
   struct Pipe : OutputSource {
     Rank rank;
-    bool is_stderr;
     size_t bytes_left = SIZE_MAX;
     std::string unfinished;
     Deadline show_at;
@@ -58,13 +73,12 @@ class OutputPipes {
     size_t cost;
   };
 
-  bool HasRoom() const;
   void Read(size_t index);
   void PassOn(Pipe& pipe, std::string_view bytes, bool last = false);
   void Close(Pipe& pipe);
 
   AgentLink& link_;
-  std::function<void(const LaunchFailed&)> on_failure_;
+  Handlers handlers_;
   OutputPlan plan_;
   std::vector<Pipe> pipes_;
   size_t open_pipes_ = 0;
@@ -74,6 +88,12 @@ class OutputPipes {
   std::deque<Kept> kept_;  // The first has the number `first_kept_`.
   uint64_t first_kept_ = 0;
   size_t kept_cost_ = 0;
+
+  std::optional<SpillFiles> spill_;
+  std::string spill_obstacle_;
+  Deadline spill_again_at_;
+  bool insisting_ = true;
+  bool has_dropped_ = false;
 };
 
 }  // namespace muster::keeper

@@ -3,6 +3,9 @@
 // On the keeper's socket the two exchange Hello, and then pass links: one socket for each job,
 // which joins the agent to that job's shepherd. On a new link to a running job, the shepherd sends
 // Resume and then everything that the previous agent had not acknowledged.
+//
+// A keeper outlives an upgrade of its agent, and skips frames and trailing fields that it does not
+// know. So an agent's messages may gain fields at their end, and a keeper's may not.
 #pragma once
 
 #include <cstdint>
@@ -50,6 +53,7 @@ enum class Type : uint16_t {
   kLetGo = 20,
   kContacted = 21,
   kLateTopology = 22,
+  kSpill = 23,
   // From shepherd to agent.
   kResume = 30,
   kPrepared = 31,
@@ -62,6 +66,12 @@ enum class Type : uint16_t {
   kPmiData = 38,
   kStdinTaken = 39,
   kMpiLoaded = 40,
+  kMpiApart = 41,
+  kRemark = 42,
+  kWaiting = 43,
+  kSignalsDelivered = 44,
+  kGraceOver = 45,
+  kCanSpill = 46,
 };
 
 template <Type type>
@@ -168,6 +178,14 @@ struct OutputPlan {
   }
 };
 
+struct SoftLimit {
+  int32_t resource = 0;
+  uint64_t value = 0;
+  static auto Fields(auto& m) { return std::tie(m.resource, m.value); }
+};
+
+inline constexpr uint32_t kKeepUmask = UINT32_MAX;
+
 enum class Gateway : uint8_t { kNever = 0, kIfNeeded = 1, kAlways = 2 };
 
 // Carries the job's segment. A rank's environment is the keeper's with the edits of the job, its
@@ -190,10 +208,17 @@ struct Launch {
   std::string gateway_brief;   // See gateway_brief.h.
   bool watch_for_mpi = false;  // Until Contacted.
   Account account;
+  uint32_t umask = kKeepUmask;
+  std::vector<SoftLimit> limits;
+  std::string nspace;
+  // Output files that are not a rank's own are emptied by the first of the job's nodes to open
+  // them.
+  bool replace_shared_files = false;
   static auto Fields(auto& m) {
     return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable, m.files,
                     m.output, m.with_shim, m.with_pmi_socket, m.debugged, m.stop_on_exec, m.gateway,
-                    m.gateway_brief, m.watch_for_mpi, m.account);
+                    m.gateway_brief, m.watch_for_mpi, m.account, m.umask, m.limits, m.nspace,
+                    m.replace_shared_files);
   }
 };
 
@@ -227,10 +252,13 @@ struct Signal {
   static constexpr Type kType = Type::kSignal;
   int32_t signal = 0;
   RankRange ranks = kAllRanks;
-  static auto Fields(auto& m) { return std::tie(m.signal, m.ranks); }
+  uint64_t sequence =
+      0;  // Unless it is 0, a signal that has no higher one than the last is a repeat.
+  static auto Fields(auto& m) { return std::tie(m.signal, m.ranks, m.sequence); }
 };
 
-// To all, and followed by SIGKILL for whatever is left after the grace.
+// To all, and followed by SIGKILL for whatever is left after the grace. Signal 0 only says that no
+// rank is to be restarted.
 struct End {
   static constexpr Type kType = Type::kEnd;
   int32_t signal = 0;
@@ -263,6 +291,9 @@ struct OutputAck {
   uint64_t sequence = 0;
   static auto Fields(auto& m) { return std::tie(m.sequence); }
 };
+
+// All output that has not been acknowledged, and all that follows, goes to files on this node.
+using Spill = Empty<Type::kSpill>;
 
 // Asks again for all output that has not been acknowledged. The shepherd echoes it first.
 using OutputRewind = Empty<Type::kOutputRewind>;
@@ -301,7 +332,14 @@ struct Started {
 // The ranks that did start are killed. kLater is a failure of ours after the launch itself.
 struct LaunchFailed {
   static constexpr Type kType = Type::kLaunchFailed;
-  enum class Cause : uint8_t { kSystem = 0, kNotFound = 1, kNotExecutable = 2, kLater = 3 };
+  enum class Cause : uint8_t {
+    kSystem = 0,
+    kNotFound = 1,
+    kNotExecutable = 2,
+    kLater = 3,
+    kNode = 4,  // Any job would fail in this way.
+    kNoDirectory = 5,
+  };
   Cause cause = Cause::kSystem;
   Rank rank = 0;
   std::string reason;
@@ -327,6 +365,45 @@ struct MpiLoaded {
   std::string library;
   static auto Fields(auto& m) { return std::tie(m.library); }
 };
+
+// A process has come through MPI_Init, and there has been no Contacted.
+struct MpiApart {
+  static constexpr Type kType = Type::kMpiApart;
+  Rank rank = 0;
+  std::string library;
+  static auto Fields(auto& m) { return std::tie(m.rank, m.library); }
+};
+
+// For the job's user to read.
+struct Remark {
+  static constexpr Type kType = Type::kRemark;
+  std::string text;
+  static auto Fields(auto& m) { return std::tie(m.text); }
+};
+
+// What holds the job up on this node, in words. It comes at each change.
+struct Waiting {
+  static constexpr Type kType = Type::kWaiting;
+  std::string for_output;
+  std::string for_descendants;
+  static auto Fields(auto& m) { return std::tie(m.for_output, m.for_descendants); }
+};
+
+struct SignalsDelivered {
+  static constexpr Type kType = Type::kSignalsDelivered;
+  uint64_t sequence = 0;
+  static auto Fields(auto& m) { return std::tie(m.sequence); }
+};
+
+// These ranks have outlasted the signal of an End, and are about to be killed.
+struct GraceOver {
+  static constexpr Type kType = Type::kGraceOver;
+  std::vector<Rank> ranks;
+  static auto Fields(auto& m) { return std::tie(m.ranks); }
+};
+
+// The shepherd knows Spill. It comes before any Output.
+using CanSpill = Empty<Type::kCanSpill>;
 
 // No process and no file of the job is left. Output may still follow.
 using AllGone = Empty<Type::kAllGone>;

@@ -10,8 +10,15 @@
 namespace muster::keeper {
 
 struct RankStreams {
-  // Returns the reason if it fails. A rank that is started `again` adds to its files.
-  std::optional<std::string> Open(const RankPlan& rank, const Launch& plan, bool again);
+  // Beyond those of the plan.
+  struct Wishes {
+    bool no_input = false;
+    bool terminal = false;
+  };
+
+  // Returns the reason if it fails.
+  std::optional<std::string> Open(const RankPlan& rank, const Launch& plan, OutputFiles& files,
+                                  Wishes wishes);
   // Once its process has copies of them.
   void CloseRanksEnds() {
     stdio = {};

@@ -1,5 +1,6 @@
 #include "agent/keeper/shepherd.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -18,12 +19,10 @@ using std::chrono::milliseconds;
 // Between batches the first ranks are served, and an order to end is heard.
 constexpr ptrdiff_t kRanksPerBatch = 16;
 
-constexpr milliseconds kLinger(500);
 // A process that SIGKILL has not ended by then is stuck in the kernel, or is not ours to kill.
 constexpr milliseconds kSweepLimit(10'000);
 // An orphan that comes to us from deeper in the tree raises no signal.
 constexpr milliseconds kSweepInterval(50);
-constexpr milliseconds kFirstLookForMpi(10);
 
 void SettleDirectories(std::vector<AppPlan>& apps) {
   for (AppPlan& app : apps) {
@@ -53,14 +52,17 @@ Shepherd::Shepherd(Site site, JobFiles files, Fd keeper, Fd agent)
 
 void Shepherd::Run() {
   BecomeSubreaper("shepherd");
+  setsid();  // Within a session, any process may send SIGCONT to another user's.
   while (!released_ || phase_ < Phase::kGone) {
     Wait();
     if (CanStartRanks()) StartSomeRanks();
     if (launcher_ && gateway_.overdue())
       FailLaunch(
           {.rank = plan_->ranks.front().rank, .reason = "its gateway to OpenPMIx does not start"});
-    if (HasPassed(look_for_mpi_at_)) LookForMpi();
+    if (!launcher_ || to_start_.empty()) DeliverSignals();
+    if (HasPassed(mpi_watch_.next_look())) mpi_watch_.Look(live_ranks_);
     Advance();
+    ReportWaiting();
   }
 }
 
@@ -74,7 +76,8 @@ void Shepherd::Wait() {
   if (phase_ == Phase::kRunning) gateway_.Watch(poller);
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(deadline_);
-  poller.WakeAt(look_for_mpi_at_);
+  poller.WakeAt(mpi_watch_.next_look());
+  if (stragglers_) poller.WakeAt(stragglers_->next_look());
   if (CanStartRanks()) poller.WakeAt(Clock::now());
   if (phase_ == Phase::kSweeping) poller.WakeAt(Clock::now() + kSweepInterval);
   poller.Wait();
@@ -88,29 +91,51 @@ void Shepherd::EnterPhase(Phase phase, Deadline deadline) {
   deadline_ = deadline;
 }
 
+bool Shepherd::AwaitsStragglers() {
+  if (!has_children_) return false;
+  return !HasPassed(stragglers_->next_look()) ||
+         stragglers_->Look({input_.ids(), output_.ids(), !output_.HasRoom()});
+}
+
+void Shepherd::KillAll() {
+  launcher_.reset();
+  gateway_.Stop();
+  mpi_watch_.Stop();
+  stragglers_.reset();
+  if (given_grace_ && !live_ranks_.empty()) {
+    GraceOver over;
+    for (const auto& [pid, rank] : live_ranks_) over.ranks.push_back(rank);
+    Announce(EncodeFrame(over));
+  } else if (has_children_ && !released_ && (given_grace_ || !deadline_)) {
+    if (const std::string names = Stragglers::DescribeAll(); !names.empty())
+      Tell("killed what the ranks had left running: " + names);
+  }
+  SignalRanks(SIGKILL);
+  EnterPhase(Phase::kSweeping, Clock::now() + kSweepLimit);
+}
+
 void Shepherd::Advance() {
   if (phase_ == Phase::kRunning && plan_ && !launcher_ && live_ranks_.empty()) {
     gateway_.Stop();
-    // During an ending, a program under a wrapper that has died still gets its grace.
-    EnterPhase(Phase::kLingering, deadline_.value_or(Clock::now() + kLinger));
+    mpi_watch_.Stop();
+    stragglers_.emplace();
+    // During an ending, a program under a wrapper that has died gets the rest of its grace.
+    EnterPhase(Phase::kLingering, deadline_);
   }
-  const bool lingered = phase_ == Phase::kLingering && (!has_children_ || !output_.HasWriters());
-  if (phase_ < Phase::kSweeping && (lingered || released_ || HasPassed(deadline_))) {
-    launcher_.reset();
-    gateway_.Stop();
-    SignalRanks(SIGKILL);
-    EnterPhase(Phase::kSweeping, Clock::now() + kSweepLimit);
-  }
+  const bool lingered = phase_ == Phase::kLingering && !AwaitsStragglers();
+  if (phase_ < Phase::kSweeping && (lingered || released_ || HasPassed(deadline_))) KillAll();
   if (phase_ == Phase::kSweeping) {
     if (has_children_) KillChildren();
-    if (has_children_ && !HasPassed(deadline_)) return;
+    if (has_children_ && !HasPassed(deadline_)) return output_.Spill();
     input_.Close();
     output_.StopWaitingForWriters();
     files_.Remove();
     Announce(EncodeFrame(AllGone{}));
     EnterPhase(Phase::kGone, std::nullopt);
   }
+  output_.Spill();
   if (phase_ == Phase::kGone && output_.delivered()) {
+    if (plan_) output_.CloseSpill(plan_->ranks.front().rank);
     Announce(EncodeFrame(OutputEnd{}));
     EnterPhase(Phase::kDelivered, std::nullopt);
   }
@@ -118,7 +143,7 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
-           Restart, LetGo, Contacted, LateTopology>(
+           Restart, LetGo, Contacted, LateTopology, Spill>(
       frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
@@ -134,7 +159,28 @@ void Shepherd::OnNewAgent(Fd link) {
   if (event != history_.end()) link_.Send(event++->frame);
   for (auto& [rank, socket] : pmi_) socket.Resend();
   while (event != history_.end()) link_.Send(event++->frame);
+  link_.Send(EncodeFrame(waiting_));
+  link_.Send(EncodeFrame(SignalsDelivered{signals_delivered_}));
   output_.Resend();
+}
+
+void Shepherd::ReportWaiting() {
+  const Waiting now{output_.spill_obstacle(), stragglers_ ? stragglers_->DescribeAwaited() : ""};
+  if (Waiting::Fields(now) == Waiting::Fields(std::as_const(waiting_))) return;
+  if (!now.for_descendants.empty() && !std::exchange(told_of_stragglers_, true))
+    Tell("waiting for what the ranks have left running: " + now.for_descendants);
+  waiting_ = now;
+  link_.Send(EncodeFrame(waiting_));
+}
+
+void Shepherd::DeliverSignals() {
+  if (due_signals_.empty()) return;
+  for (const Signal& request : std::exchange(due_signals_, {})) {
+    if (request.sequence != 0 && request.sequence <= signals_delivered_) continue;
+    signals_delivered_ = std::max(signals_delivered_, request.sequence);
+    SignalRanks(request.signal, request.ranks);
+  }
+  link_.Send(EncodeFrame(SignalsDelivered{signals_delivered_}));
 }
 
 void Shepherd::OnSignals() {
@@ -158,19 +204,18 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
                        .reason = "cannot change to the job's user: " + ErrorText(errno)});
   }
   if (const std::optional<std::string> reason = files_.Create()) {
-    return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
+    return FailLaunch({LaunchFailed::Cause::kNode, plan_->ranks.front().rank, *reason});
   }
 
   SettleDirectories(plan_->apps);
   to_start_.assign(plan_->ranks.begin(), plan_->ranks.end());
-  launcher_.emplace(site_, *plan_, files_);
+  launcher_.emplace(site_, *plan_, files_, output_files_.emplace(*plan_));
   if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) return FailLaunch(*failure);
   Announce(EncodeFrame(Prepared{files_.directory(), launcher_->needs_gateway()}));
-  launched_at_ = Clock::now();
-  if (plan_->watch_for_mpi && !launcher_->mpi_library().empty())
-    Announce(EncodeFrame(MpiLoaded{launcher_->mpi_library()}));
-  if (plan_->watch_for_mpi && launcher_->mpi_library().empty())
-    look_for_mpi_at_ = launched_at_ + kFirstLookForMpi;
+  Announce(EncodeFrame(CanSpill{}));
+  spill_places_ = launcher_->UsersPlaces();
+  if (plan_->umask != kKeepUmask) umask(plan_->umask);
+  if (plan_->watch_for_mpi) mpi_watch_.Start(launcher_->mpi_library());
 
   if (launcher_->needs_gateway()) due_gateway_ = std::move(readable);
   if (!plan_->topology_xml.empty()) StartGateway();
@@ -201,19 +246,8 @@ void Shepherd::WriteTopology() {
 }
 
 void Shepherd::Handle(const Contacted& news, Fd& /*none*/) {
-  look_for_mpi_at_.reset();
+  mpi_watch_.Stop();
   if (news.by_pmi && plan_ && phase_ == Phase::kRunning) WriteTopology();
-}
-
-// The longer the job has run, the less often.
-void Shepherd::LookForMpi() {
-  look_for_mpi_at_.reset();
-  if (phase_ != Phase::kRunning) return;
-  const std::string library =
-      live_ranks_.empty() ? "" : LoadedMpiLibrary(live_ranks_.begin()->first);
-  if (!library.empty()) return Announce(EncodeFrame(MpiLoaded{library}));
-  look_for_mpi_at_ = Clock::now() + std::min<Clock::duration>((Clock::now() - launched_at_) / 3,
-                                                              std::chrono::seconds(2));
 }
 
 void Shepherd::Adopt(RankProcess& process) {
@@ -222,8 +256,8 @@ void Shepherd::Adopt(RankProcess& process) {
   pids_[rank] = pid;
   has_children_ = true;
   pmi_.try_emplace(rank, link_, rank).first->second.Open(std::move(streams.pmi));
-  output_.Add(rank, /*is_stderr=*/false, std::move(streams.output));
-  output_.Add(rank, /*is_stderr=*/true, std::move(streams.errors));
+  output_.Add(rank, std::move(streams.output));
+  output_.Add(rank, std::move(streams.errors));
   if (streams.input) input_.Add(std::move(streams.input));
 }
 
@@ -262,12 +296,16 @@ void Shepherd::Handle(const LetGo& /*request*/, Fd& /*none*/) {
 void Shepherd::FailLaunch(const LaunchFailed& failure) {
   Announce(EncodeFrame(failure));
   launcher_.reset();
-  deadline_ = Clock::now();
+  if (phase_ < Phase::kSweeping) deadline_ = Clock::now();
 }
 
 void Shepherd::Handle(const End& request, Fd& /*none*/) {
-  if (phase_ >= Phase::kSweeping) return;
   launcher_.reset();
+  if (request.signal == 0) return;
+  output_.StopInsisting();
+  if (phase_ >= Phase::kSweeping) return;
+  DeliverSignals();
+  given_grace_ = given_grace_ || (request.signal != SIGKILL && !deadline_);
   SignalRanks(request.signal);
   SignalRanks(SIGCONT);  // A stopped rank would not see the signal.
   const Clock::time_point deadline = Clock::now() + milliseconds(request.grace_ms);
@@ -276,6 +314,13 @@ void Shepherd::Handle(const End& request, Fd& /*none*/) {
 
 void Shepherd::Handle(const PmiReply& reply, Fd& /*none*/) {
   if (const auto found = pmi_.find(reply.rank); found != pmi_.end()) found->second.Answer(reply);
+}
+
+void Shepherd::Handle(const Spill& /*request*/, Fd& /*none*/) {
+  if (!plan_) return;
+  std::vector<std::string> places = spill_places_;
+  places.emplace_back("/var/tmp");
+  output_.SpillTo(std::move(places), plan_->nspace + ".output");
 }
 
 void Shepherd::Handle(const OutputRewind& request, Fd& /*none*/) {

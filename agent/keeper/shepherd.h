@@ -15,6 +15,7 @@
 #include "agent/keeper/input_pipes.h"
 #include "agent/keeper/job_files.h"
 #include "agent/keeper/launcher.h"
+#include "agent/keeper/mpi_watch.h"
 #include "agent/keeper/output_pipes.h"
 #include "agent/keeper/pmi_socket.h"
 #include "agent/keeper/poller.h"
@@ -32,7 +33,7 @@ class Shepherd {
  private:
   enum class Phase {
     kRunning,    // Until the last rank exits, or the grace of an ending runs out.
-    kLingering,  // Helpers of the ranks, such as a `tee`, get a moment to finish writing.
+    kLingering,  // Stragglers, such as a `tee`, are waited for.
     kSweeping,   // Whatever is left is being killed.
     kGone,       // Only output remains.
     kDelivered,
@@ -45,10 +46,12 @@ class Shepherd {
 
   void Wait();
   void Advance();
+  bool AwaitsStragglers();
+  void KillAll();
   void EnterPhase(Phase phase, Deadline deadline);
 
   void Handle(Launch& launch, Fd& segment);
-  void Handle(const Signal& request, Fd& /*none*/) { SignalRanks(request.signal, request.ranks); }
+  void Handle(const Signal& request, Fd& /*none*/) { due_signals_.push_back(request); }
   void Handle(const Restart& request, Fd& /*none*/);
   void Handle(const LetGo& request, Fd& /*none*/);
   void Handle(const Contacted& news, Fd& /*none*/);
@@ -57,6 +60,7 @@ class Shepherd {
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
   void Handle(const OutputAck& ack, Fd& /*none*/) { output_.Acknowledge(ack.sequence); }
+  void Handle(const Spill& request, Fd& /*none*/);
   void Handle(const OutputRewind& request, Fd& /*none*/);
   void Handle(const AddLitter& request, Fd& /*none*/);
   void Handle(const Release& /*request*/, Fd& /*none*/) { released_ = true; }
@@ -71,13 +75,15 @@ class Shepherd {
   void Adopt(RankProcess& process);
   void StartGateway();
   void WriteTopology();
-  void LookForMpi();
+  void DeliverSignals();
+  void ReportWaiting();
   void FailLaunch(const LaunchFailed& failure);
   void SignalRanks(int signal, RankRange ranks = kAllRanks);
   void Reap();
 
   // Sends an event, and keeps it for later agents.
   void Announce(std::string frame, Rank subject = kAnyRank);
+  void Tell(const std::string& remark) { Announce(EncodeFrame(Remark{remark})); }
 
   Site site_;
   JobFiles files_;
@@ -87,6 +93,8 @@ class Shepherd {
 
   std::optional<Launch> plan_;
   Fd segment_;
+  std::optional<OutputFiles> output_files_;
+  std::vector<std::string> spill_places_;
   std::optional<Launcher> launcher_;  // Set while ranks may still be started.
   GatewayProcess gateway_;
   std::optional<Fd> due_gateway_;  // The segment for one that is yet to be started.
@@ -96,15 +104,25 @@ class Shepherd {
   std::map<pid_t, Rank> live_ranks_;
   bool has_children_ = false;
   std::map<Rank, PmiSocket> pmi_;
-  OutputPipes output_{link_, std::bind_front(&Shepherd::FailLaunch, this)};
+  OutputPipes output_{link_,
+                      {.on_loss =
+                           [this](Rank rank, const std::string& reason) {
+                             FailLaunch({LaunchFailed::Cause::kLater, rank, reason});
+                           },
+                       .on_remark = std::bind_front(&Shepherd::Tell, this)}};
   InputPipes input_{link_};
   std::vector<Event> history_;
-  Clock::time_point launched_at_;
-  Deadline look_for_mpi_at_;
+  MpiWatch mpi_watch_{[this](std::string frame) { Announce(std::move(frame)); }};
+  std::vector<Signal> due_signals_;  // They wait until all ranks have started.
+  uint64_t signals_delivered_ = 0;
+  std::optional<Stragglers> stragglers_;
+  bool told_of_stragglers_ = false;
+  Waiting waiting_;                              // As the agent has been told.
   std::optional<uint64_t> out_of_memory_kills_;  // By the kernel, when the job began.
 
   Phase phase_ = Phase::kRunning;
-  Deadline deadline_;  // Of the phase.
+  Deadline deadline_;         // Of the phase.
+  bool given_grace_ = false;  // An End has sent a signal that can be caught.
   bool released_ = false;
 };
 

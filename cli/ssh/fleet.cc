@@ -185,7 +185,6 @@ absl::Status Fleet::Invite(const v1::Host& host) {
                     .argv = *command,
                     .environment = environment.Entries(),
                     .stdio = {input->first.get(), errors->second.get(), errors->second.get()}};
-  getrlimit(RLIMIT_NOFILE, &exec.descriptor_limit);
   const keeper::ExecResult started = keeper::Execute(exec);
   if (started.error != 0)
     return failure("cannot run ", exec.program, ": ", ErrorText(started.error));

@@ -61,9 +61,12 @@ absl::Status RunGuestAgent() {
       loop, {transport::Credentials{invitation->authority(), invitation->certificate(),
                                     invitation->key()}});
   absl::Status outcome;
-  agent::AgentOptions options{.name = invitation->name(),
-                              .slots = invitation->slots(),
-                              .controllers = ControllerAddresses(*invitation)};
+  agent::AgentOptions options{
+      .name = invitation->name(),
+      .slots = invitation->slots(),
+      .controllers = ControllerAddresses(*invitation),
+      // Other than ssh, a launch agent may pass on that of the service.
+      .environment = {.whole = !invitation->for_service() || !GetEnv("SSH_CONNECTION").empty()}};
   JoinAgentTo(transport, loop, outcome, options);
   // Those addresses are all of one controller, which may be a command that its user has suspended.
   options.dial_controller = [&](const std::string& to) {

@@ -31,6 +31,8 @@ inline constexpr uint32_t kMaxBodyBytes = kMaxValueBytes + (64 << 10);
 inline constexpr const char* kAgentVariable = "MUSTER_AGENT_SOCKET";
 inline constexpr const char* kSecretVariable = "MUSTER_JOB_SECRET";
 inline constexpr const char* kJobDirectoryVariable = "MUSTER_JOB_DIR";
+// The inode of the pipe from which the rank's stdout is forwarded.
+inline constexpr const char* kStdoutVariable = "MUSTER_STDOUT_PIPE";
 inline constexpr const char* kNamespaceVariable = "PMIX_NAMESPACE";
 inline constexpr const char* kRankVariable = "PMIX_RANK";
 

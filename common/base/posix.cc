@@ -1,5 +1,6 @@
 #include "common/base/posix.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
@@ -57,6 +58,20 @@ std::optional<std::string> ReadFile(const std::string& path, size_t max_bytes) {
   }
   errno = EFBIG;
   return std::nullopt;
+}
+
+std::vector<std::string> ListDirectory(const Fd& directory) {
+  std::vector<std::string> names;
+  Fd own(openat(directory.get(), ".", O_RDONLY | O_CLOEXEC));
+  DIR* listing = own ? fdopendir(own.get()) : nullptr;
+  if (listing == nullptr) return names;
+  own.Release();
+  while (const dirent* entry = readdir(listing)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  closedir(listing);
+  return names;
 }
 
 bool WriteNewFile(const std::string& path, std::string_view bytes, mode_t mode) {

@@ -31,6 +31,9 @@ bool WriteAll(int fd, std::string_view bytes);
 // A longer file than `max_bytes` is EFBIG.
 std::optional<std::string> ReadFile(const std::string& path, size_t max_bytes = SIZE_MAX);
 
+// The names in an open directory, without "." and "..". None if it cannot be read.
+std::vector<std::string> ListDirectory(const Fd& directory);
+
 // Creates `path`, which must not exist yet.
 bool WriteNewFile(const std::string& path, std::string_view bytes, mode_t mode);
 

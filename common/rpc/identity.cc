@@ -38,12 +38,16 @@ std::optional<Identity> Identity::FromCommonName(std::string_view common_name) {
 }
 
 Identity Identity::Owner() {
-  std::array<char, 4096> strings{};
-  passwd entry{};
-  passwd* found = nullptr;
-  getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
-  // A container may run under an id that has no name.
-  return {Role::kOwner, found == nullptr ? Cat(geteuid()) : ToText(found->pw_name)};
+  // Once, because a directory service may be slow, and callers are on a loop.
+  static const std::string* const name = [] {
+    std::array<char, 4096> strings{};
+    passwd entry{};
+    passwd* found = nullptr;
+    getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
+    // A container may run under an id that has no name.
+    return new std::string(found == nullptr ? Cat(geteuid()) : ToText(found->pw_name));
+  }();
+  return {Role::kOwner, *name};
 }
 
 std::string Identity::CommonName() const {
