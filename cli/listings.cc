@@ -24,6 +24,10 @@ std::string Word(const std::string& enumerator) {
   return absl::AsciiStrToLower(enumerator.substr(enumerator.rfind('_') + 1));
 }
 
+std::string StateOf(const v1::Job& job) {
+  return IsCancelled(job) ? "cancelled" : Word(v1::JobState_Name(job.state()));
+}
+
 // Running time, or for a job that has not started, time in the queue.
 std::string Elapsed(const v1::Job& job) {
   const absl::Time from = FromProto(job.has_start_time() ? job.start_time() : job.create_time());
@@ -40,7 +44,7 @@ std::string Command(const v1::Job& job) {
 Rows JobRows(const v1::ListResponse& list) {
   Rows rows = {{"JOB", "USER", "STATE", "RANKS", "NODES", "TIME", "STATUS", "COMMAND"}};
   for (const v1::Job& job : list.jobs()) {
-    rows.push_back({Cat(job.id()), job.user(), Word(v1::JobState_Name(job.state())),
+    rows.push_back({Cat(job.id()), job.user(), StateOf(job),
                     Cat(job.size()), Cat(job.placement_size()), Elapsed(job),
                     job.has_result() ? Cat(job.result().exit_status()) : "-", Command(job)});
   }
@@ -49,7 +53,7 @@ Rows JobRows(const v1::ListResponse& list) {
 
 Rows DetailRows(const v1::Job& job) {
   Rows rows = {{"job", Cat(job.id())},    {"user", job.user()},
-               {"command", Command(job)}, {"state", Word(v1::JobState_Name(job.state()))},
+               {"command", Command(job)}, {"state", StateOf(job)},
                {"time", Elapsed(job)},    {"ranks", Cat(job.size())}};
   for (const v1::NodeRanks& ranks : job.placement())
     rows.push_back({"  on " + ranks.node(), ranks.ranks()});
@@ -62,17 +66,28 @@ Rows DetailRows(const v1::Job& job) {
   return rows;
 }
 
+std::string InWords(const v1::RankEnding& ending) {
+  if (ending.killed_after_grace()) return "killed after the grace";
+  return ending.signal() == 0 ? Cat("exit ", ending.exit_status()) : DescribeSignal(ending.signal());
+}
+
 Rows ProcessRows(const v1::Job& job) {
+  constexpr size_t kEndingColumn = 3;
   std::map<Rank, std::vector<std::string>> by_rank;
   for (const v1::NodeRanks& node : job.placement()) {
-    auto pid = node.pids().begin();
+    if (node.pids().empty() && job.endings().empty()) continue;
+    int index = 0;
     spec::ReadNumbers(node.ranks()).value_or(RankSet()).ForEach([&](Rank rank) {
-      if (pid == node.pids().end()) return;
-      by_rank[rank] = {Cat(rank), node.node(), *pid == 0 ? "-" : Cat(*pid)};
-      ++pid;
+      const int32_t pid = index < node.pids_size() ? node.pids(index++) : 0;
+      by_rank[rank] = {Cat(rank), node.node(), pid == 0 ? "-" : Cat(pid), "-"};
     });
   }
-  Rows rows = {{"", "", ""}, {"RANK", "NODE", "PID"}};
+  for (const v1::RankEnding& ending : job.endings()) {
+    spec::ReadNumbers(ending.ranks()).value_or(RankSet()).ForEach([&](Rank rank) {
+      if (by_rank.contains(rank)) by_rank[rank][kEndingColumn] = InWords(ending);
+    });
+  }
+  Rows rows = {{"", "", "", ""}, {"RANK", "NODE", "PID", "ENDING"}};
   for (auto& [rank, row] : by_rank) rows.push_back(std::move(row));
   return rows;
 }
@@ -83,6 +98,9 @@ Rows NodeRows(const v1::ListNodesResponse& list) {
     rows.push_back({node.name(),
                     Word(v1::NodeState_Name(node.state())) + (node.drained() ? ",drained" : ""),
                     Cat(node.slots()), Cat(node.used_slots()), Cat(node.cores()), node.address()});
+    if (node.drain_reason().empty()) continue;
+    rows.back().push_back(node.drain_reason());
+    if (rows.front().size() < rows.back().size()) rows.front().emplace_back("REASON");
   }
   return rows;
 }

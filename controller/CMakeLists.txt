@@ -1,9 +1,10 @@
 muster_library(muster_controller
   SOURCES controller.cc metrics.cc
           diagnosis/findings.cc diagnosis/inspector.cc
-          jobs/archive.cc jobs/departures.cc jobs/host_names.cc jobs/layout.cc jobs/lifecycle.cc
-          jobs/live_job.cc jobs/planner.cc jobs/queue.cc jobs/reconciler.cc
-          jobs/relations.cc jobs/reservations.cc jobs/validation.cc
+          jobs/archive.cc jobs/departures.cc jobs/host_names.cc jobs/lanes.cc
+          jobs/launch_failures.cc jobs/launch_probes.cc jobs/layout.cc jobs/lifecycle.cc
+          jobs/live_job.cc jobs/outcome.cc jobs/planner.cc jobs/queue.cc jobs/reconciler.cc
+          jobs/relations.cc jobs/reservations.cc jobs/signals.cc jobs/validation.cc
           names/name_expiry.cc names/name_table.cc names/receipts.cc names/requests.cc
           nodes/node_table.cc
           output/disk_shelf.cc output/job_output.cc output/output_log.cc output/outputs.cc

@@ -47,6 +47,10 @@ void Controller::LoadJobsAndNames(const Loaded& done) {
     core_.names.Load([this, done](const absl::Status& status) {
       if (!status.ok()) return done(status);
       core_.reconciler.Restore();
+      for (const auto& [name, node] : core_.nodes.all()) {
+        if (may_return_ && !may_return_(name))
+          core_.nodes.DeclareLost(name, "the service was started again without it");
+      }
       core_.expiry.ExpireOrphans();
       router_.set_refusal(absl::OkStatus());
       done(status);

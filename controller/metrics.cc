@@ -25,7 +25,7 @@ void AddJobGauges(const Lifecycle& lifecycle, Metrics& metrics) {
 
 std::string_view LabelOf(const Node& node) {
   if (node.lost) return "lost";
-  if (node.session == nullptr) return "away";
+  if (!node.is_up()) return "away";
   return node.is_open() ? "up" : "drained";
 }
 
@@ -58,6 +58,7 @@ std::vector<Subscription> Measure(Core& core, Metrics& metrics) {
       std::bind_front(ByState, "muster_jobs_finished_total", "Jobs that have finished.");
   const auto succeeded = metrics.AddCounter(finished("succeeded"));
   const auto failed = metrics.AddCounter(finished("failed"));
+  const auto cancelled = metrics.AddCounter(finished("cancelled"));
   const auto waited = metrics.AddHistogram(
       {"muster_queue_wait_seconds", "From a job's submission to its placement."});
   const auto launched = metrics.AddHistogram(
@@ -74,7 +75,8 @@ std::vector<Subscription> Measure(Core& core, Metrics& metrics) {
         launched(absl::ToDoubleSeconds(core.scheduler.Now() - FromProto(live.job().start_time())));
       }),
       core.lifecycle.finished.Add(
-          [succeeded, failed](const LiveJob& /*live*/, const v1::Job& outcome) {
+          [succeeded, failed, cancelled](const LiveJob& /*live*/, const v1::Job& outcome) {
+            if (IsCancelled(outcome)) return cancelled();
             outcome.state() == v1::JOB_STATE_SUCCEEDED ? succeeded() : failed();
           }),
   };

@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include "common/text.h"
+#include "controller/jobs/outcome.h"
 
 namespace muster::controller {
 namespace {
@@ -10,7 +11,6 @@ namespace {
 using v1::Finding;
 
 constexpr int kMaxFindings = 100;
-constexpr size_t kMaxShownBytes = 200;
 constexpr size_t kMaxShownNodes = 4;
 
 struct Group {
@@ -19,14 +19,6 @@ struct Group {
   int64_t waited_ms = 0;
 };
 using Groups = std::map<std::pair<Finding::Kind, std::string>, Group>;
-
-// "rank 2", or "ranks 0-1,3".
-std::string NameRanks(const RankSet& ranks) {
-  const std::string list = ranks.ToString();
-  if (list.size() > kMaxShownBytes)
-    return Cat(ranks.size(), " ranks (", list.substr(0, list.rfind(',', kMaxShownBytes)), ",...)");
-  return Cat(ranks.size() == 1 ? "rank " : "ranks ", list);
-}
 
 // What is said of one rank, and of several.
 std::pair<std::string_view, std::string_view> Predicate(Finding::Kind kind) {
@@ -105,12 +97,25 @@ Finding Plain(Finding::Kind kind, const std::string& text, const std::string& no
 Findings Incidents(const LiveJob& job) {
   Findings findings;
   if (!job.warning.empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning));
+  for (const std::string& remark : job.record.remarks())
+    findings.Add(Plain(Finding::KIND_WARNING, remark));
   for (const v1::JobResult& loss : job.first_casualties) {
     if (loss.message() == job.job().result().message()) continue;
     findings.Add(Plain(Finding::KIND_RANK_LOST, loss.message(), loss.node()));
     findings.rbegin()->set_ranks(Cat(loss.rank()));
   }
   return findings;
+}
+
+// What the nodes themselves wait for.
+void AddWaitsOfNodes(const Inspections& inspections, Findings& findings) {
+  for (const auto& [node, inspection] : inspections) {
+    if (findings.size() >= kMaxFindings) return;
+    if (!inspection.output_obstacle().empty())
+      findings.Add(Plain(Finding::KIND_OUTPUT_WAITS, inspection.output_obstacle(), node));
+    if (!inspection.awaited_descendants().empty())
+      findings.Add(Plain(Finding::KIND_WARNING, inspection.awaited_descendants(), node));
+  }
 }
 
 }  // namespace
@@ -129,6 +134,9 @@ Findings ExplainRunning(const LiveJob& job, const Inspections& inspections,
     if (!group.ranks.empty() && findings.size() < kMaxFindings)
       findings.Add(Describe(job, name.first, name.second, group));
   }
+  AddWaitsOfNodes(inspections, findings);
+  if (job.lingering)
+    findings.Add(Plain(Finding::KIND_WARNING, "the job waits for jobs that its ranks have spawned"));
   const auto hides_fences = [](const auto& node) { return node.second.behind_gateway(); };
   if (std::ranges::any_of(inspections, hides_fences)) {
     findings.Add(Plain(Finding::KIND_WARNING,
@@ -145,6 +153,7 @@ Finding ExplainResult(const v1::Job& job) {
       Plain(Finding::KIND_RESULT,
             job.state() == v1::JOB_STATE_SUCCEEDED ? "the job succeeded" : result.message(),
             result.node());
+  if (IsCancelled(job)) finding.set_text(Cat("cancelled: ", result.message()));
   if (result.has_rank()) finding.set_ranks(Cat(result.rank()));
   return finding;
 }

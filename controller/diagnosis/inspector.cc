@@ -1,5 +1,7 @@
 #include "controller/diagnosis/inspector.h"
 
+#include <algorithm>
+
 #include "common/text.h"
 #include "controller/store/keys.h"
 
@@ -87,7 +89,10 @@ void Inspector::OnTimeout(const LiveJob& job, std::function<void()> end) {
 std::string Inspector::EvidenceOf(const LiveJob& job) const {
   wire::EvidenceRecord evidence;
   *evidence.mutable_findings() = job.at_timeout;
-  evidence.mutable_findings()->MergeFrom(ExplainEnding(job));
+  for (const v1::Finding& finding : ExplainEnding(job)) {
+    if (std::ranges::count(job.at_timeout, finding.text(), &v1::Finding::text) == 0)
+      *evidence.add_findings() = finding;
+  }
   for (const auto& [node, share] : job.shares())
     AddHistory(node, share.history, *evidence.mutable_trace());
   return evidence.SerializeAsString();

@@ -1,7 +1,10 @@
 #include "controller/jobs/lifecycle.h"
 
+#include <algorithm>
+
 #include "common/base/hash.h"
 #include "common/log.h"
+#include "controller/jobs/outcome.h"
 
 namespace muster::controller {
 namespace {
@@ -15,6 +18,14 @@ constexpr size_t kMaxCasualtiesKept = 16;
 
 }  // namespace
 
+Store::Committed AfterAll(size_t count, Store::Committed done) {
+  const auto outcome = std::make_shared<std::pair<size_t, absl::Status>>(count, absl::OkStatus());
+  return [outcome, done = std::move(done)](const absl::Status& status) {
+    outcome->second.Update(status);
+    if (--outcome->first == 0) done(outcome->second);
+  };
+}
+
 LiveJob* Lifecycle::Find(JobId id) const {
   const auto found = jobs_.find(id);
   return found == jobs_.end() ? nullptr : found->second.get();
@@ -25,13 +36,35 @@ LiveJob* Lifecycle::Find(const std::string& nspace) const {
   return id ? Find(*id) : nullptr;
 }
 
+std::vector<LiveJob*> Lifecycle::LineOf(JobId root) const {
+  std::vector<LiveJob*> line;
+  if (LiveJob* first = Find(root)) line.push_back(first);
+  if (const auto spawned = spawned_.find(root); spawned != spawned_.end()) {
+    for (const JobId id : spawned->second) line.push_back(Find(id));
+  }
+  return line;
+}
+
 LiveJob& Lifecycle::Add(wire::LiveJobRecord record) {
   auto owned = std::make_unique<LiveJob>(std::move(record));
   LiveJob& job = *owned;
   jobs_[job.id()] = std::move(owned);
+  if (job.spawned()) spawned_[job.root()].insert(job.id());
+  open_mpi_ids_.Add(job.open_mpi_ids);
   job.launched = !job.shares().empty();
   TakeSlots(job);
   if (job.launched) ArmTimeout(job);
+  return job;
+}
+
+std::unique_ptr<LiveJob> Lifecycle::Extract(JobId id) {
+  std::unique_ptr<LiveJob> job = std::move(jobs_.extract(id).mapped());
+  open_mpi_ids_.Remove(job->open_mpi_ids);
+  if (!job->spawned()) return job;
+  spawned_.at(job->root()).erase(id);
+  if (!spawned_.at(job->root()).empty()) return job;
+  spawned_.erase(job->root());
+  if (LiveJob* root = Find(job->root()); root != nullptr && root->lingering) Finish(*root);
   return job;
 }
 
@@ -51,7 +84,7 @@ void Lifecycle::Accept(LiveJob& job) {
 void Lifecycle::Discard(LiveJob& job) {
   job.finishing = true;
   for (const auto& [node, share] : job.shares()) Advance(job, node, Report::PHASE_DELIVERED);
-  jobs_.erase(job.id());
+  Extract(job.id());
   room_made.Notify();
 }
 
@@ -67,6 +100,15 @@ void Lifecycle::Start(LiveJob& job, Laid laid, Store::Committed stored) {
                       if (status.ok() && !job.ending()) Launch(job);
                       stored(status);
                     });
+}
+
+void Lifecycle::Unplace(LiveJob& job) {
+  ReleaseEverywhere(job);
+  job.deadline.reset();
+  job.Unplace();
+  // A controller that misses this launches the job there again, which does no harm.
+  Save(job, LogFailure);
+  job.watchers.Notify(job.job());
 }
 
 void Lifecycle::Launch(LiveJob& job) {
@@ -93,7 +135,10 @@ void Lifecycle::ArmTimeout(LiveJob& job) {
   const absl::Duration left = FromProto(job.job().start_time()) + timeout - scheduler_.Now();
   job.deadline = scheduler_.After(left, [this, &job, timeout] {
     // Its ranks were done in time, and only the reader of their output is slow.
-    if (job.AllReached(Report::PHASE_GONE)) return;
+    const auto is_done = [](const LiveJob* each) {
+      return each->launched && each->AllReached(Report::PHASE_GONE);
+    };
+    if (std::ranges::all_of(LineOf(job.id()), is_done)) return;
     hooks_.before_timeout(job, [this, id = job.id(), timeout] {
       EndLine(id,
               MakeResult(v1::JobResult::CAUSE_TIMEOUT, kExitTimeout,
@@ -105,7 +150,7 @@ void Lifecycle::ArmTimeout(LiveJob& job) {
 
 void Lifecycle::End(LiveJob& job, const v1::JobResult& result, int signal) {
   if (job.finishing) return;
-  job.end_signal = signal;
+  job.record.set_end_signal(signal);
   if (!job.ending()) {
     *job.record.mutable_job()->mutable_result() = result;
     job.record.mutable_job()->set_state(v1::JOB_STATE_ENDING);
@@ -118,17 +163,21 @@ void Lifecycle::End(LiveJob& job, const v1::JobResult& result, int signal) {
     Finish(job);
     return room_made.Notify();
   }
-  const wire::SessionResponse order = job.SignalOrder(signal, /*end_job=*/true);
+  const wire::SessionResponse order = job.EndOrder();
   for (const auto& [node, share] : job.shares()) {
     if (share.phase < Report::PHASE_GONE) nodes_.Send(node, order);
   }
+  FinishIfDone(job);
+}
+
+void Lifecycle::FailLater(LiveJob& job, const v1::JobResult& failure) {
+  if (job.ending() || job.record.has_deferred_failure()) return;
+  *job.record.mutable_deferred_failure() = failure;
+  Insist(job, [](LiveJob& /*stored*/) {});
 }
 
 void Lifecycle::EndLine(JobId root, const v1::JobResult& result, int signal) {
-  std::vector<LiveJob*> line;
-  for (auto job = jobs_.lower_bound(root); job != jobs_.end(); ++job) {
-    if (job->first == root || job->second->root() == root) line.push_back(job->second.get());
-  }
+  const std::vector<LiveJob*> line = LineOf(root);
   for (LiveJob* job : line) job->ordered_to_end = true;
   for (LiveJob* job : line) End(*job, result, signal);
 }
@@ -150,6 +199,11 @@ void Lifecycle::Insist(const LiveJob& job, std::function<void(LiveJob&)> then) {
     LiveJob* live = Find(id);
     if (live == nullptr || live->finishing) return;
     if (status.ok()) return then(*live);
+    if (IsTooLarge(status)) {
+      if (live->ending()) return;
+      return End(*live, MakeResult(v1::JobResult::CAUSE_INTERNAL, kExitInternal,
+                                   Cat("the job's record has grown too large: ", status.message())));
+    }
     live->unsaved.push_back(then);
     live->next_try = scheduler_.After(kStoreRetryDelay, [this, live] {
       for (auto& each : std::exchange(live->unsaved, {})) Insist(*live, std::move(each));
@@ -159,19 +213,29 @@ void Lifecycle::Insist(const LiveJob& job, std::function<void(LiveJob&)> then) {
 
 void Lifecycle::OnReport(const std::string& node, const Report& report) {
   LiveJob* job = Find(report.nspace());
+  if (job == nullptr) reported_unknown.Notify(node, report);
   if (job == nullptr || !job->shares().contains(node) || job->shares().at(node).loss_stored) {
     return Release(node, report.nspace());
   }
   if (job->shares().at(node).abandoned) return;
-  if (report.has_failure() && !job->ending()) {
-    job->shares_failure = !report.failed_after_finalize();
-    End(*job, report.failure());
-  }
   job->NoteDetails(node, report);
+  NoteFailure(*job, node, report);
   if (!report.warning().empty() && std::exchange(job->warning, report.warning()).empty())
     warned.Notify(*job);
   NoteExits(*job, node, report);
+  reported.Notify(*job, node, report);
   if (Report::Phase_IsValid(report.phase())) Advance(*job, node, report.phase());
+}
+
+void Lifecycle::NoteFailure(LiveJob& job, const std::string& node, const Report& report) {
+  if (job.NoteObstacle(node, report)) obstructed.Notify(job, node);
+  if (job.ending()) return;
+  if (job.setback) {
+    if (job.has_started) End(job, *job.setback);
+  } else if (report.has_failure()) {
+    job.shares_failure = !report.failed_after_finalize();
+    End(job, report.failure());
+  }
 }
 
 void Lifecycle::NoteExits(LiveJob& job, const std::string& node, const Report& report) {
@@ -186,6 +250,7 @@ void Lifecycle::NoteExits(LiveJob& job, const std::string& node, const Report& r
     if (job.first_casualties.size() < kMaxCasualtiesKept)
       job.first_casualties.push_back(report.casualties(i));
     if (++job.casualty_count == job.job().size()) return End(job, job.first_casualties.front());
+    if (job.spec().keep_first_failure()) FailLater(job, report.casualties(i));
     rank_lost.Notify(job, report.casualties(i));
   }
 }
@@ -207,13 +272,13 @@ void Lifecycle::ReturnSlots(LiveJob& job, const std::string& node, uint32_t rank
 
 void Lifecycle::Advance(LiveJob& job, const std::string& node, Phase phase) {
   job.Advance(node, phase);
-  if (job.job().state() == v1::JOB_STATE_STARTING && job.AllReached(Report::PHASE_RUNNING)) {
+  if (job.job().state() == v1::JOB_STATE_STARTING && !job.setback && job.AllReached(Report::PHASE_RUNNING)) {
     job.record.mutable_job()->set_state(v1::JOB_STATE_RUNNING);
     job.save_running = scheduler_.After(kSaveRunningDelay, [this, &job] { Save(job, LogFailure); });
     running.Notify(job);
     job.watchers.Notify(job.job());
   }
-  if (job.AllReached(Report::PHASE_DELIVERED)) Finish(job);
+  FinishIfDone(job);
   if (phase >= Report::PHASE_GONE) ReturnSlots(job, node, UINT32_MAX);
 }
 
@@ -230,12 +295,18 @@ wire::JobDescription Lifecycle::Describe(const std::string& node, const std::str
   return description;
 }
 
+void Lifecycle::FinishIfDone(LiveJob& job) {
+  if (!job.AllReached(Report::PHASE_DELIVERED)) return;
+  if (job.setback && !std::exchange(job.setback_announced, true)) launch_failed.Notify(job);
+  if (job.setback && !job.ending()) return;
+  if (!spawned_.contains(job.id())) return Finish(job);
+  if (!std::exchange(job.lingering, true)) lingers.Notify(job);
+}
+
 void Lifecycle::Finish(LiveJob& job) {
   if (std::exchange(job.finishing, true)) return;
-  v1::Job outcome = job.job();
-  if (!job.ending()) *outcome.mutable_result() = MakeResult(v1::JobResult::CAUSE_COMPLETED, 0, "");
-  outcome.set_state(job.ending() ? v1::JOB_STATE_FAILED : v1::JOB_STATE_SUCCEEDED);
-  *outcome.mutable_finish_time() = ToProto(scheduler_.Now());
+  const v1::Job outcome = OutcomeOf(job, scheduler_.Now());
+  concluded.Notify(job, outcome);
   job.deadline.reset();
   StoreFinished(job.id(), archive_.NextToFinish(), outcome);
 }
@@ -254,13 +325,17 @@ void Lifecycle::StoreFinished(JobId id, uint64_t number, const v1::Job& outcome)
           });
           return;
         }
-        const std::unique_ptr<LiveJob> job = std::move(jobs_.extract(id).mapped());
+        const std::unique_ptr<LiveJob> job = Extract(id);
         log::Info("job ", Number(id), " finished with status ", outcome.result().exit_status());
         finished.Notify(*job, outcome);
         job->watchers.Notify(outcome);
-        for (const auto& [node, share] : job->shares()) Release(node, outcome.nspace());
-        for (const std::string& node : job->onlookers) Release(node, outcome.nspace());
+        ReleaseEverywhere(*job);
       });
+}
+
+void Lifecycle::ReleaseEverywhere(const LiveJob& job) {
+  for (const auto& [node, share] : job.shares()) Release(node, job.job().nspace());
+  for (const std::string& node : job.onlookers) Release(node, job.job().nspace());
 }
 
 void Lifecycle::Release(const std::string& node, const std::string& nspace) {

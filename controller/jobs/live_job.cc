@@ -7,7 +7,10 @@
 
 namespace muster::controller {
 
-LiveJob::LiveJob(wire::LiveJobRecord stored) : record(std::move(stored)) { AddShares(); }
+LiveJob::LiveJob(wire::LiveJobRecord stored) : record(std::move(stored)) {
+  AddShares();
+  for (auto& [node, share] : shares_) share.signals.sent = record.last_signal();
+}
 
 bool LiveJob::IsSound(const wire::LiveJobRecord& record) {
   const wire::Layout& layout = record.layout();
@@ -77,6 +80,37 @@ void LiveJob::Place(Laid laid, absl::Time now) {
     ranks.set_node(node.name());
     ranks.set_ranks(map_.RanksOn(NodeId{index++}).ToString());
   }
+}
+
+void LiveJob::Unplace() {
+  record.clear_layout();
+  record.clear_seatings();
+  record.clear_seating_of_node();
+  record.clear_keepers();
+  record.mutable_job()->set_state(v1::JOB_STATE_QUEUED);
+  record.mutable_job()->clear_start_time();
+  record.mutable_job()->clear_placement();
+  shares_.clear();
+  reached_ = {};
+  AddShares();
+  launched = false;
+  setback.reset();
+  setback_announced = false;
+  exited = {};
+  onlookers.clear();
+}
+
+bool LiveJob::NoteObstacle(const std::string& node, const wire::JobReport& report) {
+  Share& share = shares_.at(node);
+  if (share.obstacle != wire::JobReport::OBSTACLE_UNSPECIFIED) return false;
+  if (!report.has_failure() || report.obstacle() == wire::JobReport::OBSTACLE_UNSPECIFIED) {
+    has_started |= report.has_failure() || report.phase() >= wire::JobReport::PHASE_RUNNING;
+    return false;
+  }
+  share.obstacle = report.obstacle();
+  share.failure = report.failure();
+  if (!setback) setback = report.failure();
+  return true;
 }
 
 const std::string& LiveJob::NodeOf(Rank rank) const {
@@ -170,12 +204,12 @@ wire::SessionResponse LiveJob::LostNodesOrder() const {
   return order;
 }
 
-wire::SessionResponse LiveJob::SignalOrder(int signal, bool end_job) const {
+wire::SessionResponse LiveJob::EndOrder() const {
   wire::SessionResponse order;
   order.mutable_signal()->set_nspace(job().nspace());
-  order.mutable_signal()->set_signal(signal);
-  order.mutable_signal()->set_end_job(end_job);
-  if (end_job) *order.mutable_signal()->mutable_result() = job().result();
+  order.mutable_signal()->set_signal(end_signal());
+  order.mutable_signal()->set_end_job(true);
+  *order.mutable_signal()->mutable_result() = job().result();
   return order;
 }
 

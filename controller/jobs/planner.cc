@@ -98,7 +98,7 @@ absl::StatusOr<Laid> Planner::Rehearse(v1::JobSpec& spec, const std::string& use
   Outlook outlook = Consider(spec, /*parent=*/nullptr, /*jobs_ahead=*/0);
   if (outlook.laid) return *std::move(outlook.laid);
   if (outlook.admission != Admission::kWaitInTurn) return outlook.obstacle;
-  return surveyor_.Lay(spec, Surveyor::When::kIdle, /*parent=*/nullptr);
+  return LayOnIdleNodes(spec);
 }
 
 std::string Planner::Lack(const v1::JobSpec& spec, size_t jobs_ahead) const {

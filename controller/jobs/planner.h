@@ -36,6 +36,11 @@ class Planner {
   // Where it would run: now, or else on idle nodes.
   absl::StatusOr<Laid> Rehearse(v1::JobSpec& spec, const std::string& user) const;
 
+  // Its host names must have been resolved.
+  absl::StatusOr<Laid> LayOnIdleNodes(const v1::JobSpec& spec) const {
+    return surveyor_.Lay(spec, Surveyor::When::kIdle, /*parent=*/nullptr);
+  }
+
   // What a queued job waits for, in words.
   std::string Lack(const v1::JobSpec& spec, size_t jobs_ahead) const;
 

@@ -19,7 +19,8 @@ constexpr size_t kMaxListedCommandBytes = 4096;
 // free by then may be held by the very rank that waits for them.
 constexpr absl::Duration kSpawnPatience = absl::Seconds(10);
 
-std::pair<bool, JobId> PlaceOf(const LiveJob& job) { return {!job.impatient(), job.id()}; }
+// Each job that is passed costs a placement whenever slots come free.
+constexpr int kMaxJobsPassed = 64;
 
 uint64_t DigestOf(const v1::JobSpec& spec) {
   std::string bytes;
@@ -51,11 +52,13 @@ Queue::Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle
              Reservations& reservations, const Planner& planner)
     : scheduler_(scheduler),
       archive_(archive),
+      nodes_(nodes),
       lifecycle_(lifecycle),
       reservations_(reservations),
       planner_(planner),
       subscriptions_{nodes.changed.Add([this] { NoteNodesChanged(); }),
-                     lifecycle.room_made.Add([this] { ServeSoon(/*nodes_changed=*/false); })} {}
+                     lifecycle.failed.Add([this](const LiveJob& job) { lanes_.Remove(job); }),
+                     lifecycle.room_made.Add([this] { ServeSoon(); })} {}
 
 void Queue::Spawn(wire::LiveJobRecord record, const std::string& request_id, Reply<JobId> done) {
   if (const absl::Status status = Validate(record.spec(), request_id); !status.ok())
@@ -91,15 +94,12 @@ void Queue::SpawnOnce(const std::shared_ptr<wire::LiveJobRecord>& record, Reply<
 
 // Open MPI cuts a namespace down to 32 bits, and does not notice if two jobs get the same.
 JobId Queue::NewJobId() {
-  constexpr int kMaxTries = 1 << 16;
+  // Open MPI 5 has 65,536 ids, and the search for a free one must stay short.
+  constexpr size_t kMaxJobsKeptApart = 1 << 15;
   JobId id = archive_.NewJobId();
-  for (int tries = 0; tries < kMaxTries; ++tries, id = archive_.NewJobId()) {
-    const OpenMpiIds own(archive_.NamespaceOf(id), id);
-    const auto collides = [&](const auto& live) {
-      return live.second->open_mpi_ids.CollideWith(own);
-    };
-    if (std::ranges::none_of(lifecycle_.all(), collides)) break;
-  }
+  while (lifecycle_.all().size() < kMaxJobsKeptApart &&
+         lifecycle_.open_mpi_ids().CollidesWith(OpenMpiIds(archive_.NamespaceOf(id), id)))
+    id = archive_.NewJobId();
   return id;
 }
 
@@ -112,13 +112,14 @@ void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
   LiveJob* parent = lifecycle_.Find(JobId{record.job().parent_id()});
   const Reservations::Loan loan = reservations_.Lend(parent);
   Outlook outlook =
-      planner_.Consider(spec, parent, impatient ? 0 : CountAhead(JobId{}, /*enough=*/1));
+      planner_.Consider(spec, parent, impatient || lanes_.empty() ? 0 : 1);
   const bool waits_for_nodes = FromProto(spec.wait_for_nodes()) > absl::ZeroDuration() &&
                                !absl::IsInvalidArgument(outlook.obstacle);
   if (outlook.admission == Admission::kNever && !waits_for_nodes) return done(outlook.obstacle);
-  if (!outlook.laid && queued_.size() >= kMaxQueuedJobs) {
-    return done(
-        absl::ResourceExhaustedError(Cat("the queue is full, with ", queued_.size(), " jobs")));
+  const std::string& user = record.job().user();
+  if (!outlook.laid && lanes_.CountOfUser(user) >= kMaxQueuedJobsOfUser) {
+    return done(absl::ResourceExhaustedError(
+        Cat("the queue is full for ", user, ", who has ", kMaxQueuedJobsOfUser, " jobs in it")));
   }
 
   const JobId id = NewJobId();
@@ -132,20 +133,23 @@ void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
   LiveJob& job = lifecycle_.Add(std::move(record));
   const auto stored = [this, &job, id, done](const absl::Status& status) {
     if (!status.ok()) {
+      lanes_.Remove(job);
       lifecycle_.Discard(job);
       return done(status);
     }
     log::Info("job ", Number(id), " accepted for ", job.job().user(), ", with ",
               Count(job.job().size(), "rank"));
     lifecycle_.Accept(job);
-    if (queued_.contains(PlaceOf(job)))
-      NoteNodesChanged();  // They may have, while it was being stored.
+    // At once, since it may pass those ahead, and the answer says whether it waits.
+    if (lanes_.Has(id)) {
+      to_examine_.push_back(id);
+      Serve();
+    }
     done(id);
   };
   // A job that can start is stored once, with its placement.
   if (outlook.laid) return lifecycle_.Start(job, *std::move(outlook.laid), stored);
-  job.waits_aside = outlook.admission != Admission::kWaitInTurn;
-  Enqueue(job);
+  Enqueue(job, outlook.admission == Admission::kWaitInTurn);
   archive_.SaveLive(job.record, stored);
 }
 
@@ -153,19 +157,28 @@ void Queue::Restore(wire::LiveJobRecord record) {
   LiveJob& job = lifecycle_.Add(std::move(record));
   job.restored = true;
   lifecycle_.Accept(job);
-  if (!job.launched) Enqueue(job);
+  if (job.launched) return;
+  Enqueue(job, /*in_turn=*/true);
+  ExamineSoon(job.id());
 }
 
-void Queue::Enqueue(LiveJob& job) {
-  queued_.insert(PlaceOf(job));
+void Queue::Requeue(LiveJob& job) {
+  lifecycle_.Unplace(job);
+  Enqueue(job, /*in_turn=*/true);
+  ExamineSoon(job.id());
+}
+
+void Queue::Enqueue(LiveJob& job, bool in_turn) {
+  lanes_.Put(job, in_turn);
   const absl::Duration patience = std::max(job.impatient() ? kSpawnPatience : absl::ZeroDuration(),
                                            FromProto(job.spec().wait_for_nodes()));
+  if (patience == absl::ZeroDuration()) return;
   // The time that the controller was away does not count.
   const absl::Time limit =
       (job.restored ? scheduler_.Now() : FromProto(job.job().create_time())) + patience;
   job.deadline = scheduler_.After(limit - scheduler_.Now(), [this, &job] {
     job.deadline.reset();
-    NoteNodesChanged();
+    ExamineSoon(job.id());
   });
 }
 
@@ -173,27 +186,17 @@ void Queue::NoteHostFailed(const std::string& host, const absl::Status& why) {
   const auto adds_it = [&](const v1::App& app) {
     return std::ranges::count(app.added_hosts(), host, &v1::Host::name) > 0;
   };
-  for (const auto& [patient, id] : queued_) {
-    LiveJob* job = StillQueued(id);
-    if (job == nullptr || std::ranges::none_of(job->spec().apps(), adds_it)) continue;
-    job->refusal = why;
-    NoteNodesChanged();
+  for (const JobId id : lanes_.All()) {
+    LiveJob& job = *lifecycle_.Find(id);
+    if (std::ranges::none_of(job.spec().apps(), adds_it)) continue;
+    job.refusal = why;
+    ExamineSoon(id);
   }
 }
 
-LiveJob* Queue::StillQueued(JobId id) const {
-  LiveJob* job = lifecycle_.Find(id);
-  return job != nullptr && job->job().state() == v1::JOB_STATE_QUEUED ? job : nullptr;
-}
-
-size_t Queue::CountAhead(JobId behind, size_t enough) const {
-  size_t ahead = 0;
-  for (auto place = queued_.begin();
-       place != queued_.end() && place->second != behind && ahead < enough; ++place) {
-    const LiveJob* job = StillQueued(place->second);
-    if (job != nullptr && !job->waits_aside) ++ahead;
-  }
-  return ahead;
+LiveJob* Queue::Waiting(JobId id) const {
+  LiveJob* job = lanes_.Has(id) ? lifecycle_.Find(id) : nullptr;
+  return job != nullptr && job->accepted ? job : nullptr;
 }
 
 void Queue::Refuse(LiveJob& job, const std::string& why) {
@@ -211,6 +214,7 @@ bool Queue::ServeOne(LiveJob& job, size_t ahead) {
   Outlook outlook =
       planner_.Consider(*job.record.mutable_spec(), parent, job.impatient() ? 0 : ahead);
   if (outlook.laid) {
+    lanes_.Remove(job);
     lifecycle_.Start(job, *std::move(outlook.laid));
     return false;
   }
@@ -223,37 +227,73 @@ bool Queue::ServeOne(LiveJob& job, size_t ahead) {
                                                     : ""));
     return false;
   }
-  job.waits_aside = outlook.admission != Admission::kWaitInTurn;
-  return !job.waits_aside;
+  const bool in_turn = outlook.admission == Admission::kWaitInTurn;
+  lanes_.Put(job, in_turn);
+  return in_turn;
 }
 
-void Queue::ServeSoon(bool nodes_changed) {
-  nodes_changed_ = nodes_changed_ || nodes_changed;
-  if (!std::exchange(serve_posted_, true)) tasks_.Post([this] { Serve(); });
+void Queue::ExamineSoon(JobId id) {
+  to_examine_.push_back(id);
+  ServeSoon();
 }
 
+void Queue::ServeSoon() {
+  if (std::exchange(serve_posted_, true)) return;
+  tasks_.Post([this] {
+    serve_posted_ = false;
+    Serve();
+  });
+}
+
+// Free slots matter only to the heads of the lanes; other nodes may matter to any job.
 void Queue::Serve() {
-  serve_posted_ = false;
-  // Free slots matter only to the head of the queue; other nodes may matter to any job in it.
-  const bool whole_queue = std::exchange(nodes_changed_, false);
-  size_t ahead = 0;
-  for (auto next = queued_.begin();
-       next != queued_.end() && (ahead == 0 || whole_queue || !next->first);) {
-    LiveJob* job = StillQueued(next->second);
-    if (job == nullptr) {
-      next = queued_.erase(next);
+  if (std::exchange(nodes_changed_, false)) to_examine_ = lanes_.All();
+  for (const JobId id : std::exchange(to_examine_, {})) {
+    if (LiveJob* job = Waiting(id)) ServeOne(*job, /*ahead=*/1);
+  }
+  for (const JobId id : lanes_.In(Lanes::kImpatient)) {
+    if (LiveJob* job = Waiting(id)) ServeOne(*job, /*ahead=*/0);
+  }
+  if (!lanes_.HeadOf(Lanes::kImpatient)) StartHeads();
+}
+
+void Queue::StartHeads() {
+  std::vector<Node*> withholding;
+  std::set<JobId> heads = lanes_.Heads();
+  for (int passed = 0; !heads.empty() && passed <= kMaxJobsPassed;) {
+    LiveJob* job = Waiting(heads.extract(heads.begin()).value());
+    if (job == nullptr) break;
+    const Lanes::Lane lane = Lanes::LaneFor(*job);
+    if (!ServeOne(*job, /*ahead=*/0)) {
+      if (const std::optional<JobId> next = lanes_.HeadOf(lane)) heads.insert(*next);
       continue;
     }
-    if (!job->accepted) return;
-    if (ServeOne(*job, ahead)) ++ahead;
-    next = job->job().state() == v1::JOB_STATE_QUEUED ? std::next(next) : queued_.erase(next);
+    if (lane == Lanes::kGeneral || heads.empty()) break;
+    Withhold(*job, withholding);
+    ++passed;
+  }
+  for (Node* node : withholding) node->withheld_slots = 0;
+}
+
+// On the nodes that it would have if all were idle. It can start there at the latest when the jobs
+// that run now have ended, whatever passes it.
+void Queue::Withhold(const LiveJob& job, std::vector<Node*>& nodes) {
+  const absl::StatusOr<Laid> laid = planner_.LayOnIdleNodes(job.spec());
+  if (!laid.ok()) return;
+  const RankMap map = MapOf(laid->layout);
+  const uint32_t slots_each = std::max(job.spec().placement().cpus_per_rank(), 1U);
+  for (const RankMap::Block& block : map.blocks()) {
+    for (uint32_t index = block.first_node; index < block.first_node + block.nodes; ++index) {
+      nodes.push_back(nodes_.Find(laid->layout.nodes(static_cast<int>(index)).name()));
+      nodes.back()->withheld_slots += block.ranks_each * slots_each;
+    }
   }
 }
 
 v1::Job Queue::Describe(const LiveJob& job) const {
   v1::Job described = job.job();
   if (described.state() != v1::JOB_STATE_QUEUED) return described;
-  described.set_waiting_for(planner_.Lack(job.spec(), CountAhead(job.id(), kMaxQueuedJobs)));
+  described.set_waiting_for(planner_.Lack(job.spec(), lanes_.CountAhead(job)));
   return described;
 }
 

@@ -1,12 +1,13 @@
-// Jobs from their spawn to their placement: first come, first served.
+// Jobs from their spawn to their placement: first come, first served. Only a job that waits for GPUs
+// or for certain hosts is passed, by jobs that leave it the slots that it will need.
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "controller/jobs/archive.h"
+#include "controller/jobs/lanes.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/jobs/planner.h"
 #include "controller/jobs/reservations.h"
@@ -16,7 +17,7 @@ namespace muster::controller {
 
 class Queue {
  public:
-  static constexpr size_t kMaxQueuedJobs = 10'000;
+  static constexpr size_t kMaxQueuedJobsOfUser = 10'000;
 
   Queue(Scheduler& scheduler, Archive& archive, NodeTable& nodes, Lifecycle& lifecycle,
         Reservations& reservations, const Planner& planner);
@@ -28,8 +29,14 @@ class Queue {
   // Takes back a job that was live when the controller last stopped.
   void Restore(wire::LiveJobRecord record);
 
-  // Has another look at the queue, because the nodes are not as they were.
-  void NoteNodesChanged() { ServeSoon(/*nodes_changed=*/true); }
+  // Gives a job whose launch has failed its old place again. See Lifecycle::launch_failed.
+  void Requeue(LiveJob& job);
+
+  // Has another look at every queued job, because the nodes are not as they were.
+  void NoteNodesChanged() {
+    nodes_changed_ = true;
+    ServeSoon();
+  }
 
   // Fails the jobs that wait for a host which they have added.
   void NoteHostFailed(const std::string& host, const absl::Status& why);
@@ -42,26 +49,30 @@ class Queue {
   void Submit(wire::LiveJobRecord record, const Reply<JobId>& done);
 
   JobId NewJobId();
-  // Returns whether later jobs must wait behind it.
+  // Returns whether it still waits in turn.
   bool ServeOne(LiveJob& job, size_t ahead);
   void Refuse(LiveJob& job, const std::string& why);
-  void Enqueue(LiveJob& job);
-  void ServeSoon(bool nodes_changed);
+  void Enqueue(LiveJob& job, bool in_turn);
+  void ExamineSoon(JobId id);
+  void ServeSoon();
   void Serve();
-  // Null if the job has left the queue.
-  LiveJob* StillQueued(JobId id) const;
-  size_t CountAhead(JobId behind, size_t enough) const;
+  void StartHeads();
+  // Adds the nodes on which it has withheld slots to `nodes`.
+  void Withhold(const LiveJob& job, std::vector<Node*>& nodes);
+  // Null if the job has left the queue, or has yet to be stored.
+  LiveJob* Waiting(JobId id) const;
 
   Scheduler& scheduler_;
   Archive& archive_;
+  NodeTable& nodes_;
   Lifecycle& lifecycle_;
   Reservations& reservations_;
   const Planner& planner_;
   std::vector<Subscription> subscriptions_;
   ScopedTasks tasks_{scheduler_};
 
-  // Those that ranks have spawned come first. Ids are in the order of arrival.
-  std::set<std::pair<bool, JobId>> queued_;
+  Lanes lanes_;
+  std::vector<JobId> to_examine_;  // Wherever they are in the queue.
   bool serve_posted_ = false;
   bool nodes_changed_ = false;
 

@@ -1,9 +1,10 @@
 #include "controller/jobs/reconciler.h"
 
-#include <set>
+#include <map>
 
 #include "common/base/hash.h"
 #include "common/text.h"
+#include "controller/jobs/signals.h"
 
 namespace muster::controller {
 
@@ -15,6 +16,17 @@ Reconciler::Reconciler(NodeTable& nodes, Lifecycle& lifecycle, Relations& relati
       if (job->shares().contains(node)) Lose(*job, node, reason);
     }
   });
+  on_node_overdue_ = nodes.overdue.Add(std::bind_front(&Reconciler::WarnOfSilence, this));
+}
+
+void Reconciler::WarnOfSilence(const std::string& node, absl::Duration left) {
+  for (const auto& [id, job] : lifecycle_.all()) {
+    const auto share = job->shares().find(node);
+    if (share == job->shares().end() || share->second.phase == wire::JobReport::PHASE_DELIVERED)
+      continue;
+    outputs_.Remark(*job, Cat("node ", node, " does not answer, and is lost unless it is back in ",
+                              absl::FormatDuration(left)));
+  }
 }
 
 void Reconciler::Restore() {
@@ -28,15 +40,17 @@ void Reconciler::Restore() {
 
 void Reconciler::OnRegistered(const wire::Register& agent) {
   const std::string& node = agent.node().name();
-  std::set<std::string> reported;
+  std::map<std::string, const wire::JobReport*> reports;
   for (const wire::JobReport& report : agent.jobs()) {
-    reported.insert(report.nspace());
+    reports[report.nspace()] = &report;
+    if (LiveJob* job = lifecycle_.Find(report.nspace()); job != nullptr && job->shares().contains(node))
+      Signals::NoteReturn(*job, node);
     lifecycle_.OnReport(node, report);
   }
   for (const auto& [id, job] : lifecycle_.all()) {
     if (!job->launched || !job->shares().contains(node) || job->shares().at(node).abandoned)
       continue;
-    Reconcile(*job, agent, reported.contains(job->job().nspace()));
+    Reconcile(*job, agent, reports[job->job().nspace()]);
   }
   for (const std::string& nspace : agent.described_jobs()) {
     const wire::JobDescription description = lifecycle_.Describe(node, nspace);
@@ -46,15 +60,19 @@ void Reconciler::OnRegistered(const wire::Register& agent) {
   }
 }
 
-// Repeats whatever order the node may have missed.
-void Reconciler::Reconcile(LiveJob& job, const wire::Register& agent, bool node_has_it) {
+// Repeats whatever order the node may have missed. `report` is null if it does not have the job.
+void Reconciler::Reconcile(LiveJob& job, const wire::Register& agent, const wire::JobReport* report) {
   const std::string& node = agent.node().name();
   const Share& share = job.shares().at(node);
-  if (node_has_it) {
+  if (report != nullptr) {
     if (job.record.was_held()) nodes_.Send(node, job.LetGoOrder());
     if (!job.record.losses().empty()) nodes_.Send(node, job.LostNodesOrder());
-    if (job.ending() && share.phase < wire::JobReport::PHASE_GONE)
-      nodes_.Send(node, job.SignalOrder(job.end_signal, /*end_job=*/true));
+    // A node that is ending the job has given its ranks their signal.
+    if (job.ending() && share.phase < wire::JobReport::PHASE_GONE &&
+        (!report->has_failure() || job.end_signal() == SIGKILL))
+      nodes_.Send(node, job.EndOrder());
+  } else if (share.obstacle != wire::JobReport::OBSTACLE_UNSPECIFIED) {
+    return lifecycle_.Advance(job, node, wire::JobReport::PHASE_DELIVERED);
   } else if (job.record.keepers(static_cast<int>(Number(share.node))) !=
              StableHash(agent.keeper())) {
     return Lose(job, node, "it was restarted");
@@ -91,6 +109,7 @@ void Reconciler::Lose(LiveJob& job, const std::string& node, const std::string& 
   if (share.phase < wire::JobReport::PHASE_DELIVERED && !job.ending()) {
     if (!job.launched || !job.spec().recoverable()) lifecycle_.End(job, loss.cause());
     if (!job.ending() && !running.empty()) {
+      if (job.spec().keep_first_failure()) lifecycle_.FailLater(job, loss.cause());
       outputs_.Remark(job, Cat(loss.cause().message(), "; the job goes on without ",
                                running.size() == 1 ? "rank " : "ranks ", running.ToString()));
     }
@@ -118,6 +137,7 @@ void Reconciler::Announce(LiveJob& job, const wire::Loss& loss) {
   lifecycle_.Broadcast(job, order);
   for (const std::string& node : job.onlookers) nodes_.Send(node, order);
   lifecycle_.ranks_exited.Notify(job);
+  job.watchers.Notify(job.job());
   FromBounds(loss.ranks()).ForEach([&](Rank rank) {
     relations_.TellOfDeath(job, rank, loss.cause().exit_status());
   });

@@ -22,7 +22,8 @@ class Reconciler {
   void OnRegistered(const wire::Register& agent);
 
  private:
-  void Reconcile(LiveJob& job, const wire::Register& agent, bool node_has_it);
+  void Reconcile(LiveJob& job, const wire::Register& agent, const wire::JobReport* report);
+  void WarnOfSilence(const std::string& node, absl::Duration left);
   void Lose(LiveJob& job, const std::string& node, const std::string& reason);
   void GiveUp(LiveJob& job, const wire::Loss& loss);
   void Announce(LiveJob& job, const wire::Loss& loss);
@@ -32,6 +33,7 @@ class Reconciler {
   Relations& relations_;
   Outputs& outputs_;
   Subscription on_node_lost_;
+  Subscription on_node_overdue_;
 };
 
 }  // namespace muster::controller

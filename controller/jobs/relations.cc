@@ -41,6 +41,8 @@ Relations::Relations(Lifecycle& lifecycle)
                      lifecycle.rank_lost.Add([this](LiveJob& job, const v1::JobResult& loss) {
                        TellOfDeath(job, loss.rank(), loss.exit_status());
                      }),
+                     lifecycle.lingers.Add(std::bind_front(&Relations::Detach, this)),
+                     lifecycle.concluded.Add(std::bind_front(&Relations::OnConcluded, this)),
                      lifecycle.finished.Add(std::bind_front(&Relations::OnFinished, this))} {}
 
 std::vector<LiveJob*> Relations::ConnectedTo(const LiveJob& job) const {
@@ -57,12 +59,7 @@ void Relations::OnAccepted(LiveJob& job) {
 }
 
 void Relations::Set(std::span<LiveJob* const> jobs, bool connected, const Store::Committed& done) {
-  const auto outcome =
-      std::make_shared<std::pair<size_t, absl::Status>>(jobs.size() + 1, absl::OkStatus());
-  const Store::Committed one_done = [outcome, done](const absl::Status& status) {
-    outcome->second.Update(status);
-    if (--outcome->first == 0) done(outcome->second);
-  };
+  const Store::Committed one_done = AfterAll(jobs.size() + 1, done);
   for (LiveJob* job : jobs) {
     const int before = job->job().connected_ids_size();
     for (const LiveJob* other : jobs) {
@@ -74,7 +71,14 @@ void Relations::Set(std::span<LiveJob* const> jobs, bool connected, const Store:
   one_done(absl::OkStatus());
 }
 
+// Each job that a failure ends would otherwise pass it on from within the last one's turn.
 void Relations::OnFailed(LiveJob& job) {
+  failing_.push_back(&job);
+  if (failing_.size() > 1) return;
+  for (; !failing_.empty(); failing_.pop_front()) PassOnFailure(*failing_.front());
+}
+
+void Relations::PassOnFailure(LiveJob& job) {
   const v1::JobResult& failure = job.job().result();
   // That one is an error to the caller of the spawn.
   if (failure.cause() == v1::JobResult::CAUSE_LAUNCH_FAILED || !job.shares_failure) return;
@@ -83,23 +87,49 @@ void Relations::OnFailed(LiveJob& job) {
     shared.set_cause(v1::JobResult::CAUSE_CONNECTED_JOB_FAILED);
     shared.set_message(Cat("in connected job ", Number(job.id()), ", ", failure.message()));
   }
+  const RankSet told = job.deaths_told;
+  job.deaths_told.Add(RankRange{0, job.job().size()});
   for (LiveJob* other : ConnectedTo(job)) {
     if (other->ending() || other->ordered_to_end) continue;
     if (!other->spec().recoverable()) {
       job.failure_passed_on = true;
+      if (job.record.ended_on_request()) other->record.set_ended_on_request(true);
       lifecycle_.End(*other, shared);
       continue;
     }
     for (Rank rank = 0; rank < job.job().size(); ++rank) {
-      Tell(*other, EndOf(job, rank, kProcTerminatedWithoutSync, failure.exit_status()));
+      if (!told.Contains(rank)) Tell(*other, EndOf(job, rank, kProcTerminatedWithoutSync, failure.exit_status()));
     }
   }
 }
 
 void Relations::TellOfDeath(LiveJob& job, Rank rank, int exit_status) {
+  if (job.deaths_told.Contains(rank)) return;
+  job.deaths_told.Add(rank);
   const wire::Event event = EndOf(job, rank, kProcTerminatedWithoutSync, exit_status);
   Tell(job, event);
   for (LiveJob* other : ConnectedTo(job)) Tell(*other, event);
+}
+
+// A job whose ranks are over shares no failure.
+void Relations::Detach(LiveJob& job) {
+  for (LiveJob* other : ConnectedTo(job)) Link(*other, job.id(), /*connected=*/false);
+  job.record.mutable_job()->clear_connected_ids();
+}
+
+void Relations::OnConcluded(const LiveJob& job, const v1::Job& outcome) {
+  LiveJob* root = job.spawned() ? lifecycle_.Find(job.root()) : nullptr;
+  v1::JobResult failure = outcome.result();
+  // The caller of a spawn that fails is told, and may go on without it.
+  if (root == nullptr || failure.exit_status() == 0 || job.record.ended_on_request() ||
+      failure.cause() == v1::JobResult::CAUSE_LAUNCH_FAILED)
+    return;
+  const v1::JobSpec& spec = root->spec();
+  if (spec.report_children_separately() || (spec.recoverable() && !spec.keep_first_failure()))
+    return;
+  failure.set_cause(v1::JobResult::CAUSE_CONNECTED_JOB_FAILED);
+  failure.set_message(Cat("in spawned job ", outcome.id(), ", ", failure.message()));
+  lifecycle_.FailLater(*root, failure);
 }
 
 void Relations::OnFinished(const LiveJob& job, const v1::Job& outcome) {

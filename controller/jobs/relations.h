@@ -1,6 +1,7 @@
 // What jobs are to each other: who is connected to whom, and who hears of what.
 #pragma once
 
+#include <deque>
 #include <span>
 #include <vector>
 
@@ -9,7 +10,8 @@
 namespace muster::controller {
 
 // A job that a rank spawns begins connected to that rank's job. When a job fails, those connected
-// to it end with its status, or get an event if they are recoverable.
+// to it end with its status, or get an event if they are recoverable. A spawned job that fails
+// without taking its root down gives that its status in the end.
 class Relations {
  public:
   explicit Relations(Lifecycle& lifecycle);
@@ -26,13 +28,16 @@ class Relations {
  private:
   void OnAccepted(LiveJob& job);
   void OnFailed(LiveJob& job);
-
+  void PassOnFailure(LiveJob& job);
+  void Detach(LiveJob& job);
+  void OnConcluded(const LiveJob& job, const v1::Job& outcome);
   void OnFinished(const LiveJob& job, const v1::Job& outcome);
   std::vector<LiveJob*> ConnectedTo(const LiveJob& job) const;
   void Tell(LiveJob& job, const wire::Event& event);
 
   Lifecycle& lifecycle_;
   std::vector<Subscription> subscriptions_;
+  std::deque<LiveJob*> failing_;  // The first one's failure is being passed on.
 };
 
 }  // namespace muster::controller

@@ -9,11 +9,20 @@ namespace muster::controller {
 Reservations::Reservations(NodeTable& nodes, Lifecycle& lifecycle)
     : nodes_(nodes),
       lifecycle_(lifecycle),
-      subscriptions_{lifecycle.accepted.Add([this](const LiveJob& job) { Tally(job, +1); }),
+      subscriptions_{lifecycle.accepted.Add(std::bind_front(&Reservations::OnAccepted, this)),
+                     lifecycle.lingers.Add([this](LiveJob& job) { Release(job, 0, 0); }),
                      lifecycle.finished.Add([this](const LiveJob& job, const v1::Job& /*outcome*/) {
                        Tally(job, -1);
                        if (!job.record.reserved().empty()) lifecycle_.room_made.Notify();
                      })} {}
+
+// Slots that are not counted now must not be taken off a node that joins under that name later.
+void Reservations::OnAccepted(LiveJob& job) {
+  auto& reserved = *job.record.mutable_reserved();
+  for (auto held = reserved.begin(); held != reserved.end();)
+    held = nodes_.Find(held->first) == nullptr ? reserved.erase(held) : std::next(held);
+  Tally(job, +1);
+}
 
 void Reservations::Tally(const LiveJob& job, int sign) {
   for (const auto& [name, slots] : job.record.reserved()) {
@@ -70,7 +79,8 @@ Reservations::Loan Reservations::Lend(LiveJob* job) {
   return {nullptr, [this, job, used_before](void* /*none*/) {
             for (const auto& [name, before] : used_before) {
               uint32_t& slots = job->record.mutable_reserved()->at(name);
-              slots -= std::min(slots, nodes_.Find(name)->used_slots - before);
+              const uint32_t after = std::max(nodes_.Find(name)->used_slots, before);
+              slots -= std::min(slots, after - before);
             }
             Tally(*job, +1);
             lifecycle_.Save(*job, LogFailure);

@@ -29,6 +29,7 @@ class Reservations {
   [[nodiscard]] Loan Lend(LiveJob* job);
 
  private:
+  void OnAccepted(LiveJob& job);
   void Tally(const LiveJob& job, int sign);
 
   NodeTable& nodes_;

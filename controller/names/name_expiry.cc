@@ -17,6 +17,7 @@ NameExpiry::NameExpiry(Lifecycle& lifecycle, NameTable& names)
     : lifecycle_(lifecycle),
       names_(names),
       subscriptions_{lifecycle.ranks_exited.Add([this](const LiveJob& job) { Expire(job.root()); }),
+                     lifecycle.lingers.Add([this](const LiveJob& job) { Expire(job.root()); }),
                      lifecycle.finished.Add([this](const LiveJob& job, const v1::Job& /*outcome*/) {
                        Expire(job.root());
                      })} {}
@@ -27,13 +28,10 @@ void NameExpiry::ExpireOrphans() {
 
 void NameExpiry::Expire(JobId root) {
   names_.Expire(root, [&](const wire::NameRecord& name) {
-    if (name.persistence() == v1::PERSISTENCE_SESSION) {
-      return std::none_of(lifecycle_.all().lower_bound(root), lifecycle_.all().end(),
-                          [&](const auto& live) { return live.second->root() == root; });
-    }
+    if (name.persistence() == v1::PERSISTENCE_SESSION) return lifecycle_.LineOf(root).empty();
     const LiveJob* job = lifecycle_.Find(JobId{name.entry().job_id()});
     const Rank rank = name.entry().rank();
-    if (job == nullptr) return true;
+    if (job == nullptr || job->lingering) return true;
     if (name.persistence() == v1::PERSISTENCE_APP) return AllExited(*job, job->AppOf(rank));
     return name.persistence() == v1::PERSISTENCE_RANK && job->exited.Contains(rank);
   });

@@ -17,6 +17,12 @@ constexpr absl::Duration kLongestTick = absl::Seconds(1);
 // An agent that has missed no more heartbeats than this is taken to be alive.
 constexpr int kLiveTicks = 2;
 
+// One that has missed more than this is away, though its connection may still be open.
+constexpr int kAwayTicks = 4;
+
+// The restart of an agent or a controller is over by then, and is not worth a word.
+constexpr absl::Duration kOverdueAfter = absl::Seconds(15);
+
 // Pods come and go under new names, and must not pile up.
 constexpr absl::Duration kForgetAfter = absl::Hours(1);
 
@@ -33,9 +39,10 @@ bool NaturalOrder::operator()(const std::string& a, const std::string& b) const 
 v1::Node Node::Describe() const {
   v1::Node node;
   node.set_name(record.peer().name());
-  node.set_state(session != nullptr ? v1::NODE_STATE_UP : v1::NODE_STATE_AWAY);
+  node.set_state(is_up() ? v1::NODE_STATE_UP : v1::NODE_STATE_AWAY);
   if (lost) node.set_state(v1::NODE_STATE_LOST);
   node.set_drained(record.drained() || leaving);
+  node.set_drain_reason(record.drain_reason());
   node.set_address(record.peer().address());
   node.set_slots(record.slots());
   node.set_used_slots(used_slots);
@@ -78,10 +85,10 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
       scheduler_.Now() < node.registered_at + kStragglerLimit)
     return absl::UnavailableError("the agent has dialled again since");
   const bool same_keeper = node.record.keeper() == request.keeper();
-  if (node.session != nullptr && !same_keeper) {
+  if (node.is_up() && !same_keeper) {
     const std::string taken =
         Cat("another agent, at ", node.record.peer().address(), ", is registered as '", name, "'");
-    // One that has gone quiet may be this agent's own earlier life, and will soon be lost.
+    // One that has gone quiet may be this agent's own earlier life, and will soon be away.
     return node.silent_ticks <= kLiveTicks ? absl::AlreadyExistsError(taken)
                                            : absl::UnavailableError(taken);
   }
@@ -104,6 +111,7 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   node.attempt = request.attempt();
   node.registered_at = scheduler_.Now();
   node.silent_ticks = 0;
+  node.silent = false;
   node.lost = false;
   node.leaving = request.leaving();
   log::Info("node ", name, " is up, with ", Count(request.slots(), "slot"));
@@ -114,6 +122,24 @@ void NodeTable::Disconnect(const std::string& name) {
   Node& node = nodes_.at(name);
   if (!node.record.left()) log::Warning("node ", name, " is away");
   node.session = nullptr;
+  changed.Notify();
+}
+
+void NodeTable::NoteHeard(const std::string& name) {
+  Node& node = nodes_.at(name);
+  node.silent_ticks = 0;
+  if (!std::exchange(node.silent, false)) return;
+  log::Info("node ", name, " is up again");
+  changed.Notify();
+}
+
+void NodeTable::DeclareLost(const std::string& name, const std::string& reason) {
+  Node* node = Find(name);
+  if (node == nullptr || std::exchange(node->lost, true)) return;
+  log::Warning("node ", name, " is lost: ", reason);
+  if (AgentSession* session = std::exchange(node->session, nullptr))
+    session->Dismiss(absl::UnavailableError(Cat("the node was given up: ", reason)));
+  lost.Notify(name, reason);
   changed.Notify();
 }
 
@@ -145,14 +171,27 @@ void NodeTable::SetDrained(const std::string& name, bool drained, Store::Committ
   Node* node = Find(name);
   if (node == nullptr) return done(absl::NotFoundError(Cat("there is no node named '", name, "'")));
   const bool before = node->record.drained();
+  const std::string reason = node->record.drain_reason();
   node->record.set_drained(drained);
-  Save(*node, [this, name, before, done = std::move(done)](const absl::Status& status) {
+  if (!drained) node->record.clear_drain_reason();
+  Save(*node, [this, name, before, reason, done = std::move(done)](const absl::Status& status) {
     if (Node* same = Find(name); same != nullptr && !status.ok()) {
       same->record.set_drained(before);
+      same->record.set_drain_reason(reason);
       changed.Notify();
     }
     done(status);
   });
+  changed.Notify();
+}
+
+void NodeTable::DrainFaulty(const std::string& name, const std::string& reason) {
+  Node* node = Find(name);
+  if (node == nullptr || node->record.drained()) return;
+  log::Error("node ", name, " is drained: ", reason);
+  node->record.set_drained(true);
+  node->record.set_drain_reason(reason);
+  Save(*node, LogFailure);
   changed.Notify();
 }
 
@@ -166,18 +205,20 @@ void NodeTable::Tick() {
   std::vector<std::string> forgotten;
   for (auto& [name, node] : nodes_) {
     const absl::Duration silence = tick_ * ++node.silent_ticks;
-    if (node.lost && node.session == nullptr && silence > kForgetAfter && !node.record.drained())
+    // Slots that are still counted are given back to this entry.
+    if (node.lost && node.session == nullptr && silence > kForgetAfter && !node.record.drained() &&
+        node.used_slots == 0)
       forgotten.push_back(name);
-    if (node.lost || silence <= timeout_) continue;
-    const std::string reason =
-        Cat("its agent has been silent for ", absl::FormatDuration(timeout_));
-    log::Warning("node ", name, " is lost: ", reason);
-    node.lost = true;
-    if (AgentSession* session = std::exchange(node.session, nullptr)) {
-      session->Dismiss(absl::UnavailableError("no heartbeat came in time"));
+    if (node.lost) continue;
+    if (silence > timeout_) {
+      DeclareLost(name, Cat("its agent has been silent for ", absl::FormatDuration(timeout_)));
+    } else if (node.is_up() && node.silent_ticks > kAwayTicks) {
+      log::Warning("node ", name, " is away: its agent has missed ", kAwayTicks, " heartbeats");
+      node.silent = true;
+      changed.Notify();
+    } else if (node.silent_ticks == kOverdueAfter / tick_) {
+      overdue.Notify(name, timeout_ - silence);
     }
-    lost.Notify(name, reason);
-    changed.Notify();
   }
   for (const std::string& name : forgotten) {
     nodes_.erase(name);

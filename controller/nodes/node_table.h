@@ -33,10 +33,13 @@ class AgentSession {
 };
 
 struct Node {
-  bool is_open() const { return session != nullptr && !record.drained() && !leaving; }
+  bool is_up() const { return session != nullptr && !silent; }
+  bool is_open() const { return is_up() && !record.drained() && !leaving; }
   // One that has left counts as lost, for queued jobs to wait for, but is no news to anyone.
   bool is_listed() const { return !record.left() || record.drained(); }
-  uint32_t free_slots() const { return record.slots() - std::min(record.slots(), used_slots); }
+  uint32_t free_slots() const {
+    return record.slots() - std::min(record.slots(), used_slots + withheld_slots);
+  }
   v1::Node Describe() const;
   void SetRecord(wire::NodeRecord latest);
 
@@ -45,11 +48,13 @@ struct Node {
   bool slots_are_cores = false;             // And no quota is lower.
   std::map<JobId, wire::Seating> seatings;  // Of the jobs that hold CPUs or GPUs.
   uint32_t used_slots = 0;                  // Above the slots if jobs oversubscribe.
+  uint32_t withheld_slots = 0;  // For jobs that wait, while the queue tries those behind them.
   AgentSession* session = nullptr;
   uint64_t attempt = 0;  // Of the last Register.
   absl::Time registered_at;
   int64_t certificate_expiry = 0;  // As its agent last said.
   int silent_ticks = 0;
+  bool silent = false;  // It has missed a few heartbeats.
   bool lost = false;
   bool leaving = false;
 };
@@ -81,12 +86,18 @@ class NodeTable {
   absl::Status Register(const wire::Register& request, AgentSession& session);
   void Disconnect(const std::string& name);
   void SetHardware(const std::string& name, const wire::Hardware& hardware);
-  void NoteHeard(const std::string& name) { nodes_.at(name).silent_ticks = 0; }
+  void NoteHeard(const std::string& name);
+
+  // Loses a node without waiting for the timeout, because its ranks are known to be gone. `reason`
+  // follows "node n1 was lost: ". It does nothing for a node that is unknown or lost already.
+  void DeclareLost(const std::string& name, const std::string& reason);
 
   // For a node that is leaving, and has no job.
   void SayFarewell(const std::string& name);
 
   void SetDrained(const std::string& name, bool drained, Store::Committed done);
+  // Drains a node that cannot start jobs.
+  void DrainFaulty(const std::string& name, const std::string& reason);
 
   // Dropped if the agent is away: the next Register shows what it has missed.
   void Send(const std::string& name, const wire::SessionResponse& order);
@@ -99,10 +110,12 @@ class NodeTable {
 
   // All that ran on the node is gone, for the reason given.
   Observers<const std::string& /*name*/, const std::string& /*reason*/> lost;
+  // It has been silent for longer than a restart takes, and has that much time left.
+  Observers<const std::string& /*name*/, absl::Duration /*left*/> overdue;
   Observers<const wire::Peer&> registered;
   // A node that was up before is so again.
   Observers<> returned;
-  // Nodes were drained, resumed or lost, or have left.
+  // Nodes were drained, resumed or lost, have left, or have fallen silent or spoken again.
   Observers<> changed;
 
  private:

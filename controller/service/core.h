@@ -8,7 +8,10 @@
 #include "common/rpc/identity.h"
 #include "common/scheduler.h"
 #include "controller/diagnosis/inspector.h"
+#include "controller/diagnosis/remarks.h"
 #include "controller/jobs/archive.h"
+#include "controller/jobs/launch_failures.h"
+#include "controller/jobs/signals.h"
 #include "controller/jobs/departures.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/jobs/queue.h"
@@ -24,8 +27,11 @@
 namespace muster::controller {
 
 struct ControllerOptions {
-  // Long enough for an agent to be restarted, and short enough for someone to wait for.
-  absl::Duration node_timeout = absl::Seconds(15);
+  // Silence is not death: a job should outlast a switch that reboots.
+  absl::Duration node_timeout = absl::Seconds(300);
+  // The controller serves one user's own machines, where an attached job starts at once as it does
+  // without a service.
+  bool personal = false;
   // Whether a stored node's agent can come back. Unset, all can.
   std::function<bool(const std::string& node)> may_return;
   Archive::Options archive;
@@ -38,6 +44,7 @@ struct Core {
   Core(Scheduler& scheduler, Store& store, const ControllerOptions& options)
       : scheduler(scheduler),
         store(store),
+        personal(options.personal),
         archive(store, options.archive),
         nodes(scheduler, store, options.node_timeout),
         lifecycle(scheduler, archive, nodes),
@@ -46,10 +53,13 @@ struct Core {
         queue(scheduler, archive, nodes, lifecycle, reservations, planner),
         departures(scheduler, nodes, lifecycle),
         relations(lifecycle),
+        signals(nodes, lifecycle),
         names(scheduler, store, options.names),
         expiry(lifecycle, names),
         outputs(scheduler, store, archive, lifecycle, options.outputs),
         reconciler(nodes, lifecycle, relations, outputs),
+        launch_failures(scheduler, nodes, lifecycle, planner, queue, outputs),
+        remarks(lifecycle, outputs),
         map_display(nodes, lifecycle, outputs),
         inspector(scheduler, store, nodes, lifecycle, outputs) {}
 
@@ -60,6 +70,7 @@ struct Core {
 
   Scheduler& scheduler;
   Store& store;
+  const bool personal;
   Archive archive;
   NodeTable nodes;
   Lifecycle lifecycle;
@@ -68,10 +79,13 @@ struct Core {
   Queue queue;
   Departures departures;
   Relations relations;
+  Signals signals;
   NameTable names;
   NameExpiry expiry;
   Outputs outputs;
   Reconciler reconciler;
+  LaunchFailures launch_failures;
+  Remarks remarks;
   MapDisplay map_display;
   Inspector inspector;
 

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "common/rpc/public_methods.h"
+#include "controller/jobs/outcome.h"
 #include "controller/jobs/validation.h"
 #include "controller/service/services.h"
 
@@ -20,11 +21,19 @@ constexpr uint32_t kMaxPageSize = 1000;
 // Below the 4 MiB that gRPC clients accept by default, with room for one more job.
 constexpr size_t kMaxPageBytes = 2 << 20;
 
+constexpr size_t kMaxSignalIdBytes = 128;
+
 template <class Response>
 Response WithJob(const v1::Job& job) {
   Response response;
   *response.mutable_job() = job;
+  response.mutable_job()->clear_endings();
   return response;
+}
+
+void ApplyDefaults(const Core& core, v1::JobSpec& spec) {
+  if (core.personal && spec.attached() && !spec.placement().no_oversubscribe())
+    spec.set_oversubscribe(true);
 }
 
 void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnResponse>& responder) {
@@ -32,6 +41,7 @@ void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnRespo
   record.mutable_job()->set_user(responder.caller().name);
   record.set_by_owner(responder.caller().role == rpc::Role::kOwner);
   *record.mutable_spec() = std::move(*request.mutable_spec());
+  ApplyDefaults(core, *record.mutable_spec());
   core.queue.Spawn(std::move(record), request.request_id(), [&core, responder](const auto& id) {
     if (!id.ok()) return responder.Fail(id.status());
     core.FindJob(responder.caller(), *id, [responder](const auto& job, LiveJob* /*live*/) {
@@ -43,6 +53,7 @@ void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnRespo
 
 void Rehearse(Core& core, v1::PlanRequest& request, const Responder<v1::PlanResponse>& responder) {
   v1::JobSpec& spec = *request.mutable_spec();
+  ApplyDefaults(core, spec);
   const absl::Status valid = Validate(spec, /*request_id=*/"");
   const absl::StatusOr<Laid> laid =
       valid.ok() ? core.planner.Rehearse(spec, responder.caller().name) : valid;
@@ -72,6 +83,7 @@ void Get(const v1::GetRequest& /*request*/, const Responder<v1::GetResponse>& re
          const v1::Job& job, LiveJob* live) {
   constexpr uint32_t kMaxRanksWithPids = 1 << 19;  // They must fit in a response.
   auto response = WithJob<v1::GetResponse>(job);
+  *response.mutable_job()->mutable_endings() = live == nullptr ? job.endings() : EndingsOf(*live);
   if (live != nullptr && job.size() <= kMaxRanksWithPids) {
     Rank rank = 0;
     for (const int32_t pid : live->Pids())
@@ -115,11 +127,16 @@ void Watch(const v1::WatchRequest& /*request*/, const Responder<v1::WatchRespons
   if (live != nullptr) responder.Keep(live->watchers.Add(tell));
 }
 
-void EndJob(Core& core, JobId id, int signal, const Responder<v1::SignalResponse>& responder) {
-  core.lifecycle.EndLine(id,
-                         MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(signal),
-                                    Cat("the job was ended by ", DescribeSignal(signal))),
-                         signal);
+void EndJob(Core& core, const v1::SignalRequest& request,
+            const Responder<v1::SignalResponse>& responder, LiveJob* live) {
+  const JobId id{request.job_id()};
+  const int signal = request.signal();
+  if (live == nullptr || Signals::NoteRequest(*live, request.request_id())) {
+    core.lifecycle.EndLine(id,
+                           MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(signal),
+                                      Cat("the job was ended by ", DescribeSignal(signal))),
+                           signal);
+  }
   if (core.lifecycle.Find(id) == nullptr) return responder.Finish({});
   LiveJob& job = *core.lifecycle.Find(id);
   if (job.finishing) {
@@ -130,22 +147,40 @@ void EndJob(Core& core, JobId id, int signal, const Responder<v1::SignalResponse
   core.lifecycle.Save(job, Finishing(responder));
 }
 
+// A signal waits here while ranks start. A `run` that holds the controller stops itself when it is
+// told that its SIGTSTP is on its way, so it is not told too early.
+void AnswerOnceStarted(Core& core, JobId id, const Responder<v1::SignalResponse>& responder,
+                       const absl::Status& stored) {
+  constexpr absl::Duration kStartPatience = absl::Seconds(1);
+  LiveJob* job = core.lifecycle.Find(id);
+  if (!stored.ok() || job == nullptr || job->job().state() != v1::JOB_STATE_STARTING)
+    return Finishing(responder)(stored);
+  responder.Keep(std::make_shared<std::pair<Subscription, Subscription>>(
+      job->watchers.Add([responder](const v1::Job& now) {
+        if (now.state() != v1::JOB_STATE_STARTING) responder.Finish({});
+      }),
+      core.scheduler.After(kStartPatience, [responder] { responder.Finish({}); })));
+}
+
 void Signal(Core& core, const v1::SignalRequest& request,
             const Responder<v1::SignalResponse>& responder, const v1::Job& job, LiveJob* live) {
   if (request.signal() < 1 || request.signal() >= NSIG) {
     return responder.Fail(absl::InvalidArgumentError(Cat("there is no signal ", request.signal())));
   }
-  if (request.end_job()) return EndJob(core, JobId{job.id()}, request.signal(), responder);
-  if (live == nullptr || !live->launched) {
+  if (request.request_id().size() > kMaxSignalIdBytes) {
+    return responder.Fail(
+        absl::InvalidArgumentError(Cat("request_id is longer than ", kMaxSignalIdBytes, " bytes")));
+  }
+  if (request.end_job()) return EndJob(core, request, responder, live);
+  if (live == nullptr || live->shares().empty()) {
     return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not running")));
   }
-  core.lifecycle.Broadcast(*live, live->SignalOrder(request.signal(), /*end_job=*/false));
-  for (const auto& [node, share] : live->shares()) {
-    if (share.phase < wire::JobReport::PHASE_GONE && core.nodes.Find(node)->session == nullptr)
-      return responder.Fail(absl::FailedPreconditionError(
-          Cat("node ", node, " is away, so its ranks have not had the signal")));
-  }
-  responder.Finish({});
+  std::vector<LiveJob*> line = core.lifecycle.LineOf(live->id());
+  std::erase_if(line, [](const LiveJob* each) { return !each->accepted || each->shares().empty(); });
+  const Store::Committed one_done = AfterAll(
+      line.size(), std::bind_front(AnswerOnceStarted, std::ref(core), live->id(), responder));
+  for (LiveJob* each : line)
+    core.signals.Send(*each, request.signal(), /*ranks=*/{}, request.request_id(), one_done);
 }
 
 // `jobs` has the finished ones from `first` on. Both they and the live ones are taken up to one
@@ -168,6 +203,7 @@ v1::ListResponse MakePage(Core& core, const rpc::Identity& caller, JobId first, 
       break;
     }
     if (!MaySee(caller, job)) continue;
+    job.clear_endings();
     bytes += job.ByteSizeLong();
     *page.add_jobs() = std::move(job);
   }

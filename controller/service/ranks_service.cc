@@ -1,6 +1,7 @@
 // What ranks ask of the controller.
 
 #include <csignal>
+#include <map>
 
 #include "common/base/hash.h"
 #include "common/rpc/daemon_methods.h"
@@ -80,6 +81,9 @@ class RankCall {
     *spec.mutable_output() = inherited.output();
     spec.set_attached(inherited.attached());
     spec.set_recoverable(inherited.recoverable());
+    spec.set_keep_first_failure(inherited.keep_first_failure());
+    if (inherited.has_umask()) spec.set_umask(inherited.umask());
+    *spec.mutable_limits() = inherited.limits();
     // Ranks behind a gateway can read only what others behind one have posted.
     if (inherited.pmi() == v1::PMI_OPENPMIX) spec.set_pmi(v1::PMI_OPENPMIX);
     spec.MergeFrom(spawn.spec());
@@ -144,23 +148,26 @@ class RankCall {
   void Signal(const wire::AskRequest::Signal& request) {
     if (request.signal() < 1 || request.signal() >= NSIG)
       return responder_.Fail(absl::InvalidArgumentError("there is no such signal"));
+    std::map<JobId, std::vector<wire::Members>> targets;
     for (const wire::Members& target : request.targets()) {
-      if (FindOwn(target.nspace()) == nullptr)
+      const LiveJob* other = FindOwn(target.nspace());
+      if (other == nullptr || !other->accepted || other->shares().empty())
         return responder_.Fail(
             absl::NotFoundError(Cat("no job named '", target.nspace(), "' is running")));
+      targets[other->id()].push_back(target);
     }
-    for (const wire::Members& target : request.targets()) {
-      LiveJob& other = *FindOwn(target.nspace());
+    const Store::Committed one_done = AfterAll(targets.size() + 1, Finishing(responder_));
+    for (const auto& [id, ranks] : targets) {
+      LiveJob& other = *core_.lifecycle.Find(id);
       // The caller knows of the ending that it has asked for.
       if (&other != &job_ && (request.signal() == SIGKILL || request.signal() == SIGTERM)) {
+        other.record.set_ended_on_request(true);
         core_.relations.Set(std::array{&job_, &other}, /*connected=*/false,
                             [](const absl::Status& /*stored*/) {});
       }
-      wire::SessionResponse order = other.SignalOrder(request.signal(), /*end_job=*/false);
-      *order.mutable_signal()->mutable_ranks() = target;
-      core_.lifecycle.Broadcast(other, order);
+      core_.signals.Send(other, request.signal(), ranks, RequestId(), one_done);
     }
-    responder_.Finish({});
+    one_done(absl::OkStatus());
   }
 
   void Allocate(const wire::AskRequest::Allocate& request) {
@@ -185,7 +192,7 @@ class RankCall {
   void ListJobs() {
     wire::AskResponse response;
     for (const auto& [id, job] : core_.lifecycle.all()) {
-      if (!job->launched || job->job().user() != job_.job().user()) continue;
+      if (!job->launched || job->lingering || job->job().user() != job_.job().user()) continue;
       wire::AskResponse::Listing& listing = *response.add_jobs();
       *listing.mutable_outline() = job->Outline();
       for (const int32_t pid : job->Pids()) listing.add_pids(pid);
@@ -206,7 +213,7 @@ void ServeRanks(rpc::Router& router, Core& core) {
   rpc::Serve(router, method, rpc::Role::kAgent,
              [&core](wire::AskRequest& request, const RankCall::Responder& responder) {
                LiveJob* job = core.lifecycle.Find(request.nspace());
-               if (job == nullptr || !job->launched || job->finishing ||
+               if (job == nullptr || !job->launched || job->finishing || job->lingering ||
                    request.rank() >= job->job().size() ||
                    job->shares().at(job->NodeOf(request.rank())).abandoned ||
                    !responder.caller().MayBeNode(job->NodeOf(request.rank()))) {

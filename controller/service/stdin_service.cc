@@ -15,6 +15,13 @@ v1::WriteStdinResponse ResponseOf(uint64_t offset, bool closed) {
   return response;
 }
 
+std::set<std::string> ReadersOf(const LiveJob& job) {
+  if (!job.spec().stdin_to_all()) return {job.NodeOf(job.spec().stdin_rank())};
+  std::set<std::string> nodes;
+  for (const auto& [node, share] : job.shares()) nodes.insert(node);
+  return nodes;
+}
+
 }  // namespace
 
 StdinService::StdinService(rpc::Router& router, Core& core) : core_(core) {
@@ -44,13 +51,18 @@ void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& 
 }
 
 void StdinService::Forward(const LiveJob& job) {
-  if (!job.launched) return;
   Pending& pending = pending_.at(job.id());
-  if (pending.awaited.empty() && job.spec().stdin_to_all()) {
-    for (const auto& [node, share] : job.shares()) pending.awaited.insert(node);
+  // Also a job that has gone back to the queue, whose next nodes may be others.
+  if (!job.launched) {
+    pending.sent = false;
+    return;
   }
-  if (pending.awaited.empty()) pending.awaited.insert(job.NodeOf(job.spec().stdin_rank()));
+  if (!std::exchange(pending.sent, true)) pending.awaited = ReadersOf(job);
+  std::erase_if(pending.awaited,
+                [&](const std::string& node) { return job.shares().at(node).abandoned; });
   const v1::WriteStdinRequest& request = pending.request;
+  if (pending.awaited.empty())
+    return Answer(job.id(), std::max(pending.offset, request.offset()), pending.all_closed);
   wire::SessionResponse order;
   wire::StdinData& data = *order.mutable_stdin_data();
   data.set_nspace(job.job().nspace());
@@ -63,6 +75,8 @@ void StdinService::Forward(const LiveJob& job) {
 void StdinService::OnTaken(const std::string& node, const wire::StdinTaken& taken) {
   const LiveJob* job = core_.lifecycle.Find(taken.nspace());
   if (job == nullptr || !job->shares().contains(node) || !pending_.contains(job->id())) return;
+  // No rank has read it, and the job may yet start elsewhere.
+  if (job->setback) return;
   Pending& pending = pending_.at(job->id());
   const v1::WriteStdinRequest& request = pending.request;
   const bool whole = taken.offset() >= request.offset() + request.data().size() && !request.close();

@@ -24,7 +24,8 @@ class StdinService {
     v1::WriteStdinRequest request;
     Responder responder;
     Subscription watch;
-    std::set<std::string> awaited;  // Nodes. It is filled in once the job has any.
+    bool sent = false;
+    std::set<std::string> awaited;  // Nodes, once it is sent.
     bool all_closed = true;
     uint64_t offset = 0;  // The furthest that a node has got.
   };

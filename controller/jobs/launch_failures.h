@@ -1,0 +1,43 @@
+// Launches that start no rank on a node. If that is the node's fault, the job goes back to the queue
+// and the node is drained, for it would always be free and would take every job in turn.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "controller/jobs/launch_probes.h"
+#include "controller/jobs/queue.h"
+#include "controller/output/outputs.h"
+
+namespace muster::controller {
+
+class LaunchFailures {
+ public:
+  LaunchFailures(Scheduler& scheduler, NodeTable& nodes, Lifecycle& lifecycle,
+                 const Planner& planner, Queue& queue, Outputs& outputs);
+
+ private:
+  using Complaints = std::map<std::string, std::string>;  // What each node has said that it lacks.
+
+  void OnObstructed(const LiveJob& job, const std::string& node);
+  void OnLaunchFailed(const LiveJob& job);
+  void OnAnswers(JobId id, const Complaints& complaints, const LaunchProbes::Answers& answers);
+  // Requeues the job, or else ends it. Returns which.
+  bool TryElsewhere(LiveJob& job, const std::vector<std::string>& unable);
+  void Blame(const std::string& node, const std::string& complaint);
+  // Null unless the job still waits for what is to become of it.
+  LiveJob* Undecided(JobId id) const;
+
+  NodeTable& nodes_;
+  Lifecycle& lifecycle_;
+  const Planner& planner_;
+  Queue& queue_;
+  Outputs& outputs_;
+  LaunchProbes probes_;
+  std::map<std::string, int> faults_in_a_row_;  // By node.
+  ScopedTasks tasks_;
+  std::vector<Subscription> subscriptions_;
+};
+
+}  // namespace muster::controller

@@ -1,0 +1,90 @@
+#include "controller/jobs/launch_probes.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+
+namespace muster::controller {
+namespace {
+
+// Enough to tell a node that lacks what others have from one that alone has it.
+constexpr size_t kMaxNodesAsked = 3;
+// A misspelt program is not reported before all have answered.
+constexpr absl::Duration kProbeTimeout = absl::Seconds(5);
+
+// It has only what decides whether the program is found.
+wire::LiveJobRecord ProbeOf(const LiveJob& job, Rank rank, const std::string& nspace) {
+  wire::LiveJobRecord probe;
+  probe.mutable_job()->set_id(job.job().id());
+  probe.mutable_job()->set_user(job.job().user());
+  probe.mutable_job()->set_nspace(nspace);
+  probe.set_secret(job.record.secret());
+  probe.set_by_owner(job.record.by_owner());
+  v1::JobSpec& spec = *probe.mutable_spec();
+  *spec.mutable_environment() = job.spec().environment();
+  *spec.mutable_environment_directives() = job.spec().environment_directives();
+  *spec.mutable_files() = job.spec().files();
+  spec.set_pmi(v1::PMI_NONE);
+  spec.set_hold(v1::HOLD_ON_EXEC);
+  v1::App& probed = *spec.add_apps();
+  for (const v1::App& app : job.spec().apps()) {
+    probed = app;
+    if (rank < app.count()) break;
+    rank -= app.count();
+  }
+  probed.set_count(1);
+  return probe;
+}
+
+wire::SessionResponse LaunchOn(const wire::Peer& node, wire::LiveJobRecord probe) {
+  RankMap map;
+  map.Append(NodeId{0}, 1);
+  StoreMap(map, *probe.mutable_layout());
+  *probe.mutable_layout()->add_nodes() = node;
+  probe.mutable_layout()->set_universe_size(1);
+  return LiveJob(std::move(probe)).LaunchOrder();
+}
+
+}  // namespace
+
+LaunchProbes::LaunchProbes(Scheduler& scheduler, NodeTable& nodes, Lifecycle& lifecycle)
+    : scheduler_(scheduler),
+      nodes_(nodes),
+      on_report_(lifecycle.reported_unknown.Add(std::bind_front(&LaunchProbes::OnReport, this))) {}
+
+void LaunchProbes::Ask(const LiveJob& job, Rank rank, Answered done) {
+  const std::string nspace = Cat("probe", ++rounds_begun_, "-", job.job().nspace());
+  Round& round = rounds_[nspace] = {.done = std::move(done)};
+  for (const auto& [name, node] : nodes_.all()) {
+    if (round.awaited.size() == kMaxNodesAsked) break;
+    const auto share = job.shares().find(name);
+    const bool obstructed = share != job.shares().end() &&
+                            share->second.obstacle != wire::JobReport::OBSTACLE_UNSPECIFIED;
+    if (obstructed || !node.is_open() ||
+        std::ranges::count(job.spec().placement().excluded_hosts(), name) > 0)
+      continue;
+    round.awaited.insert(name);
+    nodes_.Send(name, LaunchOn(node.record.peer(), ProbeOf(job, rank, nspace)));
+  }
+  round.deadline = scheduler_.After(round.awaited.empty() ? absl::ZeroDuration() : kProbeTimeout,
+                                    [this, nspace] { Conclude(nspace); });
+}
+
+void LaunchProbes::OnReport(const std::string& node, const wire::JobReport& report) {
+  const auto found = rounds_.find(report.nspace());
+  if (found == rounds_.end() || found->second.awaited.erase(node) == 0) return;
+  Round& round = found->second;
+  if (report.has_failure()) {
+    round.answers.unable.push_back(node);
+  } else if (report.phase() == wire::JobReport::PHASE_RUNNING) {
+    round.answers.able.push_back(node);
+  }
+  if (round.awaited.empty()) Conclude(report.nspace());
+}
+
+void LaunchProbes::Conclude(const std::string& nspace) {
+  const Round over = std::move(rounds_.extract(nspace).mapped());
+  over.done(over.answers);
+}
+
+}  // namespace muster::controller
