@@ -52,6 +52,7 @@ absl::StatusOr<State> OpenEtcd(EventLoop& loop, const StateOptions& options) {
       .prefix = Cat("/", name, "/"),
       .access = options.access,
       .on_deposed = options.on_deposed};
+  if (options.etcd_quota_bytes > 0) etcd.quota_bytes = options.etcd_quota_bytes;
   for (const rpc::Address& member : *members) etcd.client.members.push_back(member.ToString());
   state.store = controller::OpenEtcdStore(loop, std::move(etcd));
   return state;
@@ -64,7 +65,9 @@ absl::StatusOr<State> State::Open(EventLoop& loop, const StateOptions& options) 
   if (options.location.find("://") != std::string::npos) return NoState(options.location);
   auto store = controller::OpenSqliteStore(loop, options.location, options.access);
   if (!store.ok()) return store.status();
-  return State{.store = *std::move(store), .shelf = {.directory = options.location + "/output"}};
+  return State{.store = *std::move(store),
+               .shelf = {.directory = options.location + "/output",
+                         .writer = std::make_shared<controller::DiskThread>(loop)}};
 }
 
 }  // namespace muster::cli

@@ -22,6 +22,7 @@ struct StateOptions {
   // For etcd.
   absl::Duration patience = absl::InfiniteDuration();
   std::function<void(const std::string& why)> on_deposed;
+  int64_t etcd_quota_bytes = 0;  // 0 keeps etcd's default.
 };
 
 struct State {

@@ -1,5 +1,6 @@
 // `muster store copy`, which is also the backup.
 
+#include <absl/time/clock.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -8,6 +9,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "controller/store/keys.h"
+#include "muster/internal/v1/records.pb.h"
 
 namespace muster::cli {
 namespace {
@@ -25,25 +27,35 @@ constexpr absl::Duration kEtcdPatience = absl::Seconds(8);
 constexpr size_t kBatchWrites = 1000;
 constexpr size_t kBatchBytes = 256 << 10;
 
+// Records are read a few at a time, so a store of any size takes little memory.
+constexpr size_t kPageEntries = 256;
+constexpr size_t kPageBytes = 1 << 20;
+
+// A controller that finds this mark skips the ids that the original may have given out since.
+std::string MarkedAsCopy(const std::string& cluster_record) {
+  wire::ClusterRecord cluster;
+  if (!cluster.ParseFromString(cluster_record)) return cluster_record;
+  cluster.set_place(keys::kPlaceOfCopy);
+  if (cluster.last_id_time() == 0) cluster.set_last_id_time(absl::ToUnixMillis(absl::Now()));
+  return cluster.SerializeAsString();
+}
+
 class Copier {
  public:
   absl::Status Run(const CopyFlags& flags) {
     absl::StatusOr<State> from = Open(flags, flags.from, Store::Access::kRead);
     if (!from.ok()) return from.status();
-    Store::Entries entries;
-    MUSTER_RETURN_IF_ERROR(Scan(*from->store, {"", "\xff"}, entries));
-    if (std::ranges::count(entries, keys::kCopying, &Store::Entries::value_type::first) > 0)
+    MUSTER_RETURN_IF_ERROR(Scan(*from->store, Store::Range::Only(keys::kCopying)));
+    if (!found_.empty())
       return absl::FailedPreconditionError(Cat(flags.from, " is a copy that was not finished"));
 
     absl::StatusOr<State> to = Open(flags, flags.to, Store::Access::kWrite);
     if (!to.ok()) return to.status();
     absl::Status status = CheckEmpty(*to->store, flags.to);
-    if (status.ok()) status = Fill(*from, entries, *to);
+    if (status.ok()) status = Fill(*from, *to);
     Await([&](const auto& done) {
       to->store->Resign([done] { done(absl::OkStatus()); });
     }).IgnoreError();
-    if (status.ok() && jobs_cut_ > 0)
-      Remark(Cat("only the newest output of ", Count(jobs_cut_, "job"), " fits in ", flags.to));
     return status;
   }
 
@@ -68,10 +80,12 @@ class Copier {
     return outcome_;
   }
 
-  absl::Status Scan(Store& store, const Store::Range& range, Store::Entries& entries) {
+  // Into `found_`.
+  absl::Status Scan(Store& store, const Store::Range& range) {
+    found_.clear();
     return Await([&](const auto& done) {
-      store.Scan(range, [&entries, done](absl::StatusOr<Store::Entries> found) {
-        if (found.ok()) entries.swap(*found);
+      store.Scan(range, [this, done](absl::StatusOr<Store::Entries> found) {
+        if (found.ok()) found_.swap(*found);
         done(found.status());
       });
     });
@@ -85,57 +99,83 @@ class Copier {
     const Subscription limit = loop_.After(kOpenTimeout, [&] {
       Stop(absl::FailedPreconditionError(Cat("a controller is using ", name)));
     });
-    MUSTER_RETURN_IF_ERROR(Scan(store, {"", "\xff", 1}, found_));
+    MUSTER_RETURN_IF_ERROR(Scan(store, {"", "\xff", 1}));
     return found_.empty() ? absl::OkStatus() : absl::AlreadyExistsError(Cat(name, " is not empty"));
   }
 
-  absl::Status Fill(const State& from, const Store::Entries& entries, State& to) {
-    if (!to.shared()) to.shelf.max_bytes_per_job = UINT64_MAX;
+  absl::Status Fill(State& from, State& to) {
+    to.shelf.writer.reset();  // One sync at the end does for all files.
     const std::unique_ptr<Shelf> source = Shelf::Make(*from.store, from.shelf);
     const std::unique_ptr<Shelf> target = Shelf::Make(*to.store, to.shelf);
     MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { source->Load(done); }));
-
-    std::vector<Store::Write> batch;
-    size_t bytes = 0;
-    MUSTER_RETURN_IF_ERROR(Commit(*to.store, {{keys::kCopying, ""}}));
-    for (const auto& [key, value] : entries) {
-      if (key.starts_with(keys::kOutput) || key.starts_with(keys::kKeptOutput)) continue;
-      if (key.starts_with(keys::kJobs) || key.starts_with(keys::kLiveJobs)) {
-        const JobId id{keys::NumberIn(key)};
-        MUSTER_RETURN_IF_ERROR(
-            CopyOutput(*source->Open(id), *target->Open(id), to.shelf.max_bytes_per_job));
-      }
-      bytes += key.size() + value.size();
-      if (batch.size() == kBatchWrites || bytes > kBatchBytes) {
-        MUSTER_RETURN_IF_ERROR(Commit(*to.store, std::exchange(batch, {})));
-        bytes = key.size() + value.size();
-      }
-      batch.push_back({key, value});
+    if (const int64_t room = to.shared() ? target->Room() : INT64_MAX;
+        source->total_bytes() > std::max<int64_t>(room, 0)) {
+      return absl::ResourceExhaustedError(Cat(
+          "the store has ", source->total_bytes() >> 20, " MiB of output, and etcd has room for ",
+          std::max<int64_t>(room, 0) >> 20, " MiB; remove some jobs with 'muster rm' first"));
     }
-    if (!to.shared()) sync();  // Output is not synced file by file.
-    batch.push_back({keys::kCopying, std::nullopt});
-    return Commit(*to.store, std::move(batch));
+
+    MUSTER_RETURN_IF_ERROR(Commit(*to.store, {{keys::kCopying, ""}}));
+    // A store may hold output under these two, which the shelves copy.
+    const Store::Range kept = Store::Range::Under(keys::kKeptOutput);
+    const Store::Range output = Store::Range::Under(keys::kOutput);
+    for (const Store::Range& range :
+         {Store::Range{"", kept.begin}, {kept.end, output.begin}, {output.end, "\xff"}})
+      MUSTER_RETURN_IF_ERROR(CopyRecords(*from.store, range, *to.store));
+    if (!from.shared()) from.store.reset();  // A reader may hold up the controller's writes.
+
+    for (const JobId id : jobs_)
+      MUSTER_RETURN_IF_ERROR(CopyOutput(*source->Open(id), *target->Open(id)));
+    if (!to.shared()) sync();
+    batch_.push_back({keys::kCopying, std::nullopt});
+    return Commit(*to.store, std::move(batch_));
   }
 
-  absl::Status CopyOutput(OutputLog& from, OutputLog& to, uint64_t max_bytes) {
-    MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { from.Load(done); }));
-    bool cut = false;
-    for (OutputLog::Piece piece = from.Read(0); !piece.bytes.empty();
-         piece = from.Read(piece.end())) {
-      if (from.end() - piece.offset > max_bytes) {
-        cut = true;
-      } else {
-        MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { to.Append(piece, done); }));
+  absl::Status CopyRecords(Store& from, Store::Range rest, Store& to) {
+    rest.limit = kPageEntries;
+    rest.enough_bytes = kPageBytes;
+    while (true) {
+      MUSTER_RETURN_IF_ERROR(Scan(from, rest));
+      if (found_.empty()) return absl::OkStatus();
+      rest.begin = found_.back().first + '\0';
+      for (auto& [key, value] : found_) {
+        if (key.starts_with(keys::kJobs) || key.starts_with(keys::kLiveJobs))
+          jobs_.push_back(JobId{keys::NumberIn(key)});
+        if (key == keys::kCluster) value = MarkedAsCopy(value);
+        MUSTER_RETURN_IF_ERROR(AddToBatch(to, std::move(key), std::move(value)));
       }
     }
-    jobs_cut_ += cut ? 1 : 0;
+  }
+
+  absl::Status AddToBatch(Store& to, std::string key, std::string value) {
+    const size_t bytes = key.size() + value.size();
+    if (batch_.size() == kBatchWrites || batch_bytes_ + bytes > kBatchBytes) {
+      MUSTER_RETURN_IF_ERROR(Commit(to, std::exchange(batch_, {})));
+      batch_bytes_ = 0;
+    }
+    batch_bytes_ += bytes;
+    batch_.push_back({std::move(key), std::move(value)});
+    return absl::OkStatus();
+  }
+
+  // Of output that is no longer kept, one empty piece is copied, which says where it ended.
+  absl::Status CopyOutput(OutputLog& from, OutputLog& to) {
+    MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { from.Load(done); }));
+    for (uint64_t offset = 0; offset < from.end();) {
+      const OutputLog::Piece piece = from.Read(offset);
+      if (piece.bytes.empty() && offset > 0) break;
+      MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { to.Append(piece, done); }));
+      offset = piece.end();
+    }
     return absl::OkStatus();
   }
 
   EventLoop loop_;
   absl::Status outcome_;
   Store::Entries found_;
-  size_t jobs_cut_ = 0;
+  std::vector<Store::Write> batch_;
+  size_t batch_bytes_ = 0;
+  std::vector<JobId> jobs_;
 };
 
 }  // namespace

@@ -44,6 +44,7 @@ void Controller::LoadJobsAndNames(const Loaded& done) {
   core_.archive.Load([this, done](auto jobs) {
     if (!jobs.ok()) return done(jobs.status());
     for (wire::LiveJobRecord& job : *jobs) core_.queue.Restore(std::move(job));
+    core_.outputs.Restore();
     core_.names.Load([this, done](const absl::Status& status) {
       if (!status.ok()) return done(status);
       core_.reconciler.Restore();

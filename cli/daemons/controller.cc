@@ -18,7 +18,10 @@ controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const Stat
   if (flags.node_timeout_seconds > 0)
     options.node_timeout = absl::Seconds(flags.node_timeout_seconds);
   if (flags.keep_jobs > 0) options.archive.finished_jobs_kept = flags.keep_jobs;
-  if (flags.keep_output_bytes > 0) options.outputs.max_bytes_per_job = flags.keep_output_bytes;
+  if (flags.keep_output_bytes > 0) {
+    options.outputs.max_bytes_per_job = flags.keep_output_bytes;
+    options.outputs.keep_newest = true;
+  }
   if (flags.name_quota_bytes > 0) options.names.bytes = flags.name_quota_bytes;
   return options;
 }
@@ -38,7 +41,7 @@ controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const Stat
 std::vector<Subscription> Show(controller::Controller& controller, const bool& leads,
                                Monitor* monitor) {
   if (monitor == nullptr) return {};
-  monitor->set_readiness([] { return true; });
+  monitor->set_readiness([&controller] { return controller.core().store.Health().ok(); });
   monitor->metrics().AddGauge({"muster_controller_leading", "0 while it stands by."},
                               [&leads] { return leads ? 1 : 0; });
   return controller::Measure(controller.core(), monitor->metrics());

@@ -9,6 +9,7 @@
 #include "common/base/ids.h"
 #include "common/job_model.h"
 #include "common/observers.h"
+#include "controller/jobs/history.h"
 #include "controller/store/records.h"
 #include "muster/internal/v1/records.pb.h"
 
@@ -17,13 +18,21 @@ namespace muster::controller {
 class Archive {
  public:
   struct Options {
-    uint64_t finished_jobs_kept = 10'000;
-    uint64_t first_job_id = 1;  // Of a store that is new.
+    uint64_t finished_jobs_kept = 10'000;  // For each user.
+    uint64_t first_job_id = 1;             // Of a store that is new.
   };
 
-  Archive(Store& store, Options options) : store_(store), options_(options) {}
+  Archive(Scheduler& scheduler, Store& store, Options options)
+      : scheduler_(scheduler), store_(store), options_(options) {}
 
-  // Must have finished before any other call.
+  // The end of a job is stored once the function that is passed has been called.
+  using BeforeFinish = std::function<void(const v1::Job&, std::function<void()>)>;
+  void set_before_finish(BeforeFinish hook) { before_finish_ = std::move(hook); }
+
+  // Something beside the records shows that this id has been given out.
+  void NoteUsed(JobId id) { highest_used_ = Number(id); }
+
+  // Must have finished before any of the calls below.
   void Load(Reply<std::vector<wire::LiveJobRecord>> done);
 
   // The id is spent once a record has been saved.
@@ -35,7 +44,7 @@ class Archive {
   bool WasGivenOut(JobId id) const { return Number(id) < cluster_.next_job_id(); }
 
   void SaveLive(const wire::LiveJobRecord& record, Store::Committed done);
-  // Jobs are dropped in the order of these numbers.
+  // A user's jobs are dropped in the order of these numbers.
   uint64_t NextToFinish();
   void SaveFinished(const v1::Job& job, uint64_t number, const std::string& request_key,
                     std::string evidence, Store::Committed done);
@@ -44,16 +53,32 @@ class Archive {
   // The finished jobs from `first` on.
   void ListFinished(JobId first, size_t limit, Reply<std::vector<v1::Job>> done);
 
+  // These two are for finished jobs. The user is empty if the job is not kept.
+  std::string UserOf(JobId id) const { return history_.UserOf(id); }
+  void Remove(JobId id, Store::Committed done);
+
   // A finished job's record has been dropped.
   Observers<JobId> dropped;
 
  private:
+  using Loaded = Reply<std::vector<wire::LiveJobRecord>>;
+
+  void BeginAnew(const Loaded& done);
+  void SkipIdsIfCopied();
+  void LoadHistory(const Loaded& done);
+  void FindUsers(JobId first, const Loaded& done);
+  void LoadLive(const Loaded& done);
   Store::Write ClusterWrite() const;
   void Prune();
+  void Drop(std::vector<History::Entry> jobs, Store::Committed done);
 
+  Scheduler& scheduler_;
   Store& store_;
   const Options options_;
+  BeforeFinish before_finish_ = [](const v1::Job& /*job*/, const auto& go_on) { go_on(); };
+  uint64_t highest_used_ = 0;
   wire::ClusterRecord cluster_;
+  History history_;
   bool pruning_ = false;
 };
 

@@ -59,13 +59,13 @@ void JobOutput::AppendRemark(const std::string& lines) {
 }
 
 void JobOutput::Add(v1::OutputChunk& chunk) {
-  constexpr size_t kPieceBytes = 256 << 10;
+  constexpr size_t kLargeChunkBytes = 64 << 10;
   if (settled() == taken()) last_progress_ = scheduler_.Now();
-  if (unwritten_.size() <= (writing_ ? 1 : 0) || unwritten_.back().size() >= kPieceBytes)
+  if (unwritten_.size() <= (writing_ ? 1 : 0) || unwritten_.back().size() >= log_->piece_bytes())
     unwritten_.emplace_back();
   // More of its kind will follow, and growing would copy it again.
-  if (unwritten_.back().empty() && chunk.data().size() >= kPieceBytes / 4)
-    unwritten_.back().reserve(2 * kPieceBytes);
+  if (unwritten_.back().empty() && chunk.data().size() >= kLargeChunkBytes)
+    unwritten_.back().reserve(8 * kLargeChunkBytes);
   v1::StreamOutputResponse alone;
   alone.add_chunks()->Swap(&chunk);
   alone.AppendToString(&unwritten_.back());
@@ -86,7 +86,7 @@ void JobOutput::OnWritten(const absl::Status& status) {
       writing_ = false;
       Write();
     });
-    return;
+    return AnswerWaitersUpTo(taken());
   }
   next_try_.reset();
   if (settled() == written_) last_progress_ = scheduler_.Now();
@@ -95,8 +95,19 @@ void JobOutput::OnWritten(const absl::Status& status) {
   unwritten_.pop_front();
   writing_ = false;
   log_->Release(owner_offset_);
+  AnswerWaitersUpTo(written_);
   changed.Notify();
   Write();
+}
+
+void JobOutput::WhenWritten(std::function<void()> then) {
+  if (unwritten_.empty() || next_try_) return then();
+  waiters_.emplace_back(taken(), std::move(then));
+}
+
+void JobOutput::AnswerWaitersUpTo(uint64_t offset) {
+  for (; !waiters_.empty() && waiters_.front().first <= offset; waiters_.pop_front())
+    waiters_.front().second();
 }
 
 uint64_t JobOutput::settled() const { return std::min(written_, owner_offset_ + owner_credit_); }

@@ -37,10 +37,18 @@ class JobOutput : public std::enable_shared_from_this<JobOutput> {
 
   // Takes what is new of a batch. It is all settled when the offset that is returned is.
   uint64_t Append(Source source, wire::OutputRequest& batch);
+  // The number of the first chunk that has not been taken.
+  uint64_t NextSequence(Source source) { return next_sequence_[source]; }
   void Forget(Source source) { next_sequence_.erase(source); }
   // Muster's own words, on stderr.
   void AppendRemark(const std::string& lines);
 
+  // Calls back, maybe at once, when all that is taken by now is in the log or has failed to get
+  // there.
+  void WhenWritten(std::function<void()> then);
+  void KeepOnlyNewest(uint64_t bytes) { log_->KeepOnlyNewest(bytes); }
+
+  uint64_t taken() const { return written_ + unwritten_bytes_; }
   uint64_t settled() const;
   // What keeps it from being settled, in words, if that has gone on for a while.
   std::optional<std::string> Obstacle() const;
@@ -66,11 +74,11 @@ class JobOutput : public std::enable_shared_from_this<JobOutput> {
  private:
   static constexpr uint64_t kNoOwner = UINT64_MAX / 2;
 
-  uint64_t taken() const { return written_ + unwritten_bytes_; }
   void RecallSequences();
   void Add(v1::OutputChunk& chunk);
   void Write();
   void OnWritten(const absl::Status& status);
+  void AnswerWaitersUpTo(uint64_t offset);
 
   Scheduler& scheduler_;
   const std::unique_ptr<OutputLog> log_;
@@ -84,6 +92,8 @@ class JobOutput : public std::enable_shared_from_this<JobOutput> {
   bool writing_ = false;  // The first of `unwritten_`.
   bool insisting_ = true;
   Subscription next_try_;
+  std::deque<std::pair<uint64_t, std::function<void()>>>
+      waiters_;  // With the offset they wait for.
 
   uint64_t owner_offset_;
   uint64_t owner_credit_ = 0;

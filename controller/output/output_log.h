@@ -1,4 +1,4 @@
-// The newest part of one job's output, by offset.
+// One job's output, by offset.
 //
 // The bytes are serialised StreamOutputResponses that hold only chunks. Protobuf reads any run of
 // whole chunks as one such message, so they go to readers without being parsed again.
@@ -36,10 +36,17 @@ class OutputLog {
   // Drops the half chunk that a killed controller may have left there.
   virtual void CutAt(uint64_t /*offset*/) {}
 
+  // From now on, a log that is stored drops its oldest part to stay within that many bytes.
+  void KeepOnlyNewest(uint64_t bytes) { max_bytes_ = bytes; }
+
+  // How much to gather for one Append. This much is well within what etcd takes at once.
+  virtual size_t piece_bytes() const { return 256 << 10; }
+
   uint64_t end() const { return end_; }
 
  protected:
   uint64_t end_ = 0;
+  uint64_t max_bytes_ = UINT64_MAX;
 };
 
 // For an attached job. It keeps all that has not been released, and a little more for onlookers.

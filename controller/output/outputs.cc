@@ -14,12 +14,17 @@ constexpr absl::Duration kReturnTimeout = absl::Minutes(5);
 // Longer than `run` gives its own reader, so this is for a `run` that is itself stopped.
 constexpr absl::Duration kStalledOwnerLimit = absl::Seconds(10);
 
+// Other programs fill the disk too.
+constexpr absl::Duration kRoomCheckInterval = absl::Seconds(1);
+
 }  // namespace
 
 Outputs::Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle& lifecycle,
                  const Options& options)
     : scheduler_(scheduler),
+      archive_(archive),
       lifecycle_(lifecycle),
+      options_(options),
       shelf_(Shelf::Make(store, options)),
       subscriptions_{lifecycle.accepted.Add([this](LiveJob& job) { Add(job); }),
                      lifecycle.finished.Add(std::bind_front(&Outputs::OnFinished, this)),
@@ -32,7 +37,64 @@ Outputs::Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle
                        Remark(job, Cat(loss.message(), "; the job goes on without it"));
                      }),
                      lifecycle.warned.Add([this](const LiveJob& job) { Remark(job, job.warning); }),
-                     archive.dropped.Add([this](JobId id) { shelf_->Drop(id); })} {}
+                     archive.dropped.Add([this](JobId id) { OnRecordDropped(id); })} {
+  // Nodes forget a job once its end is stored, and with it the remark on where its output is.
+  archive.set_before_finish([this](const v1::Job& job, std::function<void()> go_on) {
+    const std::shared_ptr<JobOutput> output = Find(RootOf(job));
+    output ? output->WhenWritten(std::move(go_on)) : go_on();
+  });
+}
+
+void Outputs::Load(const Store::Committed& done) {
+  shelf_->Load([this, done](const absl::Status& status) {
+    if (!shelf_->sizes().empty()) archive_.NoteUsed(shelf_->sizes().rbegin()->first);
+    done(status);
+  });
+}
+
+void Outputs::Restore() {
+  for (const auto& [id, bytes] : shelf_->sizes()) {
+    if (!held_.contains(id)) budget_.NoteFinished(id, archive_.UserOf(id));
+  }
+  if (!options_.directory.empty()) KeepRoom();
+}
+
+void Outputs::KeepRoom() {
+  budget_.MakeRoom(0, std::nullopt);
+  next_room_check_ = scheduler_.After(kRoomCheckInterval, [this] { KeepRoom(); });
+}
+
+bool Outputs::Admit(JobId root, int64_t bytes, bool can_spill) {
+  const Held& held = held_.at(root);
+  if (held.attached || (options_.directory.empty() && !options_.in_store)) return true;
+  if (can_spill && !options_.keep_newest)
+    return held.output->taken() < options_.max_bytes_per_job && budget_.MakeRoom(bytes, held.user);
+  if (!budget_.MakeRoom(bytes, held.user)) held.output->KeepOnlyNewest(options_.max_bytes_per_job);
+  return true;
+}
+
+void Outputs::Remove(const v1::Job& job, const Store::Committed& done) {
+  const JobId id{job.id()};
+  if (const auto held = held_.find(id); held != held_.end() && held->second.live_jobs > 0) {
+    return done(absl::FailedPreconditionError(
+        Cat("job ", job.id(), " has spawned jobs that have not finished")));
+  }
+  archive_.Remove(id, [this, id, done](const absl::Status& status) {
+    if (!absl::IsResourceExhausted(status) || held_.contains(id) || options_.in_store)
+      return done(status);
+    OnRecordDropped(id);  // That makes room for the commit.
+    archive_.Remove(id, done);
+  });
+}
+
+void Outputs::OnRecordDropped(JobId id) {
+  if (const auto held = held_.find(id); held != held_.end()) {
+    held->second.forgotten = true;  // The jobs that it has spawned still write there.
+    return;
+  }
+  budget_.Forget(id);
+  shelf_->Drop(id);
+}
 
 void Outputs::Add(const LiveJob& job) {
   const JobId root = job.root();
@@ -42,6 +104,9 @@ void Outputs::Add(const LiveJob& job) {
   held.output = std::make_shared<JobOutput>(
       scheduler_, held.attached ? std::make_unique<MemoryLog>() : shelf_->Open(root),
       held.attached ? memory_log_id_ : 0, held.attached);
+  held.user = job.job().user();
+  if (options_.keep_newest) held.output->KeepOnlyNewest(options_.max_bytes_per_job);
+  budget_.NoteLive(root, held.user);
   held.on_change = held.output->changed.Add([this, root, &held] {
     if (held.output->complete()) tasks_.Post([this, root] { DropIfDone(root); });
   });
@@ -134,9 +199,13 @@ void Outputs::WatchForStall(JobId root) {
 
 void Outputs::DropIfDone(JobId root) {
   const auto held = held_.find(root);
-  if (held != held_.end() && held->second.live_jobs == 0 && held->second.output->complete() &&
-      !held->second.owned)
-    held_.erase(held);
+  if (held == held_.end() || held->second.live_jobs > 0 || !held->second.output->complete() ||
+      held->second.owned)
+    return;
+  budget_.NoteFinished(root, held->second.user);
+  const bool forgotten = held->second.forgotten;
+  held_.erase(held);
+  if (forgotten) OnRecordDropped(root);
 }
 
 }  // namespace muster::controller

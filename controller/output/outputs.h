@@ -12,12 +12,17 @@
 #include "controller/jobs/archive.h"
 #include "controller/jobs/lifecycle.h"
 #include "controller/output/job_output.h"
+#include "controller/output/output_budget.h"
 #include "controller/output/shelf.h"
 
 namespace muster::controller {
 
 inline JobOutput::Source SourceOf(const LiveJob& job, const std::string& node) {
   return {job.spawned() ? Number(job.id()) : 0, Number(job.shares().at(node).node)};
+}
+
+inline JobId RootOf(const v1::Job& job) {
+  return JobId{job.root_id() != 0 ? job.root_id() : job.id()};
 }
 
 class Outputs {
@@ -27,13 +32,21 @@ class Outputs {
   Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle& lifecycle,
           const Options& options);
 
-  // Before any job is accepted.
-  void Load(const Store::Committed& done) { shelf_->Load(done); }
+  // The one comes before the archive is loaded, and the other after its live jobs are restored.
+  void Load(const Store::Committed& done);
+  void Restore();
 
   // Null once the job and all that it has spawned have finished, and its owner has gone.
   std::shared_ptr<JobOutput> Find(JobId root) const;
   // That, or else what is kept.
   void Open(JobId root, const Reply<std::shared_ptr<JobOutput>>& done) const;
+
+  // Whether to take that many more bytes of a live job's output from a node. The answer is always
+  // yes for one that cannot keep them in files instead.
+  bool Admit(JobId root, int64_t bytes, bool can_spill);
+
+  // Forgets a finished job and its output.
+  void Remove(const v1::Job& job, const Store::Committed& done);
 
   // Makes the caller the owner of an attached job, until the result is dropped. The job is killed
   // `grace` after that, unless it has been claimed again.
@@ -46,7 +59,9 @@ class Outputs {
   struct Held {
     std::shared_ptr<JobOutput> output;
     Subscription on_change;
+    std::string user;
     size_t live_jobs = 0;
+    bool forgotten = false;  // The first job's record has been dropped.
     bool attached = false;
     bool owned = false;  // By an owner who is there or is yet to come.
     uint64_t claims = 0;
@@ -59,10 +74,16 @@ class Outputs {
   void AwaitOwner(JobId root, absl::Duration limit, const char* otherwise);
   void WatchForStall(JobId root);
   void DropIfDone(JobId root);
+  void OnRecordDropped(JobId id);
+  void KeepRoom();
 
   Scheduler& scheduler_;
+  Archive& archive_;
   Lifecycle& lifecycle_;
+  const Options options_;
   const std::unique_ptr<Shelf> shelf_;
+  OutputBudget budget_{*shelf_};
+  Subscription next_room_check_;
   const uint64_t memory_log_id_ = absl::ToUnixNanos(scheduler_.Now());
   std::vector<Subscription> subscriptions_;
   std::map<JobId, Held> held_;

@@ -13,6 +13,8 @@ namespace {
 
 // A smaller piece is written again with the next one, so that lines do not each take a key.
 constexpr size_t kSmallPieceBytes = 16 << 10;
+// Within what etcd takes in one transaction.
+constexpr size_t kMaxWritesOfAppend = 1000;
 
 std::string PiecesOf(JobId id) { return keys::Numbered(keys::kOutput, Number(id)) + "/"; }
 std::string ExtentKey(JobId id) { return keys::Numbered(keys::kKeptOutput, Number(id)); }
@@ -33,18 +35,33 @@ class StoreShelf final : public Shelf {
 
   std::unique_ptr<OutputLog> Open(JobId id) override { return std::make_unique<Log>(*this, id); }
 
+  // The extent stays, so that a reader is told how much has gone.
+  void Empty(JobId id) override {
+    if (SizeOf(id) == 0) return;
+    const uint64_t end = extents_.at(id).end;
+    Note(id, {end, end});
+    ErasePieces(id, Record(id, {end, end}));
+  }
+
   void Drop(JobId id) override {
-    if (!extents_.contains(id)) return;
-    Note(id, {});
-    extents_.erase(id);
+    if (extents_.erase(id) == 0) return;
+    NoteDropped(id);
     ErasePieces(id, {ExtentKey(id), std::nullopt});
+  }
+
+  // Output takes at most a quarter of the quota, and leaves the last quarter to the records. What
+  // is deleted stays in etcd's history for a while, so that does not bring the last quarter back.
+  int64_t Room() override {
+    const Store::Space space = store_.space();
+    const int64_t quarter = space.quota / 4;
+    if (space.used > 3 * quarter || !store_.Health().ok()) return kNoRoom;
+    return std::min(static_cast<int64_t>(options_.max_bytes_in_store), quarter) - total_bytes();
   }
 
  private:
   struct Extent {
     uint64_t begin = 0;
     uint64_t end = 0;
-    std::weak_ptr<void> writer;  // While its log is open, it stays.
   };
 
   // What is kept is in memory too, so that it can be read without waiting.
@@ -56,7 +73,6 @@ class StoreShelf final : public Shelf {
       const auto extent = shelf_.extents_.find(id_);
       if (extent == shelf_.extents_.end()) return done(absl::OkStatus());
       end_ = extent->second.end;
-      if (extent->second.writer.expired()) extent->second.writer = alive_;
       shelf_.store_.Scan(Store::Range::Under(PiecesOf(id_)), [this, done](auto entries) {
         if (!entries.ok()) return done(entries.status());
         for (auto& [key, bytes] : *entries)
@@ -72,10 +88,10 @@ class StoreShelf final : public Shelf {
       std::vector<Store::Write> writes = {{KeyOf(piece), piece.bytes}};
       auto kept = pieces_.begin();
       for (; kept != pieces_.end() && kept->offset < piece.offset &&
-             piece.end() - kept->offset > shelf_.options_.max_bytes_per_job;
+             piece.end() - kept->offset > max_bytes_ && writes.size() < kMaxWritesOfAppend;
            ++kept)
         writes.push_back({KeyOf(*kept), std::nullopt});
-      const Extent extent{kept == pieces_.end() ? piece.offset : kept->offset, piece.end(), alive_};
+      const Extent extent{kept == pieces_.end() ? piece.offset : kept->offset, piece.end()};
       writes.push_back(Record(id_, extent));
       shelf_.store_.Commit(std::move(writes), [this, joins, extent, done, piece = std::move(piece)](
                                                   const absl::Status& status) {
@@ -83,7 +99,6 @@ class StoreShelf final : public Shelf {
         if (joins) pieces_.pop_back();
         std::erase_if(pieces_, [&](const Piece& old) { return old.offset < extent.begin; });
         shelf_.Note(id_, extent);
-        shelf_.MakeRoom();
         MemoryLog::Append(piece, done);
       });
     }
@@ -97,7 +112,6 @@ class StoreShelf final : public Shelf {
 
     StoreShelf& shelf_;
     const JobId id_;
-    const std::shared_ptr<void> alive_ = std::make_shared<char>();
   };
 
   static Store::Write Record(JobId id, const Extent& extent) {
@@ -109,19 +123,8 @@ class StoreShelf final : public Shelf {
   }
 
   void Note(JobId id, const Extent& extent) {
-    const Extent before = std::exchange(extents_[id], extent);
-    bytes_ += (extent.end - extent.begin) - (before.end - before.begin);
-  }
-
-  // The extent stays, so that a reader is told how much has gone.
-  void MakeRoom() {
-    for (auto held = extents_.begin();
-         held != extents_.end() && bytes_ > options_.max_bytes_in_store; ++held) {
-      const auto& [id, extent] = *held;
-      if (extent.begin == extent.end || !extent.writer.expired()) continue;
-      Note(id, {extent.end, extent.end});
-      ErasePieces(id, Record(id, extent));
-    }
+    extents_[id] = extent;
+    NoteSize(id, extent.end - extent.begin);
   }
 
   void ErasePieces(JobId id, Store::Write last) {
@@ -138,7 +141,6 @@ class StoreShelf final : public Shelf {
   Store& store_;
   const Options options_;
   std::map<JobId, Extent> extents_;
-  uint64_t bytes_ = 0;
 };
 
 }  // namespace

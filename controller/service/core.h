@@ -45,7 +45,7 @@ struct Core {
       : scheduler(scheduler),
         store(store),
         personal(options.personal),
-        archive(store, options.archive),
+        archive(scheduler, store, options.archive),
         nodes(scheduler, store, options.node_timeout),
         lifecycle(scheduler, archive, nodes),
         reservations(nodes, lifecycle),

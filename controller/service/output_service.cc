@@ -1,4 +1,4 @@
-// Output on its way in from agents, and out through Jobs.StreamOutput.
+// Output on its way in from agents and out through Jobs.StreamOutput, and Jobs.Remove.
 
 #include <deque>
 
@@ -27,8 +27,13 @@ class Intake {
     // A straggler, whose chunks could no longer be told from new ones.
     if (core_.lifecycle.Find(job_) == nullptr)
       return stream_.Close(absl::NotFoundError("no such job"));
-    const uint64_t offset = output_->Append(source_, batch);
-    unsettled_.push_back({offset, batch.sequence() + batch.chunks_size()});
+    if (spilling_) return;
+    const uint64_t first_new = std::max(batch.sequence(), output_->NextSequence(source_));
+    const uint64_t end = batch.sequence() + batch.chunks_size();
+    spilling_ = first_new < end &&
+                !core_.outputs.Admit(root_, static_cast<int64_t>(batch.ByteSizeLong()), can_spill_);
+    unsettled_.push_back(spilling_ ? End{output_->taken(), first_new}
+                                   : End{output_->Append(source_, batch), end});
     Acknowledge();
   }
 
@@ -48,6 +53,8 @@ class Intake {
         job->shares().at(node).abandoned)
       return absl::NotFoundError("no such job");
     job_ = job->id();
+    root_ = job->root();
+    can_spill_ = first.can_spill();
     source_ = SourceOf(*job, node);
     output_ = core_.outputs.Find(job->root());
     on_change_ = output_->changed.Add([this] { Acknowledge(); });
@@ -57,14 +64,19 @@ class Intake {
   void Acknowledge() {
     wire::OutputResponse ack;
     for (; !unsettled_.empty() && unsettled_.front().offset <= output_->settled();
-         unsettled_.pop_front())
+         unsettled_.pop_front()) {
       ack.set_sequence(unsettled_.front().sequence);
-    if (ack.sequence() > 0) stream_.Send(ack.SerializeAsString());
+      ack.set_spill(spilling_ && unsettled_.size() == 1);
+    }
+    if (ack.sequence() > 0 || ack.spill()) stream_.Send(ack.SerializeAsString());
   }
 
   Core& core_;
   rpc::Stream& stream_;
   JobId job_{};
+  JobId root_{};
+  bool can_spill_ = false;
+  bool spilling_ = false;  // The last of `unsettled_` is where the node takes over.
   JobOutput::Source source_;
   std::shared_ptr<JobOutput> output_;
   Subscription on_change_;
@@ -119,8 +131,6 @@ class Follower : public std::enable_shared_from_this<Follower> {
   Subscription on_growth_;
 };
 
-JobId RootOf(const v1::Job& job) { return JobId{job.root_id() != 0 ? job.root_id() : job.id()}; }
-
 void Follow(Core& core, JobId root, v1::StreamOutputRequest request,
             const rpc::Responder<v1::StreamOutputResponse>& responder,
             const absl::StatusOr<std::shared_ptr<JobOutput>>& output) {
@@ -155,9 +165,17 @@ void AcknowledgeOutput(Core& core, const v1::AcknowledgeOutputRequest& request,
   responder.Finish({});
 }
 
+void RemoveJob(Core& core, const v1::RemoveRequest& /*request*/,
+               const rpc::Responder<v1::RemoveResponse>& responder, const v1::Job& job,
+               LiveJob* live) {
+  if (live == nullptr) return core.outputs.Remove(job, Finishing(responder));
+  responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " has not finished")));
+}
+
 }  // namespace
 
 void ServeOutput(rpc::Router& router, Core& core) {
+  ServeForJob(router, core, rpc::kRemove, std::bind_front(RemoveJob, std::ref(core)));
   ServeForJob(router, core, rpc::kStreamOutput, std::bind_front(StreamOutput, std::ref(core)));
   ServeForJob(router, core, rpc::kAcknowledgeOutput,
               std::bind_front(AcknowledgeOutput, std::ref(core)));

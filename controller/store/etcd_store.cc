@@ -6,11 +6,10 @@
 #include <map>
 
 #include "controller/store/etcd_leadership.h"
+#include "controller/store/etcd_upkeep.h"
 
 namespace muster::controller {
 namespace {
-
-constexpr rpc::Method<wire::EtcdCompaction, wire::EtcdLease> kCompact{"/etcdserverpb.KV/Compact"};
 
 // etcd takes 128 steps in a transaction, less those of the one around it, and 1.5 MiB. Commits
 // share one only well within that, so that one which is too large fails alone.
@@ -19,9 +18,6 @@ constexpr size_t kMaxSharedWrites = 2048;
 constexpr size_t kMaxSharedBytes = 512 << 10;
 
 constexpr int64_t kPageEntries = 10'000;
-
-// etcd keeps every old value, and takes no more writes at 2 GiB.
-constexpr size_t kBytesBetweenCompactions = 32 << 20;
 
 size_t BytesIn(const std::vector<Store::Write>& writes) {
   size_t bytes = 0;
@@ -44,7 +40,9 @@ class EtcdStore final : public Store {
  public:
   EtcdStore(Scheduler& scheduler, EtcdOptions options)
       : data_(options.prefix + "data/"),
+        reads_one_moment_(options.access == Access::kRead),
         client_(scheduler, std::move(options.client)),
+        upkeep_(scheduler, client_, options.prefix, options.quota_bytes),
         leadership_(scheduler, client_, options.prefix, options.access,
                     {.on_ready =
                          [this](const absl::Status& status) {
@@ -60,6 +58,8 @@ class EtcdStore final : public Store {
   void Scan(Range range, Scanned done) override {
     Enqueue({.range = std::move(range), .scanned = std::move(done)});
   }
+  absl::Status Health() override { return upkeep_.health(); }
+  Space space() const override { return upkeep_.space(); }
   void Resign(const std::function<void()>& done) override {
     busy_ = true;
     call_.reset();
@@ -73,6 +73,7 @@ class EtcdStore final : public Store {
     Range range;
     Scanned scanned;
     Entries found;
+    size_t found_bytes = 0;
   };
 
   void Enqueue(Operation operation) {
@@ -83,7 +84,7 @@ class EtcdStore final : public Store {
   void Next() {
     while (!health_.ok() && !queue_.empty()) Finish(1, health_);
     busy_ = !queue_.empty();
-    if (busy_) queue_.front().scanned ? ReadPage(kPageEntries, /*revision=*/0) : WriteSome();
+    if (busy_) queue_.front().scanned ? ReadPage(kPageEntries, moment_) : WriteSome();
   }
 
   void Finish(size_t operations, const absl::Status& status) {
@@ -121,11 +122,16 @@ class EtcdStore final : public Store {
   void OnPage(const wire::EtcdOutcome& outcome, int64_t entries, int64_t revision) {
     Operation& scan = queue_.front();
     const wire::EtcdOutcome::Found& page = outcome.steps(0).found();
-    for (const wire::EtcdOutcome::Entry& entry : page.entries())
+    for (const wire::EtcdOutcome::Entry& entry : page.entries()) {
       scan.found.emplace_back(entry.key().substr(data_.size()), entry.value());
-    if (!page.more() || scan.found.size() == scan.range.limit)
+      scan.found_bytes += entry.value().size();
+    }
+    if (revision == 0) revision = outcome.header().revision();
+    if (reads_one_moment_) moment_ = revision;
+    if (!page.more() || scan.found.size() == scan.range.limit ||
+        scan.found_bytes >= scan.range.enough_bytes)
       return FinishAndGoOn(1, absl::OkStatus());
-    ReadPage(entries, revision == 0 ? outcome.header().revision() : revision);
+    ReadPage(entries, revision);
   }
 
   // A transaction may name a key only once.
@@ -157,13 +163,14 @@ class EtcdStore final : public Store {
     wire::EtcdTransaction transaction;
     const size_t operations = GatherWrites(transaction);
     leadership_.Guard(transaction, /*writes=*/true);
-    uncompacted_bytes_ += transaction.ByteSizeLong();
-    call_ = client_.Call(kEtcdTransaction, transaction, [this, operations](const auto& outcome) {
-      if (!outcome.ok()) return Inquire(operations, outcome.status());
-      if (!leadership_.Confirm(*outcome)) return;
-      CompactIfDue(outcome->header().revision());
-      FinishAndGoOn(operations, absl::OkStatus());
-    });
+    const size_t bytes = transaction.ByteSizeLong();
+    call_ =
+        client_.Call(kEtcdTransaction, transaction, [this, operations, bytes](const auto& outcome) {
+          if (!outcome.ok()) return Inquire(operations, outcome.status());
+          if (!leadership_.Confirm(*outcome)) return;
+          upkeep_.NoteWrite(bytes, outcome->header().revision());
+          FinishAndGoOn(operations, absl::OkStatus());
+        });
   }
 
   // An earlier try may have got through, and etcd also applies the write that fills it up.
@@ -177,25 +184,16 @@ class EtcdStore final : public Store {
                          });
   }
 
-  // It stays a step behind, for the sake of a backup that is being read.
-  void CompactIfDue(int64_t revision) {
-    if (next_compaction_.revision() == 0) next_compaction_.set_revision(revision);
-    if (uncompacted_bytes_ < kBytesBetweenCompactions) return;
-    uncompacted_bytes_ = 0;
-    compaction_ = client_.Call(kCompact, next_compaction_, [](const auto& /*answer*/) {});
-    next_compaction_.set_revision(revision);
-  }
-
   const std::string data_;
+  const bool reads_one_moment_;
+  int64_t moment_ = 0;  // The revision that scans read. Zero is the newest.
   EtcdClient client_;
+  EtcdUpkeep upkeep_;
   EtcdLeadership leadership_;
   absl::Status health_;
   std::deque<Operation> queue_;
   bool busy_ = true;
   Subscription call_;
-  size_t uncompacted_bytes_ = 0;
-  wire::EtcdCompaction next_compaction_;
-  Subscription compaction_;
   ScopedTasks tasks_;
 };
 

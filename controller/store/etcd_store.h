@@ -13,6 +13,8 @@ struct EtcdOptions {
   EtcdClient::Options client;
   std::string prefix = "/muster/";
   Store::Access access = Store::Access::kWrite;
+  // For an etcd that does not tell its quota. This is its default.
+  int64_t quota_bytes = int64_t{2} << 30;
   // No call is answered from then on, and whether those under way have taken effect is unknown.
   std::function<void(const std::string& why)> on_deposed;
 };

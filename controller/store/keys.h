@@ -27,6 +27,9 @@ inline constexpr const char* kOutput = "output/";        // A piece of an Output
 inline constexpr const char* kSetAside = "unreadable/";  // What was under the rest of the key
 inline constexpr const char* kCopying = "copying";       // Empty, and there until a copy is whole
 
+// ClusterRecord.place of what `muster store copy` makes, which is no store's own.
+inline constexpr const char* kPlaceOfCopy = "copy";
+
 // Numbers have a fixed width so that keys sort as they do.
 inline std::string Numbered(const char* prefix, uint64_t number) {
   return absl::StrCat(prefix, absl::Hex(number, absl::kZeroPad16));

@@ -1,141 +1,57 @@
 #include "controller/store/sqlite_store.h"
 
-#include <sqlite3.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <cerrno>
 #include <condition_variable>
+#include <filesystem>
 #include <mutex>
 #include <span>
 #include <thread>
 
-#include "common/base/posix.h"
 #include "common/check.h"
 #include "common/file_lock.h"
 #include "common/text.h"
-#include "controller/store/keys.h"
+#include "controller/store/disk.h"
+#include "controller/store/sqlite_database.h"
 
 namespace muster::controller {
 namespace {
 
-// The blocking half. It is used by one thread at a time.
-class Database {
- public:
-  absl::Status Open(const std::string& path, Store::Access access) {
-    path_ = path;
-    sqlite3* raw = nullptr;
-    const int result = sqlite3_open_v2(
-        path.c_str(), &raw,
-        access == Store::Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE, nullptr);
-    connection_.reset(raw);
-    MUSTER_RETURN_IF_ERROR(Check(result));
-    sqlite3_busy_timeout(raw, /*ms=*/5000);  // An operator may be looking at the file.
-    MUSTER_RETURN_IF_ERROR(Migrate());
-    MUSTER_RETURN_IF_ERROR(Prepare("REPLACE INTO entries VALUES (?, ?)", put_));
-    MUSTER_RETURN_IF_ERROR(Prepare("DELETE FROM entries WHERE key = ?", erase_));
-    return Prepare("SELECT key, value FROM entries WHERE key >= ? AND key < ? ORDER BY key LIMIT ?",
-                   scan_);
+// A few small commits.
+constexpr int64_t kLeastRoomBytes = 64 << 10;
+
+std::string PlaceOfFile(const std::string& path) {
+  struct statx file {};
+  statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_BTIME, &file);
+  return Cat(file.stx_ino, "/", file.stx_btime.tv_sec, ".", file.stx_btime.tv_nsec);
+}
+
+absl::Status CreateIfNew(const std::string& directory, const std::string& path) {
+  if (access(path.c_str(), F_OK) == 0 || errno != ENOENT) return absl::OkStatus();
+  for (const char* trace : {"state.db-wal", "state.db-journal", "output"}) {
+    std::error_code missing;
+    if (std::filesystem::is_empty(Cat(directory, "/", trace), missing) || missing) continue;
+    return absl::DataLossError(
+        Cat(path, " is missing, though '", trace, "' beside it belongs to a ",
+            "store; restore a backup, or move its directory away to begin ", "anew"));
   }
-
-  absl::Status Commit(std::span<const std::vector<Store::Write>* const> batches) {
-    MUSTER_RETURN_IF_ERROR(broken_);
-    MUSTER_RETURN_IF_ERROR(Execute("BEGIN IMMEDIATE"));
-    absl::Status status;
-    for (const std::vector<Store::Write>* writes : batches) {
-      for (const Store::Write& write : *writes) {
-        if (status.ok()) status = Apply(write);
-      }
-    }
-    if (status.ok()) status = Execute("COMMIT");
-    if (sqlite3_extended_errcode(connection_.get()) == SQLITE_IOERR_FSYNC) {
-      status = broken_ = absl::DataLossError(Cat("the store ", path_,
-                                                 " could not be synced to its disk, and takes no "
-                                                 "more changes until the controller is restarted"));
-    }
-    if (!status.ok()) Execute("ROLLBACK").IgnoreError();
-    return status;
-  }
-
-  absl::StatusOr<Store::Entries> Scan(const Store::Range& range) {
-    sqlite3_stmt* scan = scan_.get();
-    Bind(scan, 1, range.begin);
-    Bind(scan, 2, range.end);
-    sqlite3_bind_int64(scan, 3, static_cast<int64_t>(range.limit));
-    Store::Entries entries;
-    while (sqlite3_step(scan) == SQLITE_ROW) entries.emplace_back(Column(scan, 0), Column(scan, 1));
-    MUSTER_RETURN_IF_ERROR(Check(sqlite3_reset(scan)));
-    return entries;
-  }
-
- private:
-  struct Closer {
-    void operator()(sqlite3* connection) const { sqlite3_close(connection); }
-    void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
-  };
-  using Statement = std::unique_ptr<sqlite3_stmt, Closer>;
-
-  absl::Status Migrate() {
-    Statement query;
-    MUSTER_RETURN_IF_ERROR(Prepare("PRAGMA user_version", query));
-    const int version =
-        sqlite3_step(query.get()) == SQLITE_ROW ? sqlite3_column_int(query.get(), 0) : 0;
-    MUSTER_RETURN_IF_ERROR(Check(sqlite3_reset(query.get())));
-    if (version > keys::kVersion) {
-      return absl::FailedPreconditionError(Cat(path_, " has schema version ", version,
-                                               ", and this Muster reads up to ", keys::kVersion));
-    }
-    MUSTER_RETURN_IF_ERROR(Execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
-    if (version == keys::kVersion) return absl::OkStatus();
-    return Execute(Cat("BEGIN; CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL); ",
-                       "PRAGMA user_version = ", keys::kVersion, "; COMMIT")
-                       .c_str());
-  }
-
-  absl::Status Apply(const Store::Write& write) {
-    sqlite3_stmt* statement = (write.value ? put_ : erase_).get();
-    Bind(statement, 1, write.key);
-    if (write.value) Bind(statement, 2, *write.value);
-    sqlite3_step(statement);
-    return Check(sqlite3_reset(statement));
-  }
-
-  absl::Status Prepare(const char* sql, Statement& statement) {
-    sqlite3_stmt* raw = nullptr;
-    const int result = sqlite3_prepare_v2(connection_.get(), sql, -1, &raw, nullptr);
-    statement.reset(raw);
-    return Check(result);
-  }
-
-  absl::Status Execute(const char* sql) {
-    return Check(sqlite3_exec(connection_.get(), sql, nullptr, nullptr, nullptr));
-  }
-
-  absl::Status Check(int result) const {
-    if (result == SQLITE_OK) return absl::OkStatus();
-    return {
-        result == SQLITE_FULL ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-        Cat("the store ", path_, " failed: ", sqlite3_errmsg(connection_.get()))};
-  }
-
-  static void Bind(sqlite3_stmt* statement, int index, const std::string& bytes) {
-    sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), SQLITE_STATIC);
-  }
-
-  static std::string Column(sqlite3_stmt* statement, int index) {
-    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, index));
-    return {bytes, bytes + sqlite3_column_bytes(statement, index)};
-  }
-
-  std::string path_;
-  absl::Status broken_;
-  std::unique_ptr<sqlite3, Closer> connection_;
-  Statement put_;
-  Statement erase_;
-  Statement scan_;
-};
+  return SqliteDatabase::Create(path);
+}
 
 class SqliteStore final : public Store {
  public:
-  SqliteStore(EventLoop& loop, Fd lock, Database database)
-      : tasks_(loop), lock_(std::move(lock)), database_(std::move(database)) {}
+  SqliteStore(EventLoop& loop, const std::string& directory, Fd lock, SqliteDatabase database)
+      : directory_(directory),
+        place_(PlaceOfFile(directory + "/state.db")),
+        tasks_(loop),
+        lock_(std::move(lock)),
+        database_(std::move(database)),
+        reserve_(directory) {}
 
   // Finishes what has been asked for.
   ~SqliteStore() override {
@@ -150,6 +66,17 @@ class SqliteStore final : public Store {
   void Scan(Range range, Scanned done) override {
     Enqueue({.range = std::move(range), .scanned = std::move(done)});
   }
+
+  absl::Status Health() override {
+    if (absl::IsDataLoss(last_failure_)) return last_failure_;
+    if (absl::IsResourceExhausted(last_failure_) && reserve_.Fill() > 0) return last_failure_;
+    last_failure_ = absl::OkStatus();
+    const std::optional<DiskSpace> disk = SpaceAt(directory_);
+    if (!disk || disk->free >= kLeastRoomBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(Cat("the disk of ", directory_, " is full"));
+  }
+
+  std::string place() const override { return place_; }
 
  private:
   struct Operation {
@@ -190,21 +117,44 @@ class SqliteStore final : public Store {
 
   size_t RunCommits(std::span<Operation> operations) {
     std::vector<const std::vector<Write>*> batches;
-    std::vector<Committed> callbacks;
-    for (Operation& operation : operations) {
+    for (const Operation& operation : operations) {
       if (!operation.committed) break;
       batches.push_back(&operation.writes);
-      callbacks.push_back(std::move(operation.committed));
     }
-    tasks_.Post([callbacks = std::move(callbacks), status = database_.Commit(batches)] {
-      for (const Committed& done : callbacks) done(status);
-    });
+    // What a draw leaves over is for the next commit that may draw.
+    if (!full_.ok() && reserve_.Fill() == 0) full_ = absl::OkStatus();
+    if (full_.ok()) reserve_.TopUp();
+    const absl::Status shared = full_.ok() ? database_.Commit(batches) : full_;
+    if (absl::IsResourceExhausted(shared)) full_ = shared;
+    for (Operation& operation : operations.first(batches.size())) {
+      tasks_.Post([this, done = std::move(operation.committed), shared,
+                   status = full_.ok() ? shared : CommitOnFullDisk(operation.writes)] {
+        if (!shared.ok()) last_failure_ = absl::IsDataLoss(status) ? status : shared;
+        done(status);
+      });
+    }
     return batches.size();
   }
 
+  absl::Status CommitOnFullDisk(const std::vector<Write>& writes) {
+    if (std::ranges::all_of(writes, [](const Write& write) { return write.value.has_value(); }))
+      return full_;
+    absl::Status status;
+    do {
+      database_.Checkpoint();
+      status = database_.Commit(std::array{&writes});
+    } while (absl::IsResourceExhausted(status) && reserve_.Draw(kLeastRoomBytes));
+    return status;
+  }
+
+  const std::string directory_;
+  const std::string place_;
+  absl::Status last_failure_;  // The loop's.
   ScopedTasks tasks_;
   Fd lock_;
-  Database database_;
+  SqliteDatabase database_;
+  Reserve reserve_;
+  absl::Status full_;  // The worker's.
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<Operation> queue_;
@@ -220,11 +170,14 @@ absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(EventLoop& loop,
   absl::StatusOr<Fd> lock = writes ? LockDirectory(directory, "controller.lock") : Fd();
   if (!lock.ok()) return lock.status();
   const std::string path = directory + "/state.db";
-  // Jobs' environments are in here. SQLite gives its other files the same mode.
-  if (writes) WriteNewFile(path, "", 0600);
-  Database database;
-  MUSTER_RETURN_IF_ERROR(database.Open(path, access));
-  return std::make_unique<SqliteStore>(loop, *std::move(lock), std::move(database));
+  if (writes) MUSTER_RETURN_IF_ERROR(CreateIfNew(directory, path));
+  absl::StatusOr<SqliteDatabase> database = SqliteDatabase::Open(path, access);
+  // Opening makes the log's index.
+  while (writes && absl::IsResourceExhausted(database.status()) &&
+         Reserve(directory).Draw(kLeastRoomBytes))
+    database = SqliteDatabase::Open(path, access);
+  if (!database.ok()) return database.status();
+  return std::make_unique<SqliteStore>(loop, directory, *std::move(lock), *std::move(database));
 }
 
 }  // namespace muster::controller

@@ -42,12 +42,13 @@ class Store {
     std::string begin;
     std::string end;  // Not included.
     size_t limit = INT32_MAX;
+    size_t enough_bytes = SIZE_MAX;  // A scan may stop once it has found this much.
   };
   using Entries = std::vector<std::pair<std::string, std::string>>;
   using Committed = std::function<void(const absl::Status&)>;
   using Scanned = std::function<void(absl::StatusOr<Entries>)>;
 
-  // A reader may open a store that a controller is using.
+  // A reader may open a store that a controller is using. All its scans see one moment.
   enum class Access { kWrite, kRead };
 
   virtual ~Store() = default;
@@ -57,6 +58,19 @@ class Store {
 
   // What it finds was all there at one moment, at which nobody else could write.
   virtual void Scan(Range range, Scanned done) = 0;
+
+  // Why it takes no new records, if it does not.
+  virtual absl::Status Health() { return absl::OkStatus(); }
+
+  // Of a store that has a quota of its own. What is used may be others' too, and is a little late.
+  struct Space {
+    int64_t quota = INT64_MAX;
+    int64_t used = 0;
+  };
+  virtual Space space() const { return {}; }
+
+  // It stays the same for one store, and differs for a copy of its files. Empty if it has none.
+  virtual std::string place() const { return ""; }
 
   // Lets the next controller have the store without waiting. No call may follow.
   virtual void Resign(const std::function<void()>& done) { done(); }

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "controller/output/job_output.h"
+#include "controller/output/output_budget.h"
 #include "controller/output/shelf.h"
 #include "controller/store/memory_store.h"
 #include "tests/support/fake_scheduler.h"
@@ -23,6 +24,7 @@ class OutputTest : public ::testing::Test {
     shelf_->Load([](const absl::Status& status) { ASSERT_TRUE(status.ok()); });
     clock_.Run();
     output_ = std::make_shared<JobOutput>(clock_, shelf_->Open(id), /*log_id=*/0, awaits_owner);
+    if (options.keep_newest) output_->KeepOnlyNewest(options.max_bytes_per_job);
     output_->Resume();
     clock_.Run();
   }
@@ -83,6 +85,7 @@ TEST_F(OutputTest, ThatOfAnAttachedJobIsSettledOnlyByItsOwner) {
 TEST_F(OutputTest, TheNewestIsKept) {
   for (Shelf::Options options : {Shelf::Options{directory_.path()}, {.in_store = true}}) {
     options.max_bytes_per_job = 100'000;
+    options.keep_newest = true;
     Open(options);
     for (char sign = 'a'; sign <= 'z'; ++sign) Append(0, sign - 'a', {std::string(20'000, sign)});
     Open(options);
@@ -113,16 +116,50 @@ TEST_F(OutputTest, WhatCannotBeWrittenIsNotSettledUntilItCan) {
   EXPECT_EQ(Text(), "a");
 }
 
-TEST_F(OutputTest, AStoreGivesUpTheOutputOfItsOldestJobsAndSaysSo) {
-  const Shelf::Options options{.in_store = true, .max_bytes_in_store = 250};
-  for (uint64_t id = 1; id <= 3; ++id) {
-    Open(options, JobId{id});
-    Append(0, 0, {std::string(100, 'x')});
+// Five pieces of 100 bytes fit on its shelf.
+class OutputBudgetTest : public OutputTest {
+ protected:
+  void Keep(uint64_t id, size_t pieces) {
+    Open(options_, JobId{id});
+    for (size_t piece = 0; piece < pieces; ++piece) Append(0, piece, {std::string(100, 'x')});
   }
-  Open(options, JobId{1});
+
+  std::vector<uint64_t> JobsWithOutput() const {
+    std::vector<uint64_t> ids;
+    for (const auto& [id, bytes] : shelf_->sizes()) {
+      if (bytes > 0) ids.push_back(Number(id));
+    }
+    return ids;
+  }
+
+  const Shelf::Options options_{.in_store = true, .max_bytes_in_store = 550};
+};
+
+TEST_F(OutputBudgetTest, TheOldestOutputOfTheUserWithTheMostGoesAndSaysSo) {
+  for (uint64_t id = 1; id <= 5; ++id) Keep(id, 1);
+  OutputBudget budget(*shelf_);
+  for (uint64_t id = 1; id <= 5; ++id) budget.NoteFinished(JobId{id}, id == 1 ? "alice" : "bob");
+  EXPECT_TRUE(budget.MakeRoom(100, "alice"));
+  EXPECT_TRUE(budget.MakeRoom(200, "bob"));
+  EXPECT_THAT(JobsWithOutput(), ::testing::ElementsAre(1, 4, 5));
+  clock_.Run();
+  Open(options_, JobId{2});
   EXPECT_EQ(Text(), "[gap]");
-  Open(options, JobId{2});
+  Open(options_, JobId{4});
   EXPECT_EQ(Text().size(), 100);
+}
+
+TEST_F(OutputBudgetTest, ARunningJobLosesNothingAndTakesNothingFromAUserWithLess) {
+  Keep(1, 1);
+  Keep(2, 4);
+  OutputBudget budget(*shelf_);
+  budget.NoteFinished(JobId{1}, "alice");
+  budget.NoteLive(JobId{2}, "bob");
+  EXPECT_FALSE(budget.MakeRoom(100, "bob"));
+  EXPECT_FALSE(budget.MakeRoom(300, "alice"));
+  EXPECT_THAT(JobsWithOutput(), ::testing::ElementsAre(1, 2));
+  EXPECT_TRUE(budget.MakeRoom(100, "alice"));
+  EXPECT_THAT(JobsWithOutput(), ::testing::ElementsAre(2));
 }
 
 }  // namespace
