@@ -33,6 +33,8 @@ class Client {
 
   EventLoop& loop() { return loop_; }
   rpc::Channel& channel() { return *channel_; }
+  // Null if the controller is not reached through gRPC.
+  const transport::Transport* transport() const { return transport_ ? &*transport_ : nullptr; }
   bool embedded() const { return standalone_ != nullptr; }
 
   // Runs the loop until it is stopped. Not OK if embedded mode broke down.

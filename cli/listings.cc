@@ -105,19 +105,26 @@ Rows NodeRows(const v1::ListNodesResponse& list) {
   return rows;
 }
 
+void WarnOfExpiry(const std::string& whose, std::optional<absl::Time> expiry) {
+  if (const auto warning = ExpiryWarning(expiry.value_or(absl::InfiniteFuture()), absl::Now()))
+    Remark(Cat(whose, " ", *warning));
+}
+
 // A pool's nodes share a certificate, and one line does for them all.
-void WarnOfExpiries(const v1::ListNodesResponse& list) {
+void WarnOfExpiries(const v1::ListNodesResponse& list, const transport::Transport* transport) {
+  if (transport != nullptr) {
+    WarnOfExpiry("your certificate", transport->certificate_expiry());
+    WarnOfExpiry("the controller's certificate", transport->server_certificate_expiry());
+  }
   std::map<absl::Time, std::vector<std::string>> holders;
   for (const v1::Node& node : list.nodes()) {
     if (node.has_certificate_expiry())
       holders[FromProto(node.certificate_expiry())].push_back(node.name());
   }
   for (const auto& [expiry, names] : holders) {
-    const std::optional<std::string> warning = ExpiryWarning(expiry, absl::Now());
-    if (!warning) continue;
-    const std::string others = Cat(" and of ", Count(names.size() - 1, "other"));
-    Remark(
-        Cat("the certificate of node ", names[0], names.size() > 1 ? others : "", " ", *warning));
+    const std::string others =
+        names.size() > 1 ? Cat(" and of ", Count(names.size() - 1, "other")) : "";
+    WarnOfExpiry(Cat("the certificate of node ", names[0], others), expiry);
   }
 }
 
@@ -148,7 +155,7 @@ absl::Status Nodes(const ConnectionFlags& flags, bool json) {
   if (!client.ok()) return client.status();
   const auto list = (*client)->CallForAllPages(rpc::kListNodes, {});
   if (!list.ok()) return list.status();
-  WarnOfExpiries(*list);
+  WarnOfExpiries(*list, (*client)->transport());
   return json ? PrintJson(*list) : PrintTable(NodeRows(*list));
 }
 

@@ -3,12 +3,17 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
+#include <exception>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "cli/commands.h"
 #include "cli/descriptors.h"
 #include "common/base/posix.h"
+#include "common/base/thread_stacks.h"
+#include "common/job_model.h"
 
 namespace {
 
@@ -22,6 +27,25 @@ void OpenStandardStreams() {
 [[gnu::section(".preinit_array"),
   gnu::used]] void (*const kBeforeLibraries)() = OpenStandardStreams;
 
+// The standard library throws when a limit denies it memory or a thread. That is no crash.
+[[noreturn]] void ExplainTermination() {
+  const auto leave = [](std::string_view line) {
+    muster::WriteAll(STDERR_FILENO, line);
+    _exit(muster::kExitInternal);
+  };
+  try {
+    if (const std::exception_ptr thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    leave("muster: out of memory; see ulimit -v\n");
+  } catch (const std::exception& thrown) {
+    const auto* failed = dynamic_cast<const std::system_error*>(&thrown);
+    if (failed != nullptr && failed->code() == std::errc::resource_unavailable_try_again)
+      leave("muster: cannot start a thread; see ulimit -u and ulimit -v\n");
+    muster::WriteAll(STDERR_FILENO, std::string("muster: ") + thrown.what() + "\n");
+  }
+  std::abort();
+}
+
 // Undoes what a caller may have left us that the rest of the program should not have to think of.
 void NormaliseProcess() {
   sigset_t none;
@@ -31,6 +55,8 @@ void NormaliseProcess() {
   // These become errors of the write that causes them.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  muster::KeepThreadsSmall();
+  std::set_terminate(ExplainTermination);
 }
 
 // The libraries' destructors would only take time. LeakSanitizer looks after them.

@@ -6,7 +6,8 @@ list(TRANSFORM base_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MUSTER_BASE_SOURCES ${base_sources} PARENT_SCOPE)
 
 muster_library(muster_common
-  SOURCES event_loop.cc file_lock.cc hardware.cc job_model.cc log.cc text.cc
+  SOURCES acceptor.cc event_loop.cc file_lock.cc hardware.cc job_model.cc log.cc tcp_socket.cc
+          text.cc
           rpc/address.cc rpc/identity.cc rpc/local_channel.cc rpc/router.cc
           rpc/socket_channel.cc rpc/stream.cc
           spec/builder.cc spec/hosts.cc spec/output.cc spec/policies.cc spec/text_file.cc
@@ -16,7 +17,8 @@ target_link_libraries(muster_common PRIVATE libevent spdlog_headers)
 
 # The only target that sees gRPC.
 muster_library(muster_transport
-  SOURCES transport/certificates.cc transport/completions.cc transport/grpc_stream.cc
-          transport/keyring.cc transport/transport.cc
+  SOURCES transport/authority.cc transport/certificates.cc transport/completions.cc
+          transport/grpc_stream.cc transport/keyring.cc transport/server_check.cc
+          transport/transport.cc transport/x509.cc
   USES muster_common)
 target_link_libraries(muster_transport PRIVATE ${GRPC_REFLECTION} grpc protobuf openssl)

@@ -75,11 +75,12 @@ target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 
 muster_test(e2e_tests
   SOURCES e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
+          e2e/address_space_test.cc
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
           e2e/package_test.cc e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc
           e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
-  ASAN "-*Mpi*:*HeldTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*"
+  ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
 
 if(MUSTER_SANITIZERS MATCHES thread)
@@ -110,6 +111,7 @@ set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PR
 muster_test(cluster_tests
   SOURCES cluster/chaos_test.cc cluster/cluster.cc cluster/disk_test.cc cluster/dynamic_test.cc
           cluster/etcd_test.cc cluster/exchange_test.cc cluster/jobs_test.cc
+          cluster/addresses_test.cc cluster/certificates_test.cc cluster/listeners_test.cc
           cluster/monitoring_test.cc cluster/mpirun_test.cc cluster/partition_test.cc
           cluster/relay_test.cc cluster/restart_test.cc cluster/security_test.cc
           cluster/sidecar_test.cc cluster/ssh_test.cc cluster/users_test.cc

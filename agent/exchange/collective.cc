@@ -14,8 +14,9 @@ namespace {
 constexpr absl::Duration kChaseInterval = absl::Milliseconds(500);
 
 // A send fails at once if the peer's agent is down, and after the dial timeout if it is cut off.
-// This many tries outlast a keeper's grace, and the node timeout, which names the cause better.
-constexpr int kMaxSendFailures = 240;
+// This many tries take six minutes or more. That outlasts a keeper's usual grace, and the node
+// timeout, which names the cause better.
+constexpr int kMaxSendFailures = 720;
 
 void Merge(wire::Gathered& from, wire::Gathered& into) {
   for (wire::RankData& data : *from.mutable_data()) *into.add_data() = std::move(data);

@@ -8,12 +8,14 @@
 #include "common/base/codec.h"
 #include "common/base/local_protocol.h"
 #include "common/base/posix.h"
+#include "common/base/thread_stacks.h"
 
 namespace muster::gateway {
 namespace {
 
 [[noreturn]] void Main() {
   std::signal(SIGPIPE, SIG_IGN);
+  KeepThreadsSmall();
   const std::string path = std::string(GetEnv(local::kJobDirectoryVariable))
                                .append("/")
                                .append(keeper::kGatewayBriefFile);

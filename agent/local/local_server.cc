@@ -1,9 +1,6 @@
 #include "agent/local/local_server.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "agent/local/replies.h"
 #include "common/base/posix.h"
@@ -18,8 +15,6 @@ namespace {
 // be tight, and silent connections cannot use up the agent's descriptors.
 constexpr absl::Duration kHelloTimeout = absl::Seconds(3);
 constexpr size_t kMaxStrangers = 256;
-
-constexpr absl::Duration kAcceptPause = absl::Milliseconds(100);
 
 // The part of Hello that is the same in every version.
 struct Preamble {
@@ -50,21 +45,13 @@ absl::StatusOr<uint32_t> NegotiateVersion(const Frame& frame) {
 LocalServer::LocalServer(EventLoop& loop, Exchange& exchange, Fd listener, FindJob find_job)
     : loop_(loop),
       exchange_(exchange),
-      listener_(std::move(listener)),
-      find_job_(std::move(find_job)) {}
+      find_job_(std::move(find_job)),
+      acceptor_(loop, std::move(listener),
+                {.callers = "ranks",
+                 .leaves_reserve = false,
+                 .on_connection = std::bind_front(&LocalServer::Accept, this)}) {}
 
-void LocalServer::Start() {
-  accepting_ = loop_.OnReadable(listener_.get(), [this] { Accept(); });
-}
-
-void LocalServer::Accept() {
-  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket) {
-    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
-    log::Warning("cannot accept a rank's connection: ", ErrorText(errno));
-    accepting_ = loop_.After(kAcceptPause, [this] { Start(); });
-    return;
-  }
+void LocalServer::Accept(Fd socket) {
   const absl::Status silent = absl::DeadlineExceededError("no hello came in time");
   if (strangers_.size() >= kMaxStrangers) Refuse(strangers_.begin()->first, 0, silent);
 

@@ -11,6 +11,7 @@
 #include "agent/local/frame_channel.h"
 #include "agent/local/job_host.h"
 #include "agent/local/pmix_session.h"
+#include "common/acceptor.h"
 #include "common/event_loop.h"
 
 namespace muster::agent {
@@ -23,7 +24,7 @@ class LocalServer {
   LocalServer(EventLoop& loop, Exchange& exchange, Fd listener, FindJob find_job);
 
   // Begins to accept. Until then ranks wait in the socket's backlog.
-  void Start();
+  void Start() { acceptor_.Start(); }
 
   // Closes the connections of a job's ranks.
   void DropJob(const JobHost& host);
@@ -35,15 +36,14 @@ class LocalServer {
   };
   using RankOfJob = std::pair<const JobHost*, Rank>;
 
-  void Accept();
+  void Accept(Fd socket);
   absl::Status Admit(uint64_t stranger, const Frame& frame);
   void Refuse(uint64_t stranger, uint64_t tag, const absl::Status& status);
 
   EventLoop& loop_;
   Exchange& exchange_;
-  Fd listener_;
   FindJob find_job_;
-  Subscription accepting_;
+  Acceptor acceptor_;
   std::map<uint64_t, Stranger> strangers_;  // In the order they came.
   uint64_t accepted_ = 0;
   std::map<RankOfJob, std::unique_ptr<PmixSession>> sessions_;

@@ -113,6 +113,9 @@ std::shared_ptr<Waiter> PmixSession::WaitInFence(uint64_t tag, const local::Fenc
   return exchange_.waits().Open(
       client_, TimeoutOf(fence.timeout_ms),
       [this, tag, by_bell = fence.by_bell, shown = std::move(shown)](const absl::Status& status) {
+        // The fault is Muster's. Open MPI would ignore it, and crash on the data that it lacks.
+        if (absl::IsAborted(status) && !host_.data()->recoverable())
+          return host_.Fail(rank_, status);
         if (by_bell) host_.Ring(rank_, segment::VerdictOn(tag, status.ok()));
         if (!by_bell || !status.ok()) Reply(tag, status);
       });

@@ -75,6 +75,8 @@ void Relay::Forward(wire::Envelope& envelope, Sent sent) {
 }
 
 void Relay::Arrive(wire::Envelope& envelope) {
+  // The sender has dialled an address that is another node's, and learns that from our hello.
+  if (envelope.path(0).name() != self_.name()) return;
   if (envelope.path_size() > 1) {
     envelope.mutable_path()->DeleteSubrange(0, 1);
     return Forward(envelope, nullptr);
@@ -121,6 +123,7 @@ absl::Status Relay::OnHello(Link& link, const std::string& node) {
     return absl::PermissionDeniedError(
         Cat("the certificate of '", link.caller().CommonName(), "' is not for node '", node, "'"));
   }
+  if (node == self_.name()) return absl::OkStatus();  // Our own dial, which is about to fail.
   sending_.try_emplace(node, &link);
   avoided_.erase(node);
   return absl::OkStatus();
@@ -132,6 +135,7 @@ void Relay::OnClosed(Link& link, const absl::Status& status) {
   links_.erase(place);
   const std::string node = link.node().empty() ? held.dialled.name() : link.node();
   if (node.empty()) return log::Warning("refused a link: ", status.message());
+  if (node == self_.name()) return;
   if (const auto found = sending_.find(node); found != sending_.end() && found->second == &link) {
     sending_.erase(found);
     // The other side's dial may have got through where ours did not.

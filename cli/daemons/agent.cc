@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 
@@ -13,7 +14,9 @@
 #include "cli/commands.h"
 #include "cli/daemons/monitor.h"
 #include "cli/daemons/serve.h"
+#include "cli/ssh/addresses.h"
 #include "common/base/posix.h"
+#include "common/tcp_socket.h"
 
 namespace muster::cli {
 namespace {
@@ -33,6 +36,21 @@ rpc::Address WithLastPort(rpc::Address address, const std::string& port_file, bo
   address.port = std::atoi(ReadFile(port_file).value_or("").c_str());
   if (!resumes && !IsFree(address)) address.port = 0;
   return address;
+}
+
+// The controller replaces a wildcard by the address that the agent dials from. On the controller's
+// own host that may be loopback, which would lead each peer to itself.
+std::string HostToAnnounce(const rpc::Address& listen,
+                           const std::vector<rpc::Address>& controllers) {
+  if (!listen.is_wildcard()) return listen.host;
+  const auto local = std::ranges::find_if(controllers, [](const rpc::Address& each) {
+    return each.is_unix() || LeadsToLoopback(each.host);
+  });
+  if (local == controllers.end()) return listen.host;
+  // Of several networks, peers use the one on which they find the controller's name.
+  const std::vector<std::string> own = OwnAddresses();
+  const bool by_name = own.size() > 2 && !local->is_unix() && IsNetworkName(local->host);
+  return by_name ? local->host : own.front();
 }
 
 absl::StatusOr<agent::AgentOptions> OptionsOf(const AgentFlags& flags,
@@ -102,6 +120,7 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
   if (!addresses.ok()) return addresses.status();
   absl::StatusOr<agent::AgentOptions> options = OptionsOf(agent_flags, *addresses);
   if (!options.ok()) return options.status();
+  const std::string own_host = HostToAnnounce(*address, *addresses);
   addresses->push_back(*address);
   const auto security = SecurityFor(flags, *addresses, rpc::Role::kAgent);
   if (!security.ok()) return security.status();
@@ -116,6 +135,7 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
   const rpc::Address wanted = WithLastPort(*address, port_file, foothold->keeper.was_there());
 
   transport::Transport transport(loop, *security);
+  MeasureCertificate(transport, monitor->get());
   absl::Status outcome;
   JoinAgentTo(transport, loop, outcome, *options);
   agent::Agent agent(loop, *std::move(foothold), *std::move(options));
@@ -126,7 +146,7 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
       Serve(transport, *security, wanted, rpc::Role::kAgent, router);
   if (!bound.ok()) return bound.status();
   std::ofstream(port_file) << bound->port;
-  agent.set_address(bound->ToString());
+  agent.set_address(rpc::Address{bound->path, own_host, bound->port}.ToString());
   loop.Run();
   if (address->is_unix()) unlink(address->path.c_str());
   return outcome;

@@ -72,6 +72,7 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
   const std::vector<Subscription> measuring = Show(controller, leads, monitor->get());
 
   transport::Transport transport(loop, *security);
+  MeasureCertificate(transport, monitor->get());
   const StopSignals stop(loop);
   MUSTER_RETURN_IF_ERROR(
       Serve(transport, *security, *address, rpc::Role::kController, controller.router()).status());

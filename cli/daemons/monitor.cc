@@ -5,15 +5,16 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
-#include <netinet/in.h>
+#include <event2/listener.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
-#include <cerrno>
-
 #include "cli/settings.h"
-#include "common/base/posix.h"
+#include "common/acceptor.h"
+#include "common/check.h"
 #include "common/log.h"
 #include "common/rpc/address.h"
+#include "common/tcp_socket.h"
 
 namespace muster::cli {
 namespace {
@@ -36,22 +37,15 @@ absl::StatusOr<std::unique_ptr<Metrics>> LoadMetrics() {
   return std::unique_ptr<Metrics>(reinterpret_cast<Metrics* (*)()>(make)());
 }
 
-// A wildcard means every address, as it does for gRPC.
-evhttp_bound_socket* BindHttp(evhttp* server, const rpc::Address& address) {
-  evhttp_bound_socket* bound = address.host == "0.0.0.0"
-                                   ? evhttp_bind_socket_with_handle(server, "::", address.port)
-                                   : nullptr;
-  errno = EADDRNOTAVAIL;  // A name that cannot be resolved sets none.
-  return bound != nullptr
-             ? bound
-             : evhttp_bind_socket_with_handle(server, address.host.c_str(), address.port);
-}
-
-uint16_t PortOf(evhttp_bound_socket* bound) {
-  sockaddr_in6 own{};  // The port is at the same place in both families.
-  socklen_t length = sizeof own;
-  getsockname(evhttp_bound_socket_get_fd(bound), reinterpret_cast<sockaddr*>(&own), &length);
-  return ntohs(own.sin6_port);
+// libevent would try again at once, for as long as descriptors are lacking.
+void PauseListener(evconnlistener* listener, void* /*server*/) {
+  const timeval pause = absl::ToTimeval(kAcceptPause);
+  const auto resume = [](int /*fd*/, int16_t /*what*/, void* paused) {
+    evconnlistener_enable(static_cast<evconnlistener*>(paused));
+  };
+  if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume, listener,
+                      &pause) == 0)
+    evconnlistener_disable(listener);
 }
 
 }  // namespace
@@ -65,12 +59,19 @@ absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(EventLoop& loop,
   absl::StatusOr<std::unique_ptr<Metrics>> metrics = LoadMetrics();
   if (!metrics.ok()) return metrics.status();
 
-  std::unique_ptr<Monitor> monitor(new Monitor(loop, *std::move(metrics)));
-  evhttp_bound_socket* bound = BindHttp(monitor->server_.get(), *parsed);
-  if (bound == nullptr)
+  if (IsHiddenByLoopback(parsed->host)) parsed->host = "0.0.0.0";
+  absl::StatusOr<Listeners> listeners = ListenTcp(*parsed);
+  if (!listeners.ok())
     return absl::FailedPreconditionError(
-        Cat("cannot serve metrics on ", address, ": ", ErrorText(errno)));
-  parsed->port = PortOf(bound);
+        Cat("cannot serve metrics on ", address, ": ", listeners.status().message()));
+  std::unique_ptr<Monitor> monitor(new Monitor(loop, *std::move(metrics)));
+  for (Fd& socket : listeners->sockets) {
+    evhttp_bound_socket* bound =
+        evhttp_accept_socket_with_handle(monitor->server_.get(), socket.Release());
+    MUSTER_CHECK(bound != nullptr);
+    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound), PauseListener);
+  }
+  parsed->port = listeners->port;
   log::Info("serving metrics on ", parsed->ToString());
   return monitor;
 }

@@ -18,7 +18,8 @@ struct evhttp_request;
 
 namespace muster::cli {
 
-// It answers on the daemon's loop, so an answer shows that the loop is alive.
+// It answers on the daemon's loop, so an answer shows that the loop is alive. The loop must not run
+// once it has been destroyed.
 class Monitor {
  public:
   // Null if `address` is empty.

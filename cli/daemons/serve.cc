@@ -4,18 +4,39 @@
 
 #include "cli/settings.h"
 #include "common/log.h"
+#include "common/tcp_socket.h"
 
 namespace muster::cli {
 
 absl::StatusOr<rpc::Address> Serve(transport::Transport& transport,
                                    const transport::Security& security, const rpc::Address& address,
                                    rpc::Role role, const rpc::Router& router) {
-  absl::StatusOr<rpc::Address> bound = transport.Listen(address, role, router);
+  // Without TLS, opening more addresses than were asked for would let strangers in.
+  const bool hidden = !address.is_unix() && IsHiddenByLoopback(address.host);
+  rpc::Address wanted = address;
+  if (hidden && security.credentials) wanted.host = "0.0.0.0";
+  absl::StatusOr<rpc::Address> bound = transport.Listen(wanted, role, router);
   if (!bound.ok()) return bound;
-  log::Info(rpc::RoleName(role), " listening on ", bound->ToString());
-  if (!address.is_unix() && !security.credentials)
-    log::Warning("without TLS, anyone who can reach ", bound->ToString(), " can act as this user");
+  bound->host = address.host;
+  log::Info(
+      rpc::RoleName(role), " listening on ", bound->ToString(),
+      wanted.host == address.host ? "" : ", and on every address since that name is loopback here");
+  if (address.is_unix() || security.credentials) return bound;
+  log::Warning("without TLS, anyone who can reach ", bound->ToString(), " can act as this user");
+  if (hidden)
+    log::Warning(address.host,
+                 " is a loopback address here; to let other hosts in, give --listen an IP address");
   return bound;
+}
+
+void MeasureCertificate(const transport::Transport& transport, Monitor* monitor) {
+  if (monitor == nullptr || !transport.certificate_expiry()) return;
+  monitor->metrics().AddGauge(
+      {"muster_certificate_expiry_timestamp_seconds",
+       "When the first certificate of this daemon's chain expires."},
+      [&transport] {
+        return static_cast<double>(absl::ToUnixSeconds(*transport.certificate_expiry()));
+      });
 }
 
 StopSignals::StopSignals(EventLoop& loop) {
@@ -45,6 +66,8 @@ void JoinAgentTo(transport::Transport& transport, EventLoop& loop, absl::Status&
         return transport.Dial(to, rpc::Role::kController, patience);
       };
   options.dial_peer = [&](const std::string& to) { return transport.Dial(to, rpc::Role::kAgent); };
+  if (transport.certificate_expiry())
+    options.certificate_expiry = [&] { return *transport.certificate_expiry(); };
   options.on_fatal = [&](const absl::Status& status) {
     outcome = status;
     loop.Stop();

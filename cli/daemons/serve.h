@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/core.h"
+#include "cli/daemons/monitor.h"
 #include "common/event_loop.h"
 #include "common/transport/transport.h"
 #include "controller/controller.h"
@@ -12,6 +13,9 @@ namespace muster::cli {
 absl::StatusOr<rpc::Address> Serve(transport::Transport& transport,
                                    const transport::Security& security, const rpc::Address& address,
                                    rpc::Role role, const rpc::Router& router);
+
+// `monitor` may be null.
+void MeasureCertificate(const transport::Transport& transport, Monitor* monitor);
 
 // While it lives, SIGINT and SIGTERM stop the loop.
 class StopSignals {

@@ -11,6 +11,7 @@
 #include <ctime>
 
 #include "common/base/posix.h"
+#include "common/base/thread_stacks.h"
 #include "common/base/unix_socket.h"
 
 namespace muster::shim {
@@ -108,7 +109,7 @@ Answer Connection::Open(std::function<void(local::Event)> on_event) {
     return nullptr;
   };
   pthread_t thread{};
-  const int error = pthread_create(&thread, nullptr, run, this);
+  const int error = StartGuestThread(thread, run, this);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0) return {PMIX_ERR_OUT_OF_RESOURCE, "cannot start a thread: " + ErrorText(error)};
   thread_ = thread;

@@ -47,7 +47,7 @@ std::string Address::ToString() const {
 
 std::string ReplaceWildcardHost(const std::string& address, const std::string& host) {
   absl::StatusOr<Address> parsed = Address::Parse(address);
-  if (!parsed.ok() || (parsed->host != "0.0.0.0" && parsed->host != "::")) return address;
+  if (!parsed.ok() || !parsed->is_wildcard()) return address;
   parsed->host = host.empty() ? "localhost" : host;
   return parsed->ToString();
 }

@@ -13,6 +13,7 @@ struct Address {
   static absl::StatusOr<Address> Parse(std::string_view text);
 
   bool is_unix() const { return !path.empty(); }
+  bool is_wildcard() const { return host == "0.0.0.0" || host == "::"; }
   std::string ToString() const;
 
   std::string path;

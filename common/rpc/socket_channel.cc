@@ -1,13 +1,10 @@
 #include "common/rpc/socket_channel.h"
 
-#include <sys/socket.h>
-
 #include <cerrno>
 
 #include "common/base/frame_socket.h"
 #include "common/base/posix.h"
 #include "common/base/unix_socket.h"
-#include "common/log.h"
 
 namespace muster::rpc {
 namespace {
@@ -186,27 +183,19 @@ class SocketServer::Call final : public SocketEnd {
 };
 
 SocketServer::SocketServer(EventLoop& loop, Fd listener, const Router& router)
-    : loop_(loop), listener_(std::move(listener)), router_(router) {
-  Listen();
+    : loop_(loop),
+      router_(router),
+      acceptor_(
+          loop, std::move(listener),
+          {.callers = "commands", .on_connection = std::bind_front(&SocketServer::Accept, this)}) {
+  acceptor_.Start();
 }
 
 SocketServer::~SocketServer() {
   for (const std::shared_ptr<Call>& call : calls_) call->Drop();
 }
 
-void SocketServer::Listen() {
-  accepting_ = loop_.OnReadable(listener_.get(), [this] { Accept(); });
-}
-
-void SocketServer::Accept() {
-  constexpr absl::Duration kPause = absl::Milliseconds(100);
-  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!socket) {
-    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
-    log::Warning("cannot accept a command's connection: ", ErrorText(errno));
-    accepting_ = loop_.After(kPause, [this] { Listen(); });
-    return;
-  }
+void SocketServer::Accept(Fd socket) {
   WidenSocket(socket.get());
   const std::shared_ptr<Call> call =
       *calls_.insert(std::make_shared<Call>(*this, std::move(socket))).first;

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 
+#include "common/acceptor.h"
 #include "common/event_loop.h"
 #include "common/rpc/router.h"
 #include "common/rpc/stream.h"
@@ -37,13 +38,11 @@ class SocketServer {
  private:
   class Call;
 
-  void Listen();
-  void Accept();
+  void Accept(Fd socket);
 
   EventLoop& loop_;
-  const Fd listener_;
   const Router& router_;
-  Subscription accepting_;
+  Acceptor acceptor_;
   std::set<std::shared_ptr<Call>> calls_;
 };
 

@@ -1,7 +1,8 @@
 // X.509 for mutual TLS: making an authority, issuing from it, and loading what was issued.
 //
 // An authority's directory holds ca.crt and ca.key. A holder's has ca.crt, tls.crt and tls.key,
-// which are also the names in a Kubernetes TLS Secret.
+// which are also the names in a Kubernetes TLS Secret. In tls.crt, the certificates of intermediate
+// authorities follow the holder's own.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -22,8 +23,9 @@ struct Credentials {
   std::string key;
   std::string directory;
   rpc::Identity identity;
-  std::set<std::string> revoked;  // Serial numbers, from ca.crl if there is one.
+  std::set<std::string> revoked;  // From ca.crl, if there is one.
   bool is_ours = true;            // Otherwise it is for another service, and names no role.
+  absl::Time expiry = absl::InfiniteFuture();  // The first in the chain, up to ca.crt.
 };
 
 // Neither of these two overwrites a file.
@@ -41,8 +43,9 @@ absl::Status IssueCertificate(const std::string& authority_directory,
 // Adds a certificate that the authority has issued to its ca.crl.
 absl::Status RevokeCertificate(const std::string& authority_directory, const std::string& path);
 
-// Empty if the text is no certificate.
-std::string SerialNumberOf(std::string_view pem);
+// Of some certificates, as PEM.
+bool IsAnyRevoked(std::string_view chain, const std::set<std::string>& revoked);
+absl::Time FirstExpiryIn(std::string_view chain);
 
 // Of an authority whose key is forgotten at once. Nothing is written.
 struct ThrowawayCredentials {

@@ -46,7 +46,7 @@ std::string HostOfPeer(const std::string& peer) {
 void GrpcStream::Vet() {
   if (trust_ == nullptr || closed()) return;
   trust_->streams.insert(this);
-  if (!trust_->keyring.credentials().revoked.empty() && trust_->keyring.HasRevoked(*Peer()))
+  if (!trust_->keyring.credentials().revoked.empty() && trust_->keyring.HasRevoked(PeerChain()))
     Abort(Revoked());
 }
 
@@ -108,7 +108,7 @@ void GrpcStream::ReadNext() {
 // After the last read `reading_` stays set, so that no other is started.
 void GrpcStream::OnRead(bool ok) {
   if (!ok) return OnReadsEnded();
-  if (!std::exchange(received_any_, true)) Vet();
+  if (!std::exchange(received_any_, true)) OnFirstMessage();
   DeliverMessage(BytesIn(incoming_));
   reading_ = false;
   ReadNext();
@@ -118,6 +118,11 @@ ClientStream::ClientStream(grpc::GenericStub& stub, const std::string& path,
                            Completions& completions, Trust* trust,
                            std::function<std::string(const std::string&)> explain)
     : GrpcStream(completions, trust), explain_(std::move(explain)) {
+  if (trust != nullptr) {
+    check_ = std::make_shared<ServerCheck>(trust->keyring);
+    context_.set_credentials(check_);
+    trust->streams.insert(this);
+  }
   // The headers go with the first message, so starting the call has no completion of its own.
   context_.set_initial_metadata_corked(true);
   call_ = stub.PrepareCall(&context_, path, completions.queue());
@@ -135,6 +140,10 @@ void ClientStream::StartWrite(const grpc::ByteBuffer& buffer, bool only, void* t
   call_->Write(buffer, options, tag);
 }
 
+void ClientStream::OnFirstMessage() {
+  if (trust_ != nullptr) trust_->last_answered = check_;
+}
+
 void ClientStream::OnReadsEnded() {
   writable_ = false;
   call_->Finish(&status_, Tag([this, self = shared_from_this()](bool /*ok*/) {
@@ -145,6 +154,7 @@ void ClientStream::OnReadsEnded() {
 absl::Status ClientStream::Outcome() const {
   const auto code = static_cast<absl::StatusCode>(status_.error_code());
   const std::string text = status_.error_message();
+  if (text.ends_with(ServerCheck::kRevoked)) return Revoked();
   // gRPC has several ways of saying that a connection has broken.
   if (code == absl::StatusCode::kUnknown || absl::StrContains(text, "RST_STREAM"))
     return absl::UnavailableError(text);
@@ -175,6 +185,17 @@ absl::Status ServerStream::Identify(const std::optional<rpc::Identity>& owner) {
   if (!caller) return absl::UnauthenticatedError("the certificate's common name names no role");
   caller_ = *std::move(caller);
   return absl::OkStatus();
+}
+
+// At a server's end, the chain has only the authorities that the caller has sent.
+std::string ServerStream::PeerChain() const {
+  std::string chain;
+  for (const char* name :
+       {GRPC_X509_PEM_CERT_PROPERTY_NAME, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME}) {
+    for (const grpc::string_ref part : context_.auth_context()->FindPropertyValues(name))
+      chain.append(part.data(), part.size());
+  }
+  return chain;
 }
 
 void ServerStream::StartWrite(const grpc::ByteBuffer& buffer, bool only, void* tag) {

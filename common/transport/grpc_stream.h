@@ -16,6 +16,7 @@
 #include "common/text.h"
 #include "common/transport/completions.h"
 #include "common/transport/keyring.h"
+#include "common/transport/server_check.h"
 
 namespace muster::transport {
 
@@ -26,14 +27,15 @@ struct Trust {
   explicit Trust(Credentials credentials) : keyring(std::move(credentials)) {}
 
   Keyring keyring;
-  std::set<GrpcStream*> streams;  // Those whose other end has been accepted.
+  std::set<GrpcStream*> streams;  // To be vetted again when the keyring changes.
+  std::shared_ptr<const ServerCheck> last_answered;
 };
 
 // gRPC allows one read and one write at a time. Each holds the stream alive until it completes.
 class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcStream> {
  public:
   // Both must outlive the stream. `trust` is null without TLS.
-  GrpcStream(Completions& completions, Trust* trust) : completions_(completions), trust_(trust) {}
+  GrpcStream(Completions& completions, Trust* trust) : trust_(trust), completions_(completions) {}
   ~GrpcStream() override {
     if (trust_ != nullptr) trust_->streams.erase(this);
   }
@@ -58,9 +60,12 @@ class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcS
   virtual void OnReadsEnded() = 0;
   virtual void OnWritesDone() {}
   virtual void Cancel() = 0;
-  virtual std::shared_ptr<const grpc::AuthContext> Peer() const = 0;
+  virtual void OnFirstMessage() {}
+  // As PEM.
+  virtual std::string PeerChain() const = 0;
   virtual absl::Status Revoked() const = 0;
 
+  Trust* const trust_;
   bool writable_ = true;
   bool received_any_ = false;
   std::optional<absl::Status> overflow_;
@@ -71,7 +76,6 @@ class GrpcStream : public rpc::Stream, public std::enable_shared_from_this<GrpcS
   void OnWritten(bool ok, size_t bytes);
 
   Completions& completions_;
-  Trust* trust_;
   grpc::ByteBuffer incoming_;
   bool reading_ = false;
   bool paused_ = false;
@@ -94,13 +98,13 @@ class ClientStream final : public GrpcStream {
   void OnReadsEnded() override;
   void Cancel() override { context_.TryCancel(); }
   void OnClose(const absl::Status& /*status*/) override;
-  std::shared_ptr<const grpc::AuthContext> Peer() const override { return context_.auth_context(); }
-  absl::Status Revoked() const override {
-    return rpc::Unreached("its certificate has been revoked");
-  }
+  void OnFirstMessage() override;
+  std::string PeerChain() const override { return check_->chain(); }
+  absl::Status Revoked() const override { return rpc::Unreached(ServerCheck::kRevoked); }
 
   absl::Status Outcome() const;
 
+  std::shared_ptr<ServerCheck> check_;  // Null without TLS.
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
   std::function<std::string(const std::string&)> explain_;
@@ -132,7 +136,7 @@ class ServerStream final : public GrpcStream {
   void OnWritesDone() override;
   void Cancel() override { context_.TryCancel(); }
   void OnClose(const absl::Status& status) override;
-  std::shared_ptr<const grpc::AuthContext> Peer() const override { return context_.auth_context(); }
+  std::string PeerChain() const override;
   absl::Status Revoked() const override {
     return absl::UnauthenticatedError(
         Cat("the certificate of '", caller_.CommonName(), "' has been revoked"));

@@ -3,6 +3,7 @@
 #include <grpc/grpc_security.h>
 
 #include "common/base/posix.h"
+#include "common/expiry.h"
 #include "common/log.h"
 
 namespace muster::transport {
@@ -49,15 +50,17 @@ bool Keyring::Reload() {
   std::string files;
   for (const char* name : {"/ca.crt", "/ca.crl", "/tls.crt", "/tls.key"})
     files += ReadFile(directory + name).value_or("");
-  if (std::exchange(files_read_, files) == files) return false;
+  const bool changed = std::exchange(files_read_, files) != files;
+  if (!changed && refusal_.ok()) return false;
 
   absl::StatusOr<Credentials> found = LoadCredentials(directory, credentials_.is_ours);
   if (found.ok() && found->is_ours && found->identity.role != credentials_.identity.role) {
     found = absl::PermissionDeniedError(
         Cat(directory, "/tls.crt is now for '", found->identity.CommonName(), "'"));
   }
+  const bool is_news = std::exchange(refusal_, found.status()) != found.status() || changed;
   if (!found.ok()) {
-    log::Warning("keeping the certificates that were in force: ", found.status().message());
+    if (is_news) log::Warning("keeping the certificates that were in force: ", refusal_.message());
     return false;
   }
   const auto content = [](const Credentials& some) {
@@ -69,20 +72,27 @@ bool Keyring::Reload() {
   credentials_ = *std::move(found);
   server_is_behind_ = true;
   verdicts_.clear();
+  next_warning_ = absl::InfinitePast();
   log::Info("read ", directory, " again, with ", Count(credentials_.revoked.size(), "revocation"));
   return true;
 }
 
-bool Keyring::HasRevoked(const grpc::AuthContext& peer) {
+void Keyring::WarnOfExpiry(absl::Time now) {
+  if (now < next_warning_) return;
+  const std::optional<std::string> warning = ExpiryWarning(credentials_.expiry, now);
+  if (!warning) return;
+  log::Warning("the certificate in ", credentials_.directory, " ", *warning);
+  next_warning_ = now + absl::Hours(24);
+  if (now < credentials_.expiry) next_warning_ = std::min(next_warning_, credentials_.expiry);
+}
+
+bool Keyring::HasRevoked(std::string_view chain) {
   constexpr size_t kMaxVerdicts = 16384;
+  const std::lock_guard lock(mutex_);
   if (credentials_.revoked.empty()) return false;
-  const std::vector<grpc::string_ref> found =
-      peer.FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME);
-  if (found.empty()) return false;
-  const std::string_view pem(found[0].data(), found[0].size());
-  if (const auto known = verdicts_.find(pem); known != verdicts_.end()) return known->second;
+  if (const auto known = verdicts_.find(chain); known != verdicts_.end()) return known->second;
   if (verdicts_.size() == kMaxVerdicts) verdicts_.clear();
-  return verdicts_[std::string(pem)] = credentials_.revoked.contains(SerialNumberOf(pem));
+  return verdicts_[std::string(chain)] = IsAnyRevoked(chain, credentials_.revoked);
 }
 
 }  // namespace muster::transport

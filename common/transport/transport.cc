@@ -7,19 +7,26 @@
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/stat.h>
 
 #include <list>
 
+#include "common/acceptor.h"
+#include "common/base/posix.h"
 #include "common/base/unix_socket.h"
 #include "common/check.h"
 #include "common/log.h"
+#include "common/tcp_socket.h"
 #include "common/transport/grpc_stream.h"
 
 namespace muster::transport {
 namespace {
 
 constexpr int kConnectTimeoutMs = 5'000;
+// Every caller has given up by then, and a silent one holds a descriptor.
+constexpr int kHandshakeTimeoutMs = 20'000;
 constexpr int kPingIntervalMs = 10'000;
 constexpr int kPingTimeoutMs = 20'000;
 constexpr int kShortConnectTimeoutMs = 1'500;
@@ -112,7 +119,7 @@ class GrpcChannel final : public rpc::Channel {
 
 void Configure(grpc::ServerBuilder& builder, bool for_tools) {
   builder.SetMaxReceiveMessageSize(rpc::kMaxMessageBytes);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeTimeoutMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS,
                              for_tools ? kToolPingIntervalMs : kPingIntervalMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
@@ -122,27 +129,26 @@ void Configure(grpc::ServerBuilder& builder, bool for_tools) {
                              kShortPingIntervalMs / 2);
 }
 
-// gRPC replaces whatever socket is at the path, even a live one.
-absl::Status CheckVacant(const rpc::Address& address) {
-  if (!address.is_unix() || !ConnectUnix(address.path)) return absl::OkStatus();
-  return absl::AlreadyExistsError(Cat("another process listens on ", address.ToString()));
+absl::StatusOr<Listeners> ListenOnPath(const std::string& path) {
+  if (ConnectUnix(path)) return absl::AlreadyExistsError("another process listens on it");
+  if (struct stat file{}; lstat(path.c_str(), &file) == 0 && !S_ISSOCK(file.st_mode))
+    return absl::FailedPreconditionError("a file is there that is no socket");
+  Listeners listeners;
+  if (listeners.sockets.emplace_back(ListenUnix(path, 0600))) return listeners;
+  return absl::FailedPreconditionError(ErrorText(errno));
 }
 
-// gRPC says why a bind failed only in its log.
-thread_local std::string last_grpc_error;
+// What gRPC sets on the sockets that it accepts itself. A ping does not notice a dead peer while it
+// is stuck behind other data.
+void TuneConnection(int socket, bool for_tools) {
+  const int yes = 1;
+  const int timeout_ms = for_tools ? kToolPingTimeoutMs : kPingTimeoutMs;
+  setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+  setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
+}
 
 void ForwardLog(gpr_log_func_args* entry) {
-  if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
-  last_grpc_error = entry->message;
-  log::Warning("grpc: ", entry->message);
-}
-
-std::string CauseOfLastError() {
-  constexpr std::string_view kLabel = "os_error:\"";
-  const size_t label = last_grpc_error.find(kLabel);
-  if (label == std::string::npos) return last_grpc_error;
-  const size_t begin = label + kLabel.size();
-  return last_grpc_error.substr(begin, last_grpc_error.find('"', begin) - begin);
+  if (entry->severity == GPR_LOG_SEVERITY_ERROR) log::Warning("grpc: ", entry->message);
 }
 
 }  // namespace
@@ -170,11 +176,28 @@ struct Transport::State {
   void ReloadLater() {
     reload = loop.After(absl::Seconds(1), [this] {
       ReloadLater();
+      trust->keyring.WarnOfExpiry(loop.Now());
       if (!trust->keyring.Reload()) return;
       std::vector<std::shared_ptr<GrpcStream>> open;
       for (GrpcStream* stream : trust->streams) open.push_back(stream->shared_from_this());
       for (const std::shared_ptr<GrpcStream>& stream : open) stream->Vet();
     });
+  }
+
+  // gRPC's own listener stops for good at its first lack of a descriptor.
+  void AcceptFrom(Fd listener, bool is_tcp, bool for_tools) {
+    const auto hand_over = [this, is_tcp, for_tools, from = listener.get()](Fd socket) {
+      if (is_tcp) TuneConnection(socket.get(), for_tools);
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{
+          .listener_fd = from, .fd = socket.Release()};
+      intake->HandleNewConnection(&connection);
+    };
+    acceptors
+        .emplace_back(
+            loop, std::move(listener),
+            Acceptor::Options{.callers = for_tools ? "commands and agents" : "other agents",
+                              .on_connection = hand_over})
+        .Start();
   }
 
   // Waits for the next call of one method.
@@ -205,6 +228,8 @@ struct Transport::State {
   std::vector<std::string> paths;
   std::list<RawService> services;
   std::unique_ptr<grpc::Server> server;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake;
+  std::list<Acceptor> acceptors;
 };
 
 absl::Status Security::Permits(const rpc::Address& address) const {
@@ -222,13 +247,16 @@ Transport::Transport(EventLoop& loop, Security security)
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const std::optional<Credentials>& credentials = state_->security.credentials;
   if (credentials) state_->trust = std::make_unique<Trust>(*credentials);
-  if (credentials && !credentials->directory.empty()) state_->ReloadLater();
+  if (!credentials || credentials->directory.empty()) return;
+  state_->trust->keyring.WarnOfExpiry(loop.Now());
+  state_->ReloadLater();
 }
 
 Transport::~Transport() {
   static auto* const abandoned = new std::vector<State*>;
   abandoned->push_back(state_);
   state_->reload.reset();
+  state_->acceptors.clear();
   if (state_->completions) state_->completions->Stop();
 }
 
@@ -237,7 +265,12 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
   State& state = *state_;
   MUSTER_CHECK(!state.completions);
   MUSTER_RETURN_IF_ERROR(state.security.Permits(address));
-  MUSTER_RETURN_IF_ERROR(CheckVacant(address));
+  absl::StatusOr<Listeners> listeners =
+      address.is_unix() ? ListenOnPath(address.path) : ListenTcp(address);
+  if (!listeners.ok()) {
+    return absl::Status(listeners.status().code(), Cat("cannot listen on ", address.ToString(),
+                                                       ": ", listeners.status().message()));
+  }
   const bool tls = !address.is_unix() && state.security.credentials;
   if (!tls) state.owner = rpc::Identity::Owner();
   state.router = &router;
@@ -263,27 +296,32 @@ absl::StatusOr<rpc::Address> Transport::Listen(const rpc::Address& address, rpc:
     });
   }
 
-  int port = 0;
-  const ShortSocketPath short_path(address.path);
-  builder.AddListeningPort(
-      address.is_unix() ? UnixTarget(short_path) : address.ToString(),
-      tls ? state.trust->keyring.ForServer() : grpc::InsecureServerCredentials(), &port);
+  state.intake = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      tls ? state.trust->keyring.ForServer() : grpc::InsecureServerCredentials());
   std::unique_ptr<grpc::CompletionQueue> queue = builder.AddCompletionQueue();
-  const mode_t mask = umask(0177);  // A Unix socket is its owner's alone from its first moment.
   state.server = builder.BuildAndStart();
-  umask(mask);
   state.completions.emplace(state.loop, std::move(queue));
   if (for_tools) state.completions->PreferThroughput();
-  if (!state.server) {
-    return absl::FailedPreconditionError(
-        Cat("cannot listen on ", address.ToString(), ": ", CauseOfLastError()));
-  }
+  if (!state.server) return absl::InternalError("gRPC cannot start its server");
+  for (Fd& listener : listeners->sockets)
+    state.AcceptFrom(std::move(listener), !address.is_unix(), for_tools);
   for (int call = 0; call < (for_tools ? kCallsExpectedOfTools : 1); ++call) {
     for (const std::function<void()>& expect : expectations) expect();
   }
   rpc::Address bound = address;
-  if (!bound.is_unix()) bound.port = port;
+  bound.port = listeners->port;
   return bound;
+}
+
+std::optional<absl::Time> Transport::certificate_expiry() const {
+  if (!state_->trust || state_->trust->keyring.credentials().directory.empty()) return std::nullopt;
+  return state_->trust->keyring.credentials().expiry;
+}
+
+std::optional<absl::Time> Transport::server_certificate_expiry() const {
+  if (!state_->trust || !state_->trust->last_answered) return std::nullopt;
+  return FirstExpiryIn(state_->trust->last_answered->chain());
 }
 
 void Transport::SetServing(bool serving) {

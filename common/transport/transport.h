@@ -46,6 +46,11 @@ class Transport {
   absl::StatusOr<rpc::Address> Listen(const rpc::Address& address, rpc::Role role,
                                       const rpc::Router& router);
 
+  // When the first certificate of a chain expires: of our own, if it comes from files, and of the
+  // server that has answered last. Nothing without TLS.
+  std::optional<absl::Time> certificate_expiry() const;
+  std::optional<absl::Time> server_certificate_expiry() const;
+
   // What a controller's health check says. At first it is SERVING.
   void SetServing(bool serving);
 

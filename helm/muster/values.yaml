@@ -1,5 +1,6 @@
 # The chart's settings, with their defaults. docs/kubernetes.md is the manual.
-# A key without a comment is the Kubernetes field of that name.
+# A key without a comment is the Kubernetes field of that name. A null takes a setting away, and
+# one that the chart cannot do without then has its default.
 
 # Muster's own image: see the Containerfile, or scripts/build-image.
 image:
@@ -26,8 +27,9 @@ worker:
     limits:
       cpu: 1
       memory: 2Gi
-  # How long a pod that is being removed waits for its jobs to finish.
-  terminationGracePeriodSeconds: 3600
+  # How long a pod that is being removed waits for its jobs to finish. This is a year, so that an
+  # upgrade kills none.
+  terminationGracePeriodSeconds: 31536000
   # Ranks run as this user, whatever the image says, and so does the agent.
   podSecurityContext:
     runAsUser: 1000
@@ -59,6 +61,9 @@ pools: {}
 
 # The sidecar of every worker.
 agent:
+  # Whose jobs the release runs, by the names in their certificates. All ranks have the pod's one
+  # uid, so several users, or "*" for all, can read and signal each other's processes and files.
+  users: [admin]
   # debug, info, warning or error
   logLevel: info
   # text or json
@@ -77,7 +82,8 @@ agent:
 controller:
   # More than one needs etcd.
   replicas: 1
-  # The volume for jobs and their output, unless they are in etcd.
+  # The volume for jobs and their output, unless they are in etcd. The controller keeps as much
+  # output as there is room for.
   storage:
     size: 10Gi
     # Empty is the cluster's default.
@@ -92,8 +98,8 @@ controller:
     # A Secret with etcd's ca.crt, and a client's tls.crt and tls.key.
     existingSecret: ""
   # Silence after which a worker is lost, and its jobs fail. The kubelet restarts an agent that
-  # keeps crashing after 10, 20, 40 and 80 seconds, and this outlasts each of those.
-  nodeTimeoutSeconds: 120
+  # keeps crashing after 10, 20, 40, 80 and 160 seconds, and this outlasts each of those.
+  nodeTimeoutSeconds: 300
   logLevel: info
   logFormat: text
   # More options for `muster controller`.

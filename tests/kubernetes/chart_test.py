@@ -4,9 +4,10 @@ import base64
 import json
 import re
 import unittest
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from kube import ROOT, NamespaceTest, values_of_manual
+from kube import CHART, ROOT, NamespaceTest, values_of_manual
 
 # With these a release needs no new keys, which take most of an install's time.
 OWN_SECRETS = "--set " + ",".join(
@@ -43,6 +44,7 @@ BAD_VALUES = {
     "pools.controller.replicas=1": "pools.controller",
     f"pools.{'x' * 46}.replicas=1": "pools.xxx",
     "image.repository=": "/image/repository",
+    "agent.users={a b}": "/agent/users/0",
     "agent.logLevel=loud": "/agent/logLevel",
     "controller.nodeTimeoutSeconds=601": "/controller/nodeTimeoutSeconds",
     "controller.storage.size=lots": "/controller/storage/size",
@@ -57,6 +59,14 @@ BAD_VALUES = {
 
 def named(items: list[dict]) -> dict[str, dict]:
     return {item.get("metadata", item)["name"]: item for item in items}
+
+
+def keys_of_values() -> Iterator[str]:
+    """Every key of values.yaml, at any depth, as `--set` writes it."""
+    path: list[str] = []
+    for indent, key in re.findall(r"(?m)^( *)(\w+):", (CHART / "values.yaml").read_text()):
+        path[len(indent) // 2 :] = [key]
+        yield ".".join(path)
 
 
 class ChartTest(NamespaceTest):
@@ -83,6 +93,9 @@ class ChartTest(NamespaceTest):
         found = self.all("secrets --selector app.kubernetes.io/name=muster")
         return {name: secret["data"] for name, secret in found.items()}
 
+    def rendered(self, options: str = "") -> str:
+        return self.sh(f"helm template muster helm/muster {OWN_SECRETS} {options}")
+
     def test_lint_and_version(self) -> None:
         self.sh("helm lint --strict helm/muster")
         (version,) = re.findall(r"Muster VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())
@@ -105,6 +118,46 @@ class ChartTest(NamespaceTest):
         dashboard = self.get("configmap muster-dashboard")
         self.assertEqual(dashboard["metadata"]["labels"]["grafana_dashboard"], "1")
         self.assertEqual(json.loads(dashboard["data"]["muster.json"])["title"], "Muster")
+
+    def test_by_default_one_user_has_the_pods_and_an_upgrade_waits_for_any_job(self) -> None:
+        self.apply(OWN_SECRETS)
+        worker = self.admitted_pods()["muster-worker"]["spec"]
+        self.assertIn("--users=admin", named(worker["initContainers"])["agent"]["args"])
+        self.assertIn("--clear-shm", worker["containers"][0]["command"])
+        self.assertGreaterEqual(worker["terminationGracePeriodSeconds"], 365 * 24 * 3600)
+        self.assertTrue(self.get("service muster-controller")["spec"]["publishNotReadyAddresses"])
+        self.assertIn('"--users=alice,bob"', self.rendered("--set 'agent.users={alice,bob}'"))
+        self.assertIn('"--users=*"', self.rendered("--set 'agent.users={*}'"))
+
+    def test_null_takes_the_user_away_for_the_platform_to_choose(self) -> None:
+        none = {"podSecurityContext": None}
+        pool = none | {"replicas": None, "resources": {"limits": {"cpu": None}}}
+        pools = {"open": pool, "worker": {}, "gone": None}
+        self.apply(OWN_SECRETS, {"controller": none, "worker": {"replicas": 3}, "pools": pools})
+        pods = {name: pod["spec"] for name, pod in self.admitted_pods().items()}
+        self.assertEqual(
+            {name: spec["securityContext"].get("runAsUser") for name, spec in pods.items()},
+            {"muster-controller": None, "muster-open": None, "muster-worker": 1000},
+        )
+        self.assertEqual(set(pods["muster-open"]["containers"][0]["resources"]["limits"]), {"memory"})
+        self.assertEqual(self.get("statefulset muster-open")["spec"]["replicas"], 3)
+
+    def test_any_value_may_be_null(self) -> None:
+        # Where null takes something away. Everywhere else it must change nothing.
+        removes = r"(worker|agent|controller)$|.*\.(resources|podSecurityContext|\w+From)"
+        keys = [key for key in keys_of_values() if not re.match(r"tls($|\.existingSecrets)", key)]
+        self.assertIn("controller.storage.size", keys)
+        usual = self.rendered()
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(self.rendered, (f"--set {key}=null" for key in keys)))
+        for key, text in zip(keys, results, strict=True):
+            with self.subTest(key):
+                self.assertNotRegex(text, "<no value>|<nil>|: null")
+                if not re.match(removes, key):
+                    self.assertEqual(text, usual)
+
+        self.apply(" ".join(f"--set {key}=null" for key in keys_of_values() if "." not in key))
+        self.assertEqual(set(self.admitted_pods()), {"muster-controller", "muster-worker"})
 
     def test_the_namespace_refuses_a_pod_that_is_not_restricted(self) -> None:
         self.apply(f"{OWN_SECRETS} --set worker.securityContext.capabilities.add={{IPC_LOCK}}")

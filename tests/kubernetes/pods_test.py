@@ -13,7 +13,7 @@ from kube import (
     values_of_manual,
     wait_for,
 )
-from release import WORKERS, ReleaseTest
+from release import VALUES, WORKERS, ReleaseTest
 
 STACKS = ["openmpi4", "openmpi5", "mpich5"]
 
@@ -62,6 +62,11 @@ class JobsTest(ReleaseTest):
             {name: node["slots"] for name, node in nodes.items()},
             {"muster-small-0": 1, "muster-fraction-0": 2, "muster-large-0": cores},
         )
+
+    def test_a_killed_job_leaves_nothing_in_shared_memory(self) -> None:
+        self.apply()
+        self.muster("run -n 1 sh -c 'echo >/dev/shm/left; kill -9 $$' || true")
+        self.assertNotIn("left", self.muster("run -n 1 ls /dev/shm"))
 
     def test_daemon_set(self) -> None:
         self.apply("--set pools.everywhere.kind=DaemonSet,pools.worker.replicas=1")
@@ -144,7 +149,7 @@ class ChangesTest(ReleaseTest):
         self.apply()
         self.assert_allreduce(self.sh("muster run -n 8 ./app"), 8, 4)
 
-        # With no controller to take leave of, they must not sit out their hour of grace.
+        # With no controller to take leave of, they must not sit out their grace.
         self.sh("helm uninstall muster")
         wait_for("the pods to go", lambda: not self.get("pods")["items"])
 
@@ -192,12 +197,17 @@ class ChangesTest(ReleaseTest):
 
 class OperationsTest(ReleaseTest):
     def test_issuing_revoking_and_renewing(self) -> None:
+        with_alice = VALUES | {"agent": {"users": ["admin", "alice"]}}
+        (self.directory / "my-values.yaml").write_text(json.dumps(with_alice))
         self.apply()
         self.reach_controller_from_here()
         pods = [self.uid(name) for name in ["muster-controller-0", *WORKERS]]
         as_alice = "muster run --certs alice-certs -n 8 ./app"
         self.sh(commands_of_manual("Certificates"))
         self.assert_allreduce(self.sh(as_alice), 8, 4)
+
+        self.sh("muster certs issue --ca ca user:bob bob-certs")
+        self.assertIn("'bob'", self.attempt("muster run --certs bob-certs -n 1 id").stderr)
 
         self.sh(commands_of_manual("Revoking"))
         wait_for("the revocation", lambda: "revoked" in self.attempt(as_alice).stderr)

@@ -199,7 +199,9 @@ TEST_F(ExchangeCoreTest, AFenceFailsInTheEndIfAPeerCannotBeReached) {
   LaunchAll();
   network_.Cut("n0", "n1");
   const std::vector<Answer> answers = FenceAll(Collect::kNo);
-  Run(absl::Minutes(2));
+  Run(absl::Seconds(330));
+  EXPECT_THAT(answers, All("waiting"));
+  Run(absl::Minutes(1));
   EXPECT_THAT(answers, All("cannot send to"));
 }
 

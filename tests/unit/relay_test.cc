@@ -80,6 +80,17 @@ TEST_F(RelayTest, ASendReportsCompletionOrFailure) {
   EXPECT_THAT(Run(), ElementsAre("failed"));
 }
 
+TEST_F(RelayTest, AMessageDoesNotReachAnotherAgentThatHasItsAddress) {
+  for (const char* there : {"a", "c"}) {
+    wire::Peer misplaced = PeerNamed(there);
+    misplaced.set_name("b");
+    ASSERT_TRUE(relays_["a"]->Send({misplaced}, Saying("hi"), Noted()).ok());
+    EXPECT_THAT(Run(),
+                ::testing::AllOf(::testing::Contains("failed"),
+                                 ::testing::Each(::testing::Not(::testing::HasSubstr("got")))));
+  }
+}
+
 TEST_F(RelayTest, AnInvalidPeerOrTypeIsRefusedAtTheCall) {
   Relay& a = *relays_["a"];
   EXPECT_TRUE(absl::IsInvalidArgument(a.Send({}, Saying("hi"), Noted())));

@@ -54,8 +54,17 @@ labels:
 
 {{- /* Every pool's settings in full, by name, as YAML. */}}
 {{- define "muster.pools" -}}
-{{- range $name, $own := .Values.pools | default (dict "worker" dict) }}
-{{ quote $name }}: {{ mergeOverwrite (deepCopy $.Values.worker) (deepCopy $own) | toJson }}
+{{- $pools := dict }}
+{{- range $name, $own := .Values.pools }}
+{{- if kindIs "map" $own }}{{ $_ := set $pools $name $own }}{{ end }}
+{{- end }}
+{{- range $name, $own := $pools | default (dict "worker" dict) }}
+{{- $pool := deepCopy $.Values.worker }}
+{{- include "muster.overlay" (list $pool $own) }}
+{{- range $key, $_ := (include "muster.essentials" $ | fromYaml).worker }}
+{{- if not (hasKey $pool $key) }}{{ $_ := set $pool $key (get $.Values.worker $key) }}{{ end }}
+{{- end }}
+{{ quote $name }}: {{ toJson $pool }}
 {{- end }}
 {{- end }}
 
@@ -72,8 +81,8 @@ labels:
   "kubectl.kubernetes.io/default-container" (last .)
   "prometheus.io/scrape" "true"
   "prometheus.io/port" (include "muster.metricsPort" .) -}}
-labels: {{- merge (index . 1 | fromYaml) $settings.podLabels | toYaml | nindent 2 }}
-annotations: {{- mergeOverwrite $annotations $settings.podAnnotations | toYaml | nindent 2 }}
+labels: {{- merge (index . 1 | fromYaml) ($settings.podLabels | default dict) | toYaml | nindent 2 }}
+annotations: {{- mergeOverwrite $annotations ($settings.podAnnotations | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
 {{- /* (list $ SETTINGS): the fields that every pod's spec has. */}}
@@ -84,7 +93,7 @@ annotations: {{- mergeOverwrite $annotations $settings.podAnnotations | toYaml |
   "seccompProfile" (dict "type" "RuntimeDefault")
   "fsGroupChangePolicy" "OnRootMismatch" -}}
 securityContext:
-  {{- mergeOverwrite $restricted $settings.podSecurityContext | toYaml | nindent 2 }}
+  {{- mergeOverwrite $restricted ($settings.podSecurityContext | default dict) | toYaml | nindent 2 }}
 automountServiceAccountToken: {{ not (empty $settings.serviceAccountName) }}
 {{- /* For a release named muster, their variables would look like Muster's own. */}}
 enableServiceLinks: false
@@ -100,7 +109,7 @@ enableServiceLinks: false
 {{- /* A container's security context under the restricted profile, with the given keys over it. */}}
 {{- define "muster.securityContext" -}}
 {{- $restricted := dict "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL")) -}}
-securityContext: {{- mergeOverwrite $restricted . | toYaml | nindent 2 }}
+securityContext: {{- mergeOverwrite $restricted (. | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
 {{- /* The fields of any container of Muster's own image. */}}

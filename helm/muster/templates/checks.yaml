@@ -1,4 +1,5 @@
 {{- /* The rules that join several values, which values.schema.json could only word badly. */ -}}
+{{- include "muster.settleValues" . -}}
 
 {{- with .Values.controller }}
 {{- if and (gt (int .replicas) 1) (not .etcd.url) }}

@@ -1,4 +1,5 @@
 {{- /* The controller: one pod with a volume, or any number on etcd. */ -}}
+{{- include "muster.settleValues" . -}}
 {{- $controller := .Values.controller }}
 {{- $selector := include "muster.controllerSelector" . }}
 apiVersion: apps/v1
@@ -45,7 +46,7 @@ spec:
             periodSeconds: 1
             failureThreshold: 600
           {{- include "muster.probes" . | nindent 10 }}
-          resources: {{- toYaml $controller.resources | nindent 12 }}
+          resources: {{- $controller.resources | default dict | toYaml | nindent 12 }}
           volumeMounts:
             - {name: tls, mountPath: /.muster/tls, readOnly: true}
             - {name: admin-tls, mountPath: /.muster/admin-tls, readOnly: true}

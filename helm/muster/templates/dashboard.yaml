@@ -1,4 +1,5 @@
 {{- /* The Grafana dashboard, under the label that Grafana's own chart looks for. */ -}}
+{{- include "muster.settleValues" . -}}
 {{- if .Values.dashboard.enabled }}
 apiVersion: v1
 kind: ConfigMap

@@ -1,4 +1,5 @@
 {{- /* One budget for each StatefulSet. A DaemonSet needs none: a node's drain leaves its pods. */ -}}
+{{- include "muster.settleValues" . -}}
 {{- if .Values.podDisruptionBudget.enabled }}
 {{- $selectors := dict "controller" (include "muster.controllerSelector" .) }}
 {{- range $name, $pool := include "muster.pools" . | fromYaml }}

@@ -2,6 +2,7 @@
 Who may connect to the release's pods. What they connect to is left open: ranks are the user's.
 A rule with an empty list of peers would admit everyone, so it is left out.
 */ -}}
+{{- include "muster.settleValues" . -}}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,9 +1,12 @@
 {{- /* The controller's address, and a list of all daemons. */ -}}
+{{- include "muster.settleValues" . -}}
 {{- /* With a cluster IP, nobody waits for a DNS cache to forget a pod that has been replaced. */}}
 apiVersion: v1
 kind: Service
 metadata: {{- include "muster.metadata" (list . "controller") | nindent 2 }}
 spec:
+  {{- /* One whose volume is full is not ready, and `muster rm` and the agents must still reach it. */}}
+  publishNotReadyAddresses: {{ not .Values.controller.etcd.url }}
   selector: {{- include "muster.controllerSelector" . | nindent 4 }}
   ports:
     - {name: grpc, port: {{ include "muster.controllerPort" . }}, targetPort: grpc}

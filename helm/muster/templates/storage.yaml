@@ -2,6 +2,7 @@
 The controller's volume. It is no claim template of the StatefulSet, because those cannot change:
 this one can be grown, or given up for another volume or for etcd, by an upgrade.
 */ -}}
+{{- include "muster.settleValues" . -}}
 {{- with .Values.controller }}
 {{- if not (or .etcd.url .storage.existingClaim) }}
 apiVersion: v1

@@ -3,6 +3,7 @@ The pools. In each pod the user's image runs the keeper, and so the ranks, and t
 
 A StatefulSet suits them: jobs fill nodes in the order of their names, and it removes the last.
 */ -}}
+{{- include "muster.settleValues" . -}}
 {{- $keeperDirectory := include "muster.keeperDirectory" . }}
 {{- range $name, $pool := include "muster.pools" . | fromYaml }}
 {{- $selector := include "muster.poolSelector" (list $ $name) }}
@@ -27,7 +28,7 @@ spec:
         - name: install
           {{- include "muster.ownContainer" $ | nindent 10 }}
           command: [/usr/libexec/muster/muster-keeper, --install, {{ $keeperDirectory }}]
-          resources: {{- toYaml $.Values.agent.resources | nindent 12 }}
+          resources: {{- $.Values.agent.resources | default dict | toYaml | nindent 12 }}
           volumeMounts:
             - {name: muster-libexec, mountPath: {{ $keeperDirectory }}}
         {{- /*
@@ -44,7 +45,7 @@ spec:
             - --listen=[$(POD_IP)]:{{ include "muster.agentPort" $ }}
             - --name=$(POD_NAME)
             - --run-dir=/.muster/run
-            - --users=*
+            - {{ join "," $.Values.agent.users | print "--users=" | quote }}
             {{- with $pool.slots }}
             - --slots={{ int . }}
             {{- end }}
@@ -56,7 +57,7 @@ spec:
             - {name: grpc, containerPort: {{ include "muster.agentPort" $ }}}
             - {name: metrics, containerPort: {{ include "muster.metricsPort" $ }}}
           {{- include "muster.probes" $ | nindent 10 }}
-          resources: {{- toYaml $.Values.agent.resources | nindent 12 }}
+          resources: {{- $.Values.agent.resources | default dict | toYaml | nindent 12 }}
           volumeMounts:
             - {name: muster-run, mountPath: /.muster/run}
             - {name: muster-tls, mountPath: /.muster/tls, readOnly: true}
@@ -68,15 +69,16 @@ spec:
           command:
             - {{ $keeperDirectory }}/muster-keeper
             - --stay
+            - --clear-shm
             - --listen
             - /.muster/run/keeper.sock
-            {{- /* The most that controller.nodeTimeoutSeconds may be, so that it alone decides. */}}
+            {{- /* More than controller.nodeTimeoutSeconds may be, so that it alone decides. */}}
             - --grace-ms
-            - "600000"
+            - "630000"
           {{- with $pool.env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
-          resources: {{- toYaml $pool.resources | nindent 12 }}
+          resources: {{- $pool.resources | default dict | toYaml | nindent 12 }}
           volumeMounts:
             - {name: muster-libexec, mountPath: {{ $keeperDirectory }}, readOnly: true}
             - {name: muster-run, mountPath: /.muster/run}

@@ -2,6 +2,7 @@
 `helm test`: a job with a rank on every worker, started from outside the controller's pod. The
 keeper is the only program that every worker is sure to have.
 */ -}}
+{{- include "muster.settleValues" . -}}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -28,7 +29,7 @@ spec:
         - {{ include "muster.keeperDirectory" . }}/muster-keeper
         - --version
       {{- include "muster.toolSettings" . | nindent 6 }}
-      resources: {{- toYaml .Values.agent.resources | nindent 8 }}
+      resources: {{- .Values.agent.resources | default dict | toYaml | nindent 8 }}
       volumeMounts:
         - {name: admin-tls, mountPath: /.muster/admin-tls, readOnly: true}
   volumes:
