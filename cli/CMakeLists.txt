@@ -1,6 +1,6 @@
 muster_library(muster_cli
   SOURCES client.cc command_line.cc diagnosis_commands.cc follow.cc input_sender.cc job_commands.cc
-          line_merger.cc listings.cc name_commands.cc output_feed.cc output_writer.cc report.cc
+          job_list.cc line_merger.cc listings.cc name_commands.cc output_feed.cc output_writer.cc report.cc
           service.cc settings.cc standalone.cc state.cc store_commands.cc
           daemons/agent.cc daemons/controller.cc daemons/monitor.cc daemons/serve.cc
           run/arguments.cc run/hydra.cc run/launch.cc run/open_mpi.cc run/options.cc

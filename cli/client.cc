@@ -22,14 +22,16 @@ Client::~Client() = default;
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Connect(
     const ConnectionFlags& flags, const std::function<absl::StatusOr<FleetOptions>()>& embedded) {
-  absl::StatusOr<std::vector<rpc::Address>> addresses = NamedControllers(flags);
+  absl::StatusOr<std::vector<rpc::Address>> addresses =
+      flags.no_service ? std::vector<rpc::Address>() : NamedControllers(flags);
   if (!addresses.ok()) return addresses.status();
   if (!addresses->empty()) {
     absl::StatusOr<transport::Security> security = SecurityFor(flags, *addresses);
     if (!security.ok()) return security.status();
     return ConnectTo(*std::move(addresses), *std::move(security));
   }
-  if (const auto service = ServiceFiles::Locate(); service && service->RunningProcess())
+  if (const auto service = ServiceFiles::Locate();
+      !flags.no_service && service && service->RunningProcess())
     return ConnectTo(*service);
   if (!embedded) {
     return absl::FailedPreconditionError(

@@ -1,5 +1,6 @@
 // The command line of every command but run and submit.
 
+#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
 #include <CLI/CLI.hpp>
@@ -7,7 +8,9 @@
 #include <functional>
 
 #include "cli/commands.h"
+#include "cli/job_list.h"
 #include "cli/report.h"
+#include "cli/run/options.h"
 #include "common/job_model.h"
 #include "common/text.h"
 
@@ -32,6 +35,11 @@ class CommandLine {
   }
 
   int Run(int argc, char** argv) {
+    if (argc > 1 && LacksRun({argv + 1, argv + argc})) {
+      return ExitStatusOf(
+          absl::InvalidArgumentError(Cat("a command is needed; did you mean 'muster run ",
+                                         absl::StrJoin(argv + 1, argv + argc, " "), "'?")));
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
@@ -45,6 +53,17 @@ class CommandLine {
   }
 
  private:
+  // Whether the words name no command, and begin as those of `muster run` would.
+  bool LacksRun(const std::vector<std::string>& words) const {
+    const auto is_named = [&](const CLI::App* command) {
+      return std::ranges::count(words, command->get_name()) > 0;
+    };
+    const std::string first = words.front().substr(0, words.front().find('='));
+    if (!first.starts_with('-')) return first.find('/') != std::string::npos;
+    return app_.get_option_no_throw(first) == nullptr && FindOption(first) != nullptr &&
+           app_.get_subcommands(is_named).empty();
+  }
+
   // `action` returns an exit status, or an absl::Status.
   template <class Action>
   CLI::App* Add(CLI::App& parent, const std::string& name, const std::string& help, Action action) {
@@ -84,6 +103,17 @@ class CommandLine {
     return WithController(command);
   }
 
+  // `action` is given the ids.
+  template <class Action>
+  CLI::App* AddForJobs(const std::string& name, const std::string& help, Action action) {
+    CLI::App* command = Add(app_, name, help, [this, action] {
+      const absl::StatusOr<std::vector<uint64_t>> ids = ParseJobIds(job_words_);
+      return ids.ok() ? action(*ids) : ExitStatusOf(ids.status());
+    });
+    command->add_option("JOB", job_words_, "The jobs' ids, or ranges such as 3-7")->required();
+    return WithController(command);
+  }
+
   void AddJobCommands() {
     app_.add_subcommand("run", "Run a job and stay with it");
     app_.add_subcommand("submit", "Queue a job and print its id");
@@ -94,8 +124,8 @@ class CommandLine {
     ps->add_flag("-a,--all", ps_.all, "Include finished jobs");
     WithController(ps)->add_flag("--json", ps_.json, "Print JSON");
 
-    AddForJob("wait", "Wait for a job and exit with its status",
-              [this] { return Wait(connection_, job_id_); });
+    AddForJobs("wait", "Wait for jobs and exit with the status of the first that has failed",
+               [this](const auto& ids) { return Wait(connection_, ids); });
     AddForJob("logs", "Print a job's output", [this] {
       return Logs(connection_, job_id_, follow_);
     })->add_flag("-f,--follow", follow_, "Go on until the job has finished");
@@ -107,9 +137,10 @@ class CommandLine {
     })->add_flag("--json", json_, "Print JSON");
     AddForJob("trace", "Print a job's timeline, as JSON for Perfetto",
               [this] { return Trace(connection_, job_id_); });
-    AddForJob("release", "Let ranks that are held for a debugger go on",
-              [this] { return Release(connection_, job_id_); });
-    AddForJob("kill", "End a job", [this] { return Kill(connection_, job_id_, signal_); })
+    AddForJobs("release", "Let ranks that are held for a debugger go on",
+               [this](const auto& ids) { return Release(connection_, ids); });
+    AddForJobs("kill", "End jobs",
+               [this](const auto& ids) { return Kill(connection_, ids, signal_); })
         ->add_option("-s,--signal", signal_, "Only send this signal to every rank")
         ->type_name("SIGNAL");
   }
@@ -333,6 +364,7 @@ class CommandLine {
   CopyFlags copy_;
   uint64_t job_id_ = 0;
   std::vector<uint64_t> job_ids_;
+  std::vector<std::string> job_words_;
   std::string key_;
   std::string value_;
   bool wait_ = false;

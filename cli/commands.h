@@ -21,18 +21,19 @@ int Run(const std::string& command, std::span<const std::string> words);
 int Submit(std::span<const std::string> words);
 
 // job_commands.cc
-int Wait(const ConnectionFlags& flags, uint64_t job_id);
+// Waits for all, and returns the status of the first in the list that has failed.
+int Wait(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids);
 int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin);
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow);
-// Without `signal`, ends the job.
-absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::string& signal);
+// Without `signal`, ends the jobs.
+int Kill(const ConnectionFlags& flags, std::vector<uint64_t> job_ids, const std::string& signal);
+int Release(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids);
 absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,
                           bool connected);
 
 // diagnosis_commands.cc
 absl::Status Why(const ConnectionFlags& flags, uint64_t job_id, bool json);
 absl::Status Trace(const ConnectionFlags& flags, uint64_t job_id);
-absl::Status Release(const ConnectionFlags& flags, uint64_t job_id);
 
 // name_commands.cc
 absl::Status Publish(const ConnectionFlags& flags, const std::string& key,

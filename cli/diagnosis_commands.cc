@@ -1,4 +1,4 @@
-// `muster why`, `muster trace` and `muster release`.
+// `muster why` and `muster trace`.
 
 #include "cli/client.h"
 #include "cli/commands.h"
@@ -78,10 +78,6 @@ absl::Status Trace(const ConnectionFlags& flags, uint64_t job_id) {
   if (trace->dropped_events() > 0)
     Remark(Cat("the trace is full, and lacks ", Count(trace->dropped_events(), "later event")));
   return PrintJson(ForPerfetto(*trace), Layout::kCamelCase);
-}
-
-absl::Status Release(const ConnectionFlags& flags, uint64_t job_id) {
-  return AskAbout(flags, rpc::kRelease, job_id).status();
 }
 
 }  // namespace muster::cli

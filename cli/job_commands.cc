@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -11,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/follow.h"
 #include "cli/input_sender.h"
+#include "cli/job_list.h"
 #include "cli/report.h"
 #include "common/base/posix.h"
 #include "common/job_model.h"
@@ -19,11 +21,12 @@
 namespace muster::cli {
 namespace {
 
-int WaitFor(Client& client, uint64_t job_id) {
+absl::StatusOr<v1::Job> WaitFor(Client& client, uint64_t job_id) {
   v1::WaitRequest request;
   request.set_job_id(job_id);
   const auto response = client.Call(rpc::kWait, request, absl::InfiniteDuration());
-  return response.ok() ? ExitStatusOf(response->job()) : ExitStatusOf(response.status());
+  if (!response.ok()) return response.status();
+  return response->job();
 }
 
 // Silence would look as if the job had printed nothing.
@@ -52,9 +55,18 @@ absl::StatusOr<int> ParseSignal(const std::string& text) {
 
 }  // namespace
 
-int Wait(const ConnectionFlags& flags, uint64_t job_id) {
-  const auto client = Client::Connect(flags);
-  return client.ok() ? WaitFor(**client, job_id) : ExitStatusOf(client.status());
+int Wait(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids) {
+  int first_failure = 0;
+  const int served = ForEachJob(flags, job_ids, [&](Client& client, uint64_t id) {
+    absl::StatusOr<v1::Job> job = WaitFor(client, id);
+    if (!job.ok()) return job.status();
+    if (job_ids.size() > 1)
+      job->mutable_result()->set_message(Cat("job ", id, ": ", job->result().message()));
+    const int status = ExitStatusOf(*job);
+    if (first_failure == 0) first_failure = status;
+    return absl::OkStatus();
+  });
+  return first_failure != 0 ? first_failure : served;
 }
 
 int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin) {
@@ -70,7 +82,9 @@ int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin) {
     input.emplace(**client, job_id, reached->offset());
   }
   const absl::Status shown = ShowKeptOutput(**client, job_id, /*follow=*/true);
-  return shown.ok() ? WaitFor(**client, job_id) : ExitStatusOf(shown);
+  if (!shown.ok()) return ExitStatusOf(shown);
+  const absl::StatusOr<v1::Job> job = WaitFor(**client, job_id);
+  return job.ok() ? ExitStatusOf(*job) : ExitStatusOf(job.status());
 }
 
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow) {
@@ -78,16 +92,27 @@ absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow) {
   return client.ok() ? ShowKeptOutput(**client, job_id, follow) : client.status();
 }
 
-absl::Status Kill(const ConnectionFlags& flags, uint64_t job_id, const std::string& signal) {
+int Kill(const ConnectionFlags& flags, std::vector<uint64_t> job_ids, const std::string& signal) {
   const absl::StatusOr<int> number = signal.empty() ? SIGTERM : ParseSignal(signal);
-  if (!number.ok()) return number.status();
-  const auto client = Client::Connect(flags);
-  if (!client.ok()) return client.status();
-  v1::SignalRequest request;
-  request.set_job_id(job_id);
-  request.set_signal(*number);
-  request.set_end_job(signal.empty() || *number == SIGKILL);
-  return (*client)->Call(rpc::kSignal, request).status();
+  if (!number.ok()) return ExitStatusOf(number.status());
+  // The latest first, or the slots that one job frees would start the next just before its end.
+  std::ranges::sort(job_ids, std::greater());
+  return ForEachJob(flags, job_ids, [&](Client& client, uint64_t id) {
+    v1::SignalRequest request;
+    request.set_job_id(id);
+    request.set_signal(*number);
+    request.set_end_job(signal.empty() || *number == SIGKILL);
+    request.set_request_id(RandomHex(16));
+    return client.Call(rpc::kSignal, request).status();
+  });
+}
+
+int Release(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids) {
+  return ForEachJob(flags, job_ids, [](Client& client, uint64_t id) {
+    v1::ReleaseRequest request;
+    request.set_job_id(id);
+    return client.Call(rpc::kRelease, request).status();
+  });
 }
 
 absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,

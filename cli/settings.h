@@ -14,9 +14,10 @@
 namespace muster::cli {
 
 struct ConnectionFlags {
-  std::string controller;  // Or MUSTER_CONTROLLER. A list with commas.
-  std::string certs;       // Or MUSTER_CERTS.
-  bool insecure = false;   // Or MUSTER_INSECURE=1.
+  std::string controller;   // Or MUSTER_CONTROLLER. A list with commas.
+  std::string certs;        // Or MUSTER_CERTS.
+  bool insecure = false;    // Or MUSTER_INSECURE=1.
+  bool no_service = false;  // Embedded mode, whatever controller or service there is.
 };
 
 // How agents are started on the hosts of a list.

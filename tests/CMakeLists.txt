@@ -79,6 +79,7 @@ muster_test(e2e_tests
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
           e2e/package_test.cc e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc
           e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_test.cc e2e/ways_in_test.cc
+          e2e/commands_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")

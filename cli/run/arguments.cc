@@ -21,11 +21,9 @@ absl::Status TakeOption(WordSpan& words, Parse& parse) {
   const spec::Setting word(words.front());
   const bool joined = word.name.size() < words.front().size();
   words = words.subspan(1);
-  const std::string name =
-      word.name.substr(std::min(word.name.find_first_not_of('-'), word.name.size()));
-  const Option* option = FindOption(name);
+  const Option* option = FindOption(word.name);
   if (option == nullptr) {
-    const std::string nearest = NearestOption(name);
+    const std::string nearest = NearestOption(word.name);
     return Invalid("unknown option '", word.name, "'",
                    nearest.empty() ? "" : Cat("; did you mean ", nearest, "?"));
   }
@@ -120,6 +118,11 @@ absl::StatusOr<RunArguments> ParseRunArguments(WordSpan words, const std::string
   if (parse.only_asks()) return std::move(parse.result);
   if (parse.app_file) MUSTER_RETURN_IF_ERROR(TakeAppFile(parse));
   MUSTER_RETURN_IF_ERROR(FinishOptions(parse));
+  const ConnectionFlags& connection = parse.result.connection;
+  if (connection.no_service && !connection.controller.empty())
+    return Invalid("--no-service cannot go with --controller");
+  if (connection.no_service && !attached)
+    return Invalid("--no-service cannot go with submit, which needs a service");
 
   absl::StatusOr<v1::JobSpec> spec = parse.builder.Finish();
   if (!spec.ok()) return spec.status();

@@ -1,6 +1,7 @@
 // `muster run` and `muster submit`, from the command line to the request.
 
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,6 +13,7 @@
 #include "cli/run/options.h"
 #include "cli/ssh/fleet.h"
 #include "common/base/posix.h"
+#include "common/base/resource_limits.h"
 #include "common/rpc/public_methods.h"
 #include "common/spec/words.h"
 
@@ -43,6 +45,16 @@ void AddEnvironment(const std::optional<std::set<std::string>>& inherited, bool 
   }
   directives.MergeFrom(spec.environment_directives());
   spec.mutable_environment_directives()->Swap(&directives);
+}
+
+void AddUmaskAndLimits(v1::JobSpec& spec) {
+  spec.set_umask(umask(0));
+  umask(spec.umask());
+  for (const ResourceLimit& limit : kResourceLimits) {
+    rlimit own{};
+    if (getrlimit(limit.resource, &own) == 0)
+      (*spec.mutable_limits())[std::string(limit.name)] = own.rlim_cur;
+  }
 }
 
 agent::Detail DetailFor(const RunArguments& arguments) {
@@ -121,6 +133,8 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
     return ExitStatusOf(Print("muster " MUSTER_VERSION "\n"));
   if (!directory.ok()) return ExitStatusOf(directory.status());
   for (const std::string& warning : arguments->warnings) Remark(warning);
+  // Before embedded mode raises this process's limit on descriptors, or starts a thread.
+  AddUmaskAndLimits(arguments->spec);
 
   const auto client = attached ? Client::Connect(arguments->connection,
                                                  [&] { return HostsWithoutService(*arguments); })

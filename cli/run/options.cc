@@ -128,16 +128,21 @@ constexpr Option kOptions[] = {
      [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_timeout()); }},
     {"grace", "SECONDS", "time from an ending signal to SIGKILL (default: 3)",
      [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_grace()); }},
-    {"recoverable enable-recovery disable-auto-cleanup", "", "go on when a rank fails, and tell the others"},
-    {"with-ft", "ulfm", "the same, with Open MPI's fault tolerance on", SetFaultTolerance},
+    {"recoverable enable-recovery", "", "go on when a rank fails, and tell the others"},
+    {"disable-auto-cleanup", "", "the same, but exit with the status of the first failure",
+     MUSTER_DO(p.spec().set_recoverable(true), p.spec().set_keep_first_failure(true))},
+    {"with-ft", "ulfm", "--recoverable, with Open MPI's fault tolerance on", SetFaultTolerance},
     {"max-restarts", "N", "start a rank that fails again, up to N times"},
     {"continuous", "", "start a rank again whenever it exits"},
+    {"report-child-jobs-separately", "", "keep the failure of a spawned job out of the exit status",
+     MUSTER_DO(p.spec().set_report_children_separately(true))},
     {"stop-on-exec", "", "hold ranks at their start, until 'muster release'"},
     {"stop-in-init", "", "or within MPI_Init"},
     {"beside", "JOB", "run -n ranks on each node of a job, in no slots"},
 
     {"", "", "The service"},
     {"name", "TEXT", "a label for listings", MUSTER_DO(p.spec().set_name(ToText(p.value())))},
+    {"no-service", "", "run by itself, as if there were no 'muster up'", MUSTER_DO(p.result.connection.no_service = true)},
     {"controller", "ADDR", "unix:PATH or HOST:PORT [MUSTER_CONTROLLER]",
      MUSTER_DO(p.result.connection.controller = p.value())},
     {"certs", "DIR", "your certificate, for TCP [MUSTER_CERTS]", MUSTER_DO(p.result.connection.certs = p.value())},
@@ -174,7 +179,7 @@ constexpr Option kOptions[] = {
 
     // These ask for what is done anyway, or have no meaning here.
     {"allow-run-as-root noprefix pmi-port report-state-on-timeout quiet q verbose v "
-     "leave-session-attached report-child-jobs-separately disable-x "
+     "leave-session-attached disable-x "
      "disable-hostname-propagation enable-hostname-propagation", "", "", Accept},
     {"rmk demux topolib personality forward-signals", "NAME", "", Accept},
 
@@ -191,6 +196,10 @@ std::vector<std::string> NamesOf(const Option& option) {
 }
 
 std::string Spelling(const std::string& name) { return Cat(name.size() <= 2 ? "-" : "--", name); }
+
+std::string WithoutDashes(std::string_view word) {
+  return std::string(word.substr(std::min(word.find_first_not_of('-'), word.size())));
+}
 
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -235,7 +244,8 @@ absl::Status Option::Apply(Parse& parse) const {
       absl::StrReplaceAll(std::string(directive.substr(blank + 1)), {{"{}", parse.value()}}));
 }
 
-const Option* FindOption(std::string_view name) {
+const Option* FindOption(std::string_view word) {
+  const std::string name = WithoutDashes(word);
   for (const Option& option : kOptions) {
     if (!name.empty() && option.names.find(name) != std::string_view::npos &&
         std::ranges::count(NamesOf(option), name) > 0)
@@ -244,7 +254,8 @@ const Option* FindOption(std::string_view name) {
   return nullptr;
 }
 
-std::string NearestOption(const std::string& name) {
+std::string NearestOption(std::string_view word) {
+  const std::string name = WithoutDashes(word);
   std::string nearest;
   size_t least = name.size() < 3 ? 0 : std::max<size_t>(3, name.size() / 2);
   for (const Option& option : kOptions) {

@@ -17,10 +17,11 @@ struct Option {
   std::string_view directive;
 };
 
+// Both take a name with any number of dashes before it.
 // Null if there is none.
-const Option* FindOption(std::string_view name);
+const Option* FindOption(std::string_view word);
 // With its dashes; empty if none is near.
-std::string NearestOption(const std::string& name);
+std::string NearestOption(std::string_view word);
 
 // Settles what depends on several options, or on variables where there was none.
 absl::Status FinishOptions(Parse& parse);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/resource_limits.h"
 #include "common/check.h"
 #include "common/job_model.h"
 #include "common/spec/words.h"
@@ -88,7 +89,17 @@ absl::Status ValidateFiles(const v1::JobSpec& spec) {
                  " bytes, and the limit is ", kMaxSpecBytes);
 }
 
+absl::Status ValidateLimits(const v1::JobSpec& spec) {
+  for (const auto& limit : spec.limits()) {
+    MUSTER_RETURN_IF_ERROR(
+        Require(std::ranges::count(kResourceLimits, limit.first, &ResourceLimit::name) > 0, "'",
+                Printable(limit.first), "' is not the name of a resource limit"));
+  }
+  return Require(spec.umask() <= 0777, "the umask has other bits than 0777");
+}
+
 absl::Status ValidateSpec(const v1::JobSpec& spec) {
+  MUSTER_RETURN_IF_ERROR(ValidateLimits(spec));
   MUSTER_RETURN_IF_ERROR(ValidateFiles(spec));
   MUSTER_RETURN_IF_ERROR(ValidatePlacement(spec.placement()));
   MUSTER_RETURN_IF_ERROR(Require(spec.output().tag().size() <= kMaxNameBytes,

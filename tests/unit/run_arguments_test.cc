@@ -29,6 +29,13 @@ TEST(RunArgumentsTest, OptionsTakeOneOrTwoDashesAndStopAtTheProgram) {
   EXPECT_EQ(spec.apps(1).environment_directives(0).value(), "b");
 }
 
+TEST(RunArgumentsTest, OptionsSayWhichFailuresCount) {
+  const v1::JobSpec hydra = Parse({"-disable-auto-cleanup", "app"})->spec;
+  EXPECT_TRUE(hydra.recoverable() && hydra.keep_first_failure());
+  EXPECT_FALSE(Parse({"--recoverable", "app"})->spec.keep_first_failure());
+  EXPECT_TRUE(Parse({"--report-child-jobs-separately", "app"})->spec.report_children_separately());
+}
+
 TEST(RunArgumentsTest, AMistakeIsNamed) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> mistakes = {
       {{}, "no program"},
@@ -64,7 +71,7 @@ TEST(RunArgumentsTest, SpellingsOfMpirunAndHydraMeanTheSame) {
       {"-bind-to core:2", "--bind-to=core --cpus-per-rank 2"},
       {"-genv A b -genv C=d --mca btl self", "-x A=b -x C=d -x OMPI_MCA_btl=self"},
       {"--timestamp-output --tag-output", "--output tag,timestamp"},
-      {"-disable-auto-cleanup --allow-run-as-root", "--runtime-options recoverable"},
+      {"--enable-recovery --allow-run-as-root", "--runtime-options recoverable"},
       {"--display map,bindings", "--display-map --report-bindings"},
       {"--prtemca rmaps_default_mapping_policy :oversubscribe", "--oversubscribe"},
   };
