@@ -2,6 +2,7 @@
 
 #include "cli/report.h"
 #include "cli/standalone.h"
+#include "common/base/posix.h"
 #include "common/check.h"
 #include "common/rpc/socket_channel.h"
 #include "controller/store/memory_store.h"
@@ -101,11 +102,11 @@ absl::Status Client::StartEmbedded(FleetOptions hosts) {
   absl::StatusOr<NodeChoice> nodes =
       NodeChoice::Make(std::move(hosts), /*run_directory=*/"", /*slots=*/0);
   if (!nodes.ok()) return nodes.status();
-  controller::ControllerOptions options;
-  options.planner.nodes.bind_by_default = false;
-  // Open MPI tells jobs on a host apart by a short hash of the namespace and the low bits of the
-  // id.
-  options.archive.first_job_id = 1 + getpid() % 0x7fff;
+  // Open MPI tells jobs on a host apart by a short hash of the namespace and the low 16 bits of the
+  // id. The bits above keep a run from replacing the output files of an earlier one.
+  const uint64_t high = std::stoul(RandomHex(2), nullptr, 16) & 0x7fff;
+  const controller::ControllerOptions options{
+      .archive = {.first_job_id = (high << 16) + 1 + getpid() % 0x7fff}};
   standalone_ = std::make_unique<Standalone>(
       loop_, std::make_unique<controller::MemoryStore>(loop_), options, *std::move(nodes));
   channel_ = standalone_->Connect();

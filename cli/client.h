@@ -36,6 +36,7 @@ class Client {
   // Null if the controller is not reached through gRPC.
   const transport::Transport* transport() const { return transport_ ? &*transport_ : nullptr; }
   bool embedded() const { return standalone_ != nullptr; }
+  bool is_service() const { return is_service_; }
 
   // Runs the loop until it is stopped. Not OK if embedded mode broke down.
   absl::Status Run();

@@ -143,6 +143,8 @@ class CommandLine {
                [this](const auto& ids) { return Kill(connection_, ids, signal_); })
         ->add_option("-s,--signal", signal_, "Only send this signal to every rank")
         ->type_name("SIGNAL");
+    AddForJobs("rm", "Forget finished jobs, and delete their kept output",
+               [this](const auto& ids) { return Remove(connection_, ids); });
   }
 
   void AddMeetingCommands() {
@@ -191,6 +193,21 @@ class CommandLine {
         ->check(CLI::Range(1, 16384));
   }
 
+  static void AddNodeTimeout(CLI::App* command, absl::Duration& timeout) {
+    command
+        ->add_option_function<double>(
+            "--node-timeout", [&timeout](double seconds) { timeout = absl::Seconds(seconds); },
+            "Seconds of silence after which a node is lost (default: 300)")
+        ->check(CLI::Range(0.1, 86400.0));
+  }
+
+  static void AddSize(CLI::App* command, const std::string& name, uint64_t& bytes, int64_t least,
+                      const std::string& help) {
+    command->add_option(name, bytes, help)
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false))
+        ->check(CLI::Range(least, INT64_MAX).description(""));
+  }
+
   void AddServiceCommands() {
     CLI::App* up =
         Add(app_, "up", "Start this user's background service", [this] { return Up(up_); });
@@ -204,6 +221,7 @@ class CommandLine {
           "--launch-timeout", [this](double seconds) { up_.ssh.timeout = absl::Seconds(seconds); },
           "Seconds for every host to answer (default: 30)")
         ->check(CLI::Range(0.1, 86400.0));
+    AddNodeTimeout(up, up_.ssh.node_timeout);
     Add(app_, "guest-agent", "", RunGuestAgent)->group("");  // What is run on those hosts.
     Add(app_, "down", "End its jobs and stop it", [] { return Down(); });
   }
@@ -219,23 +237,17 @@ class CommandLine {
         ->type_name("DIR|etcd://HOST:PORT[,...][/NAME]");
     AddEtcdCerts(WithSecurity(command), controller_.etcd_certs);
     AddWatching(command, controller_.watch);
+    AddNodeTimeout(command, controller_.node_timeout);
     command
-        ->add_option("--node-timeout", controller_.node_timeout_seconds,
-                     "Seconds of silence after which a node is lost (default: 15)")
-        ->check(CLI::Range(0.1, 86400.0));
-    command
-        ->add_option("--keep-jobs", controller_.keep_jobs, "Finished jobs to keep (default: 10000)")
+        ->add_option("--keep-jobs", controller_.keep_jobs,
+                     "Finished jobs to keep of each user (default: 10000)")
         ->check(CLI::Range(1, INT32_MAX));
-    command
-        ->add_option("--keep-output", controller_.keep_output_bytes,
-                     "Output to keep of each detached job (default: 64MiB; 2MiB in etcd)")
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false))
-        ->check(CLI::Range(int64_t{2} << 20, INT64_MAX).description(""));
-    command
-        ->add_option("--name-quota", controller_.name_quota_bytes,
-                     "What each user may publish (default: 512MiB)")
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false))
-        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+    AddSize(command, "--keep-output", controller_.keep_output_bytes, 2 << 20,
+            "Keep only this much of the end of each detached job's output (default: all)");
+    AddSize(command, "--name-quota", controller_.name_quota_bytes, 1,
+            "What each user may publish (default: 512MiB)");
+    AddSize(command, "--etcd-quota", controller_.etcd_quota_bytes, 1 << 20,
+            "The --quota-backend-bytes of an etcd before 3.6 (default: 2GiB)");
   }
 
   // The words are in the order of the enumerators.
@@ -294,9 +306,12 @@ class CommandLine {
                      "Without root: run these users' jobs too, as the agent's user; * is all")
         ->delimiter(',')
         ->type_name("NAME,...");
+    command->add_option("--pass-env", agent_.pass_env, "Variables of the agent's that ranks get too")
+        ->delimiter(',')
+        ->type_name("NAME,...");
     command
         ->add_option("--keeper-grace", agent_.keeper_grace_seconds,
-                     "Seconds that ranks outlive their agent (default: 60)")
+                     "Seconds that ranks outlive their agent (default: 330)")
         ->check(CLI::Range(0.0, 86400.0));
     command->add_option("--modex-cutoff", agent_.modex_cutoff,
                         "Ranks from which a fence carries no data (default: 4096)");

@@ -28,6 +28,7 @@ absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow);
 // Without `signal`, ends the jobs.
 int Kill(const ConnectionFlags& flags, std::vector<uint64_t> job_ids, const std::string& signal);
 int Release(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids);
+int Remove(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids);
 absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,
                           bool connected);
 
@@ -63,10 +64,11 @@ struct ControllerFlags {
   std::string listen;
   std::string state;
   std::string etcd_certs;
-  double node_timeout_seconds = 0;  // In these four, 0 keeps the default.
-  uint64_t keep_jobs = 0;
+  absl::Duration node_timeout = kDefaultNodeTimeout;
+  uint64_t keep_jobs = 0;  // In these four, 0 keeps the default.
   uint64_t keep_output_bytes = 0;
   uint64_t name_quota_bytes = 0;
+  uint64_t etcd_quota_bytes = 0;
 };
 struct AgentFlags {
   WatchFlags watch;
@@ -81,6 +83,7 @@ struct AgentFlags {
   bool sidecar = false;
   bool allow_root = false;
   std::vector<std::string> users;
+  std::vector<std::string> pass_env;
 };
 absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller);
 absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent);
@@ -97,7 +100,7 @@ absl::Status CopyStore(const CopyFlags& flags);
 // ssh/guest_agent.cc
 absl::Status RunGuestAgent();
 
-// service.cc
+// service/
 struct UpFlags {
   uint32_t slots = 0;
   std::string hosts;

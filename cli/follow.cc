@@ -4,9 +4,11 @@
 
 #include <cerrno>
 #include <csignal>
+#include <deque>
 #include <list>
 
 #include "cli/input_sender.h"
+#include "cli/job_control.h"
 #include "cli/output_feed.h"
 #include "cli/report.h"
 #include "common/base/posix.h"
@@ -18,6 +20,8 @@ namespace {
 
 // Once a job has been killed or has timed out, a reader that takes nothing for this long is left.
 constexpr absl::Duration kStalledReaderLimit = absl::Seconds(5);
+
+constexpr size_t kMaxUnsentSignals = 1024;
 
 absl::Status WriteFailure(int error) {
   return absl::DataLossError(Cat("cannot write the job's output: ", ErrorText(error)));
@@ -35,16 +39,13 @@ bool StderrHasRoom() {
 
 class AttachedRun {
  public:
-  explicit AttachedRun(Client& client) : client_(client), loop_(client.loop()) {
+  AttachedRun(Client& client, bool quiet) : client_(client), loop_(client.loop()), quiet_(quiet) {
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
       if (signal == SIGHUP && IsIgnored(signal)) continue;  // As under nohup.
       signals_.push_back(loop_.OnSignal(signal, [this, signal] { OnEndingSignal(signal); }));
     }
-    signals_.push_back(loop_.OnSignal(SIGTSTP, [this] { Suspend(); }));
-    for (const int signal : {SIGUSR1, SIGUSR2, SIGALRM, SIGCONT}) {
-      signals_.push_back(
-          loop_.OnSignal(signal, [this, signal] { Send(signal, /*end_job=*/false); }));
-    }
+    for (const int signal : {SIGUSR1, SIGUSR2, SIGALRM})
+      signals_.push_back(loop_.OnSignal(signal, [this, signal] { Forward(signal); }));
   }
 
   int Run(const v1::SpawnRequest& request) {
@@ -52,7 +53,7 @@ class AttachedRun {
     if (ending_signals_ > 1) return ExitForSignal(first_signal_);
     if (!spawned.ok()) return ExitStatusOf(spawned.status());
     job_ = spawned->job();
-    if (job_.state() == v1::JOB_STATE_QUEUED) {
+    if (job_.state() == v1::JOB_STATE_QUEUED && !quiet_) {
       Remark(Cat("job ", job_.id(), " is waiting: ", job_.waiting_for()));
     }
     if (request.spec().hold() != v1::HOLD_UNSPECIFIED) {
@@ -64,7 +65,8 @@ class AttachedRun {
     }
     Attach();
     if (TakesStdin(request.spec())) input_.emplace(client_, job_.id());
-    if (first_signal_ != 0) Send(first_signal_, /*end_job=*/true);
+    if (first_signal_ != 0) End(first_signal_);
+    SendNext();
     failure_.Update(client_.Run());
     return Conclude();
   }
@@ -104,7 +106,7 @@ class AttachedRun {
   void OnOutputChange() {
     // As in a pipeline, a job ends when nobody reads it any more.
     if (output_->write_error() != 0 && !std::exchange(told_of_write_error_, true)) {
-      Send(SIGPIPE, /*end_job=*/true);
+      End(SIGPIPE);
     }
     WatchForStall();
     StopIfDone();
@@ -138,40 +140,75 @@ class AttachedRun {
     if (++ending_signals_ == 1) first_signal_ = signal;
     if (ending_signals_ >= (output_ ? 3 : 2)) return loop_.Stop();
     if (!output_) return;
-    Send(ending_signals_ == 1 ? signal : SIGKILL, /*end_job=*/true);
+    End(ending_signals_ == 1 ? signal : SIGKILL);
     WatchForStall();
   }
 
   // In embedded mode the order passes through this process, which must not stop before it has.
   void Suspend() {
-    const auto stop_in = [this](absl::Duration delay) {
-      suspension_ = loop_.After(delay, [] { raise(SIGSTOP); });
-    };
-    stop_in(absl::Seconds(output_ ? 2 : 0));
-    Send(SIGTSTP, /*end_job=*/false, [stop_in] { stop_in(absl::Milliseconds(50)); });
+    StopIn(absl::Seconds(2));
+    Forward(SIGTSTP);
   }
 
-  void Send(int signal, bool end_job, const std::function<void()>& then = nullptr) {
-    if (!output_) return;
-    if (signal == SIGCONT) suspension_.reset();
-    if (signal == SIGCONT && std::exchange(held_, false)) {
+  void StopIn(absl::Duration delay) {
+    suspension_ = loop_.After(delay, [this] {
+      suspension_.reset();
+      JobControl::Stop();
+    });
+  }
+
+  void Continue() {
+    suspension_.reset();
+    if (std::exchange(held_, false)) {
       v1::ReleaseRequest release;
       release.set_job_id(job_.id());
-      Order(rpc::kRelease, release, nullptr);
+      Order(rpc::kRelease, release);
     }
+    Forward(SIGCONT);
+  }
+
+  // One at a time, since calls that are made at once may arrive in any order.
+  void Forward(int signal) {
+    if (unsent_.size() == kMaxUnsentSignals)
+      return Remark(Cat(DescribeSignal(signal), " was not passed on: too many are waiting"));
+    unsent_.push_back(signal);
+    SendNext();
+  }
+
+  void SendNext() {
+    if (!output_ || sending_ || unsent_.empty()) return;
+    sending_ = client_.Persist(rpc::kSignal, RequestFor(unsent_.front()), [this](const auto& answer) {
+      const int signal = unsent_.front();
+      unsent_.pop_front();
+      // A job that is not running has nothing to stop or to continue.
+      const bool is_moot =
+          (signal == SIGTSTP || signal == SIGCONT) && absl::IsFailedPrecondition(answer.status());
+      if (!answer.ok() && !is_moot)
+        Remark(Cat(DescribeSignal(signal), " was not passed on: ", answer.status().message()));
+      if (suspension_ && unsent_.empty()) StopIn(absl::Milliseconds(50));
+      sending_.reset();
+      SendNext();
+    });
+  }
+
+  void End(int signal) {
+    v1::SignalRequest request = RequestFor(signal);
+    request.set_end_job(true);
+    Order(rpc::kSignal, request);
+  }
+
+  v1::SignalRequest RequestFor(int signal) const {
     v1::SignalRequest request;
     request.set_job_id(job_.id());
     request.set_signal(signal);
-    request.set_end_job(end_job);
-    Order(rpc::kSignal, request, then);
+    request.set_request_id(RandomHex(16));
+    return request;
   }
 
-  void Order(auto method, const auto& request, const std::function<void()>& then) {
+  void Order(auto method, const auto& request) {
     const auto call = calls_.emplace(calls_.end());
-    *call = client_.Persist(method, request, [this, call, then](const auto& /*answer*/) {
-      if (then && suspension_) then();
-      calls_.erase(call);
-    });
+    *call = client_.Persist(method, request,
+                            [this, call](const auto& /*answer*/) { calls_.erase(call); });
   }
 
   int Conclude() {
@@ -190,7 +227,11 @@ class AttachedRun {
 
   Client& client_;
   EventLoop& loop_;
+  const bool quiet_;
   std::vector<Subscription> signals_;
+  JobControl job_control_{loop_, [this] { Suspend(); }, [this] { Continue(); }};
+  std::deque<int> unsent_;
+  Subscription sending_;  // The first of those.
   int ending_signals_ = 0;
   int first_signal_ = 0;
   absl::Time last_signal_time_;
@@ -210,8 +251,8 @@ class AttachedRun {
 
 }  // namespace
 
-int RunAttached(Client& client, const v1::SpawnRequest& request, bool& interrupted) {
-  AttachedRun run(client);
+int RunAttached(Client& client, const v1::SpawnRequest& request, bool quiet, bool& interrupted) {
+  AttachedRun run(client, quiet);
   const int status = run.Run(request);
   interrupted = run.first_signal() == SIGINT && status == ExitForSignal(SIGINT);
   return status;

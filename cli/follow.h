@@ -9,8 +9,8 @@
 namespace muster::cli {
 
 // Spawns an attached job and stays with it: output, input and signals. Returns the exit status, and
-// sets `interrupted` if Ctrl-C is its cause.
-int RunAttached(Client& client, const v1::SpawnRequest& request, bool& interrupted);
+// sets `interrupted` if Ctrl-C is its cause. JobControl::BlockSignals must have been called.
+int RunAttached(Client& client, const v1::SpawnRequest& request, bool quiet, bool& interrupted);
 
 // Writes a job's output, up to now or, with `follow`, to its end.
 absl::Status ShowOutput(Client& client, uint64_t job_id, bool follow);

@@ -115,6 +115,14 @@ int Release(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids) 
   });
 }
 
+int Remove(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids) {
+  return ForEachJob(flags, job_ids, [](Client& client, uint64_t id) {
+    v1::RemoveRequest request;
+    request.set_job_id(id);
+    return client.Call(rpc::kRemove, request).status();
+  });
+}
+
 absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,
                           bool connected) {
   const auto client = Client::Connect(flags);

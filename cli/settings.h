@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "common/job_model.h"
 #include "common/rpc/address.h"
 #include "common/transport/transport.h"
 
@@ -25,6 +26,7 @@ struct SshFlags {
   std::string command;    // With its options, as a shell would split it. Empty is ssh.
   std::string arguments;  // Further options.
   absl::Duration timeout = absl::Seconds(30);
+  absl::Duration node_timeout = kDefaultNodeTimeout;
 };
 
 // A list with commas.
@@ -54,6 +56,8 @@ struct ServiceFiles {
   rpc::Address address() const { return {.path = directory + "/controller.sock"}; }
   // The same methods without gRPC, for our own commands.
   std::string command_socket() const { return directory + "/commands.sock"; }
+  // A ServiceRecord, while jobs may be running.
+  std::string record() const { return directory + "/service.record"; }
   std::string log() const { return directory + "/service.log"; }
 
   std::string directory;

@@ -32,18 +32,21 @@ Standalone::Standalone(EventLoop& loop, std::unique_ptr<controller::Store> store
       controller_(loop, *store_, WithNodes(std::move(options))) {}
 
 controller::ControllerOptions Standalone::WithNodes(controller::ControllerOptions options) {
-  options.planner.nodes.head_node = DefaultNodeName();
+  options.personal = true;
+  options.planner.nodes = {.head_node = DefaultNodeName(), .bind_by_default = false};
+  if (!nodes_.foothold) options.node_timeout = nodes_.fleet.ssh.node_timeout;
   options.may_return = [this](const std::string& node) {
     return nodes_.foothold ? node == DefaultNodeName()
                            : std::ranges::count(nodes_.fleet.hosts, node, &v1::Host::name) > 0;
   };
-  if (!nodes_.foothold)
+  if (!nodes_.foothold && nodes_.fleet.logs_in)
     options.planner.start_agent = [this](const v1::Host& host) { return fleet_->Add(host); };
   return options;
 }
 
 absl::Status Standalone::Start() {
   MUSTER_RETURN_IF_ERROR(LoadController(loop_, controller_));
+  if (!nodes_.fleet.logs_in) return stand_ins_.Register(controller_.core().nodes, nodes_.fleet);
   if (!nodes_.foothold) return fleet_.emplace(loop_, controller_, nodes_.fleet).Start();
   agent_.emplace(
       loop_, *std::move(nodes_.foothold),
@@ -64,6 +67,11 @@ absl::Status Standalone::Start() {
               }});
   loop_.Run();
   return health_;
+}
+
+void Standalone::KillRanks() {
+  if (agent_) agent_->core().ReleaseAll();
+  if (fleet_) fleet_->KillRanks();
 }
 
 std::unique_ptr<rpc::Channel> Standalone::Connect() {

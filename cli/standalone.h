@@ -10,6 +10,7 @@
 
 #include "agent/agent.h"
 #include "cli/ssh/fleet.h"
+#include "cli/ssh/stand_ins.h"
 #include "common/event_loop.h"
 #include "controller/controller.h"
 
@@ -37,6 +38,8 @@ class Standalone {
   const rpc::Router& router() const { return controller_.router(); }
   std::unique_ptr<rpc::Channel> Connect();
   bool has_jobs() { return !controller_.core().lifecycle.all().empty(); }
+  // Without a word to the store, which may be unable to take one.
+  void KillRanks();
 
   // Not OK once the agent cannot go on, at which moment the loop is stopped.
   const absl::Status& health() const { return health_; }
@@ -47,6 +50,7 @@ class Standalone {
   EventLoop& loop_;
   std::unique_ptr<controller::Store> store_;
   NodeChoice nodes_;
+  StandIns stand_ins_;
   controller::Controller controller_;
   std::optional<Fleet> fleet_;
   std::optional<agent::Agent> agent_;

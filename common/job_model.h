@@ -25,7 +25,10 @@ constexpr int ExitForSignal(int signal) { return 128 + signal; }
 // Of the links between daemons. Either side refuses a peer that is older than it supports.
 inline constexpr uint32_t kDaemonProtocolVersion = 1;
 
-// Of JobSpec.files together. They travel in one message with the rest of the job.
+// Silence is not death: a job should outlast a switch that reboots.
+inline constexpr absl::Duration kDefaultNodeTimeout = absl::Seconds(300);
+
+// Of JobSpec.files and JobSpec.input together. They travel in one message with the rest of the job.
 inline constexpr size_t kMaxFileBytes = 12 << 20;
 
 inline bool TakesStdin(const v1::JobSpec& spec) {

@@ -86,7 +86,8 @@ absl::StatusOr<Listeners> ListenTcp(const rpc::Address& address) {
 
 bool LeadsToLoopback(const std::string& host) {
   const absl::StatusOr<std::vector<IpAddress>> found = ResolveHost(host);
-  return found.ok() && std::ranges::any_of(*found, &IpAddress::is_loopback);
+  return found.ok() && 
+         std::ranges::any_of(*found, [](const IpAddress& each) { return each.is_loopback(); });
 }
 
 bool IsNetworkName(const std::string& host) {

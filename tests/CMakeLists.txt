@@ -17,6 +17,12 @@ target_compile_definitions(muster_test_support PRIVATE
 muster_mpi_program(mpi_failure programs/mpi_failure.c)
 muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
 
+# Preloaded, each makes the system misbehave in one way.
+foreach(fault failing_sync network_disk)
+  add_library(${fault} MODULE programs/${fault}.c)
+  set_target_properties(${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+endforeach()
+
 find_library(PMI2_LIBRARY pmi2)
 if(PMI2_LIBRARY)
   add_executable(pmi2_ring programs/pmi2_ring.c)
@@ -79,7 +85,7 @@ muster_test(e2e_tests
           e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
           e2e/package_test.cc e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc
           e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_test.cc e2e/ways_in_test.cc
-          e2e/commands_test.cc
+          e2e/commands_test.cc e2e/kept_output_test.cc e2e/store_files_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
@@ -101,8 +107,6 @@ else()
     PASS_REGULAR_EXPRESSION "[1-9][0-9]* of 200 seeds fail" FAIL_REGULAR_EXPRESSION "differently")
 endif()
 
-add_library(failing_sync MODULE programs/failing_sync.c)
-set_target_properties(failing_sync PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
 add_executable(relay_peer programs/relay_peer.cc)
 target_link_libraries(relay_peer PRIVATE muster_agent muster_transport)
@@ -115,6 +119,7 @@ muster_test(cluster_tests
           cluster/addresses_test.cc cluster/certificates_test.cc cluster/listeners_test.cc
           cluster/monitoring_test.cc cluster/mpirun_test.cc cluster/partition_test.cc
           cluster/relay_test.cc cluster/restart_test.cc cluster/security_test.cc
-          cluster/sidecar_test.cc cluster/ssh_test.cc cluster/users_test.cc
+          cluster/sidecar_test.cc cluster/ssh_test.cc cluster/store_room_test.cc
+          cluster/users_test.cc
   USES muster_test_support muster_transport
   ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*:*KeeperDrains*:*MetricsFollow*-*BehindAGateway*")

@@ -4,6 +4,7 @@
 #include "agent/jobs/variables.h"
 #include "agent/keeper/gateway_brief.h"
 #include "common/base/resource_limits.h"
+#include "common/spec/output.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -14,8 +15,8 @@ keeper::OutputPlan PlanOutput(const wire::LaunchJob& launch, const JobData& job,
   const bool spawned = launch.outline().has_origin();
   // Whether no other node or job can be writing to it already.
   const auto is_own = [&](const std::string& pattern) {
-    return (job.info().nodes.size() == 1 || HasField(pattern, "rhp")) &&
-           (!spawned || HasField(pattern, "jng"));
+    return (job.info().nodes.size() == 1 || spec::HasField(pattern, "rhp")) &&
+           (!spawned || spec::HasField(pattern, "jng"));
   };
   return {.whole_lines = spawned || formatted || job.info().size() > 1,
           .formatted = formatted,

@@ -16,13 +16,6 @@ const char* StreamName(bool is_stderr) { return is_stderr ? "stderr" : "stdout";
 
 }  // namespace
 
-bool HasField(std::string_view pattern, std::string_view letters) {
-  for (size_t at = pattern.find('%'); at < pattern.size() - 1; at = pattern.find('%', at + 2)) {
-    if (letters.find(pattern[at + 1]) != std::string_view::npos) return true;
-  }
-  return false;
-}
-
 OutputFormatter::OutputFormatter(const wire::LaunchJob& launch, std::string node)
     : format_(launch.spec().output()),
       job_id_(launch.outline().id()),

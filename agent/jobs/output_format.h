@@ -7,9 +7,6 @@
 
 namespace muster::agent {
 
-// Whether a pattern has '%' followed by one of `letters`.
-bool HasField(std::string_view pattern, std::string_view letters);
-
 class OutputFormatter {
  public:
   OutputFormatter(const wire::LaunchJob& launch, std::string node);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <vector>
@@ -39,6 +40,10 @@ Fd OpenDirectory(int parent, const std::string& path) {
 std::string WithoutTrailingSlashes(std::string path) {
   while (path.ends_with('/')) path.pop_back();
   return path;
+}
+
+bool IsJobDirectory(const std::string& name) {
+  return name.starts_with("muster-") && name.ends_with("-shm");
 }
 
 std::string TargetOf(const std::string& link) {
@@ -114,12 +119,25 @@ void JobFiles::Remove() {
 
 void JobFiles::SweepAbandoned() {
   for (const std::string& name : ListDirectory(OpenDirectory(AT_FDCWD, kSharedMemory))) {
-    if (!name.starts_with("muster-") || !name.ends_with("-shm")) continue;
+    if (!IsJobDirectory(name)) continue;
     const JobFiles files(kSharedMemory + name);
     const Fd lock = OpenDirectory(AT_FDCWD, files.memory_directory_);
     if (faccessat(lock.get(), kDirectoryLink, F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
         flock(lock.get(), LOCK_EX | LOCK_NB) == 0)
       files.Sweep();
+  }
+}
+
+void JobFiles::ClearSharedMemory() {
+  const Fd top = OpenDirectory(AT_FDCWD, kSharedMemory);
+  const std::vector<std::string> names = ListDirectory(top);
+  // A job makes its directory before any file, so this second look finds whoever owns one of those.
+  if (std::ranges::any_of(ListDirectory(OpenDirectory(AT_FDCWD, kSharedMemory)), IsJobDirectory))
+    return;
+  const JobFiles none("");
+  for (const std::string& name : names) {
+    if (unlinkat(top.get(), name.c_str(), 0) != 0)
+      none.RemoveDirectory(top.get(), kSharedMemory + name, /*recursive=*/true, /*keep_top=*/false);
   }
 }
 

@@ -22,6 +22,9 @@ class JobFiles {
   // far as this user may.
   static void SweepAbandoned();
 
+  // Empties /dev/shm unless a job is running. It is for a pod, where nothing but jobs uses that.
+  static void ClearSharedMemory();
+
   // Returns the reason if it fails.
   std::optional<std::string> Create();
 

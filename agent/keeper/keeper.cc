@@ -21,6 +21,7 @@ Keeper::Keeper(Options options)
 void Keeper::Run() {
   BecomeSubreaper("keeper");
   JobFiles::SweepAbandoned();
+  if (options_.site.clears_shared_memory) JobFiles::ClearSharedMemory();
   while (!stopping_ || !jobs_.empty()) {
     const bool had_agent = agent_.has_value();
     Wait();
@@ -135,6 +136,7 @@ void Keeper::Reap() {
     ReapChildren(on_exit);
   }
   for (const JobFiles& files : abandoned) files.Sweep();
+  if (options_.site.clears_shared_memory) JobFiles::ClearSharedMemory();
 }
 
 void Keeper::Leave() {

@@ -24,6 +24,7 @@ struct Site {
   std::string shim_path;
   std::string gateway_path;
   rlimit descriptor_limit{};  // The one that ranks get: the keeper raises its own.
+  bool clears_shared_memory = false;
 };
 
 struct RankProcess {

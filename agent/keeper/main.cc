@@ -1,4 +1,4 @@
-// muster-keeper [--inherited] [--listen SOCKET --grace-ms N] [--stay]
+// muster-keeper [--inherited] [--listen SOCKET --grace-ms N] [--stay] [--clear-shm]
 // muster-keeper --install DIR | --sweep | --version
 //
 // An agent starts it, passes its connection as descriptor 3 and says --inherited. Or it is a
@@ -87,6 +87,8 @@ int Main(std::span<char*> arguments) {
       if (!options.listener) return Fail("cannot listen on " + path + ": " + ErrorText(errno));
     } else if (flag == "--stay") {
       options.stays = true;
+    } else if (flag == "--clear-shm") {
+      options.site.clears_shared_memory = true;
     } else if (flag == "--grace-ms" && has_value) {
       options.grace = std::chrono::milliseconds(std::strtoul(arguments[++i], nullptr, 10));
     } else {

@@ -64,7 +64,7 @@ std::optional<std::string> OutputFiles::Open(const std::string& path, bool is_ow
 bool OutputFiles::Claim(const Fd& file, Fd& lock) const {
   constexpr int kMaxTries = 10'000;
   lock.Reset(open(PathOfFd(file.get()).c_str(), O_RDWR | O_CLOEXEC));
-  flock byte{.l_type = F_WRLCK,
+  struct flock byte{.l_type = F_WRLCK,
              .l_whence = SEEK_SET,
              .l_start = static_cast<off_t>(StableHash(plan_.nspace) >> 2),
              .l_len = 1};

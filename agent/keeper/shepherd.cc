@@ -130,6 +130,7 @@ void Shepherd::Advance() {
     input_.Close();
     output_.StopWaitingForWriters();
     files_.Remove();
+    if (site_.clears_shared_memory) JobFiles::ClearSharedMemory();
     Announce(EncodeFrame(AllGone{}));
     EnterPhase(Phase::kGone, std::nullopt);
   }

@@ -256,12 +256,16 @@ void PmiCommands::Unpublish(const Call& call) {
 
 // PMI-1 has a block for each command, and one reply after the last.
 void PmiCommands::Spawn(const Call& call) {
-  constexpr size_t kMaxBlocks = 1024;
+  constexpr size_t kMaxSpawnBytes = 1 << 20;
   const JobInfo& info = job().info();
   spawn_.directory = info.apps[info.AppIndexOf(rank_)].working_directory;
-  if (spawn_.apps.size() <= kMaxBlocks) pmi::AddToSpawn(call.request, spawn_);
+  spawn_bytes_ += call.request.length;
+  if (spawn_bytes_ <= kMaxSpawnBytes) pmi::AddToSpawn(call.request, spawn_);
   if (call["spawnssofar"] != call["totspawns"]) return call.reply("");
-  absl::StatusOr<wire::AskRequest> ask = ToAsk(std::exchange(spawn_, {}), info.NodeNameOf(rank_));
+  const local::Spawn spawn = std::exchange(spawn_, {});
+  if (std::exchange(spawn_bytes_, 0) > kMaxSpawnBytes)
+    return call.Fail(Cat("the spawn is longer than ", kMaxSpawnBytes, " bytes"));
+  absl::StatusOr<wire::AskRequest> ask = ToAsk(spawn, info.NodeNameOf(rank_));
   if (!ask.ok()) return call.Fail(Cat(ask.status().message()));
   for (wire::JobDatum& datum : *ask->mutable_spawn()->mutable_data()) datum.set_shared(true);
   ask->mutable_spawn()->set_remark_on_failure(true);

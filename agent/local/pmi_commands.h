@@ -57,6 +57,7 @@ class PmiCommands {
   const Rank rank_;
   const ClientId client_;
   local::Spawn spawn_;  // Its blocks so far.
+  size_t spawn_bytes_ = 0;
 };
 
 }  // namespace muster::agent

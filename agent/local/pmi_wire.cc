@@ -6,6 +6,8 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <map>
+#include <span>
 
 #include "common/spec/words.h"
 
@@ -94,22 +96,29 @@ constexpr SpawnNames kOfVersion2 = {"subcmd",       "maxprocs", "argc",    "argv
                                     "infokeycount", "infokey",  "infoval", "preputcount", "ppkey",
                                     "ppval"};
 
-void AddBlock(const Request& block, const SpawnNames& names, local::Spawn& spawn) {
-  // No list is longer than the block has fields, whatever it claims.
-  const auto length = [&](const char* field) {
-    return std::min<size_t>(std::strtoul(block[field].c_str(), nullptr, 10), block.fields.size());
+void AddBlock(std::span<const Fields::value_type> fields, const SpawnNames& names,
+              local::Spawn& spawn) {
+  const std::map<std::string_view, std::string_view> index(fields.begin(), fields.end());
+  const auto value_of = [&](std::string_view name) {
+    const auto found = index.find(name);
+    return found == index.end() ? std::string() : std::string(found->second);
   };
-  const auto item = [&](const char* stem, size_t index) { return block[Cat(stem, index)]; };
-  for (size_t i = 0; i < length(names.data); ++i)
+  const auto number = [&](const char* field, size_t most) {
+    return std::min<size_t>(std::strtoul(value_of(field).c_str(), nullptr, 10), most);
+  };
+  // No list is longer than the block has fields, whatever it claims.
+  const auto length = [&](const char* field) { return number(field, index.size()); };
+  const auto item = [&](const char* stem, size_t at) { return value_of(Cat(stem, at)); };
+  for (size_t i = 0, count = length(names.data); i < count; ++i)
     spawn.data.push_back({item(names.datum_key, i), item(names.datum_value, i)});
-  if (block[names.program].empty()) return;
+  if (value_of(names.program).empty()) return;
 
   local::SpawnApp& app = spawn.apps.emplace_back();
-  app.count = std::min<uint64_t>(std::strtoul(block[names.ranks].c_str(), nullptr, 10), UINT32_MAX);
-  app.argv.push_back(block[names.program]);
-  for (size_t i = 0; i < length(names.arguments); ++i)
+  app.count = number(names.ranks, UINT32_MAX);
+  app.argv.push_back(value_of(names.program));
+  for (size_t i = 0, count = length(names.arguments); i < count; ++i)
     app.argv.push_back(item(names.argument, names.first_argument + i));
-  for (size_t i = 0; i < length(names.infos); ++i) {
+  for (size_t i = 0, count = length(names.infos); i < count; ++i) {
     const std::string key = item(names.info_key, i);
     const std::string value = item(names.info_value, i);
     if (key == "host" || key == "hosts") app.directives.push_back({"host", value});
@@ -156,14 +165,14 @@ std::string Failure(const Request& request, std::string_view name, std::string_v
 }
 
 void AddToSpawn(const Request& request, local::Spawn& spawn) {
-  if (!request.version_2) return AddBlock(request, kOfVersion1, spawn);
+  if (!request.version_2) return AddBlock(request.fields, kOfVersion1, spawn);
   // Its commands follow each other in one message, with the same names for their fields.
-  Request block;
-  for (const auto& field : request.fields) {
-    if (field.first == kOfVersion2.program) AddBlock(std::exchange(block, {}), kOfVersion2, spawn);
-    block.fields.push_back(field);
+  auto first = request.fields.begin();
+  for (auto field = first; field != request.fields.end(); ++field) {
+    if (field->first == kOfVersion2.program)
+      AddBlock({std::exchange(first, field), field}, kOfVersion2, spawn);
   }
-  AddBlock(block, kOfVersion2, spawn);
+  AddBlock({first, request.fields.end()}, kOfVersion2, spawn);
 }
 
 std::optional<std::string> ProcessMapping(const RankMap& map) {

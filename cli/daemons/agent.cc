@@ -2,8 +2,6 @@
 
 #include "agent/agent.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -21,23 +19,6 @@
 namespace muster::cli {
 namespace {
 
-bool IsFree(const rpc::Address& address) {
-  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int yes = 1;
-  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  const sockaddr_in any{.sin_family = AF_INET, .sin_port = htons(address.port)};
-  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0;
-}
-
-// The peers of a job that this agent takes back, or has yet to be sent, know it by the port of the
-// one before.
-rpc::Address WithLastPort(rpc::Address address, const std::string& port_file, bool resumes) {
-  if (address.port != 0) return address;
-  address.port = std::atoi(ReadFile(port_file).value_or("").c_str());
-  if (!resumes && !IsFree(address)) address.port = 0;
-  return address;
-}
-
 // The controller replaces a wildcard by the address that the agent dials from. On the controller's
 // own host that may be loopback, which would lead each peer to itself.
 std::string HostToAnnounce(const rpc::Address& listen,
@@ -53,6 +34,15 @@ std::string HostToAnnounce(const rpc::Address& listen,
   return by_name ? local->host : own.front();
 }
 
+// Without TLS anyone may claim to be anyone. A certificate says no more than "controller".
+bool AreOwn(const std::vector<rpc::Address>& controllers, bool with_tls) {
+  return std::ranges::all_of(controllers, [with_tls](const rpc::Address& each) {
+    if (!each.is_unix()) return !with_tls;
+    struct stat socket {};
+    return stat(each.path.c_str(), &socket) == 0 && socket.st_uid == geteuid();
+  });
+}
+
 absl::StatusOr<agent::AgentOptions> OptionsOf(const AgentFlags& flags,
                                               const std::vector<rpc::Address>& controllers) {
   const agent::ExchangeOptions usual;
@@ -64,6 +54,11 @@ absl::StatusOr<agent::AgentOptions> OptionsOf(const AgentFlags& flags,
                    .max_direct_nodes = flags.max_direct_nodes.value_or(usual.max_direct_nodes)},
       .accounts = {flags.allow_root, flags.users},
       .sidecar = flags.sidecar};
+  for (const std::string& name : flags.pass_env) {
+    if (name.empty() || name.find('=') != std::string::npos)
+      return absl::InvalidArgumentError(Cat("--pass-env needs names of variables, not '", name, "'"));
+    options.environment.passed.push_back(name);
+  }
   for (const rpc::Address& each : controllers) options.controllers.push_back(each.ToString());
   if (controllers.empty()) return absl::InvalidArgumentError("--controller is required");
   if (geteuid() == 0 && !flags.users.empty())
@@ -124,6 +119,9 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
   addresses->push_back(*address);
   const auto security = SecurityFor(flags, *addresses, rpc::Role::kAgent);
   if (!security.ok()) return security.status();
+  addresses->pop_back();
+  options->accounts.controller_is_owner =
+      std::bind_front(AreOwn, *addresses, security->credentials.has_value());
 
   EventLoop loop;
   const StopSignals stop(loop);

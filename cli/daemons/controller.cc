@@ -13,10 +13,8 @@ namespace muster::cli {
 namespace {
 
 controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const State& state) {
-  controller::ControllerOptions options{.outputs = state.shelf};
+  controller::ControllerOptions options{.node_timeout = flags.node_timeout, .outputs = state.shelf};
   options.planner.nodes.head_node = DefaultNodeName();
-  if (flags.node_timeout_seconds > 0)
-    options.node_timeout = absl::Seconds(flags.node_timeout_seconds);
   if (flags.keep_jobs > 0) options.archive.finished_jobs_kept = flags.keep_jobs;
   if (flags.keep_output_bytes > 0) {
     options.outputs.max_bytes_per_job = flags.keep_output_bytes;
@@ -62,7 +60,8 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
       State::Open(loop, {.location = controller_flags.state,
                          .etcd_certs = controller_flags.etcd_certs,
                          .insecure = flags.insecure,
-                         .on_deposed = std::bind_front(StartAfresh, OwnProgram())});
+                         .on_deposed = std::bind_front(StartAfresh, OwnProgram()),
+ .etcd_quota_bytes = static_cast<int64_t>(controller_flags.etcd_quota_bytes)});
   if (!state.ok()) return state.status();
   controller::Controller controller(loop, *state->store, OptionsOf(controller_flags, *state));
   bool leads = !state->shared();

@@ -1,12 +1,34 @@
 #include "cli/daemons/serve.h"
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include <csignal>
 
 #include "cli/settings.h"
+#include "common/base/posix.h"
 #include "common/log.h"
 #include "common/tcp_socket.h"
 
 namespace muster::cli {
+namespace {
+
+bool IsFree(const rpc::Address& address) {
+  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int yes = 1;
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  const sockaddr_in any{.sin_family = AF_INET, .sin_port = htons(address.port)};
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0;
+}
+
+}  // namespace
+
+rpc::Address WithLastPort(rpc::Address address, const std::string& port_file, bool resumes) {
+  if (address.port != 0) return address;
+  address.port = std::atoi(ReadFile(port_file).value_or("").c_str());
+  if (!resumes && !IsFree(address)) address.port = 0;
+  return address;
+}
 
 absl::StatusOr<rpc::Address> Serve(transport::Transport& transport,
                                    const transport::Security& security, const rpc::Address& address,

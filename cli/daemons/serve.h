@@ -14,6 +14,10 @@ absl::StatusOr<rpc::Address> Serve(transport::Transport& transport,
                                    const transport::Security& security, const rpc::Address& address,
                                    rpc::Role role, const rpc::Router& router);
 
+// The peers of a job that an agent takes back, or has yet to be sent, know it by the port of the
+// one before, which is in `port_file`.
+rpc::Address WithLastPort(rpc::Address address, const std::string& port_file, bool resumes);
+
 // `monitor` may be null.
 void MeasureCertificate(const transport::Transport& transport, Monitor* monitor);
 

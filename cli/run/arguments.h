@@ -26,6 +26,9 @@ struct RunArguments {
   std::optional<std::set<std::string>> inherited;
   ConnectionFlags connection;
   SshFlags ssh;
+  bool chooses_stdin = false;
+  bool probes_hosts = false;  // For a dry run.
+  bool quiet = false;
   std::vector<std::string> warnings;
 };
 

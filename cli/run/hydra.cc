@@ -50,6 +50,12 @@ absl::Status SetLauncher(Parse& p) {
   return spec::Invalid("cannot be honoured with '", p.value(), "'; see --launch-agent");
 }
 
+absl::Status CheckResourceManager(Parse& p) {
+  const std::string_view own = GetEnv("SLURM_JOB_ID").empty() ? "user" : "slurm";
+  if (p.value() == own || p.value() == "slurm") return absl::OkStatus();
+  return spec::Invalid("cannot be honoured with '", p.value(), "'; name the hosts with -f");
+}
+
 // "(0,1,0,1)", or "(vector,(FIRST,NODES,RANKS),...)".
 absl::Status SetRankMap(Parse& p) {
   std::vector<uint32_t> numbers;

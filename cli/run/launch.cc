@@ -9,16 +9,23 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
+#include "cli/job_control.h"
 #include "cli/report.h"
+#include "cli/run/batch_scripts.h"
 #include "cli/run/options.h"
+#include "cli/run/redirected_input.h"
 #include "cli/ssh/fleet.h"
 #include "common/base/posix.h"
 #include "common/base/resource_limits.h"
+#include "common/check.h"
 #include "common/rpc/public_methods.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {
 namespace {
+
+// Stands for a working directory that has been deleted, to see whether the job needs it.
+constexpr const char* kNoDirectory = "/(no working directory)";
 
 // As the user's shell names it, since a path through a link may be the only one that nodes share.
 absl::StatusOr<std::string> WorkingDirectory() {
@@ -69,6 +76,7 @@ agent::Detail DetailFor(const RunArguments& arguments) {
 absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) {
   const v1::JobSpec& spec = arguments.spec;
   FleetOptions fleet{HostsNamedIn(spec), arguments.ssh, DetailFor(arguments)};
+  fleet.logs_in = arguments.action != RunArguments::Action::kDryRun || arguments.probes_hosts;
   if (FromProto(spec.timeout()) > absl::ZeroDuration())
     fleet.ssh.timeout = std::min(fleet.ssh.timeout, FromProto(spec.timeout()));
   const std::string allocated(GetEnv("SLURM_JOB_NODELIST").empty() ? GetEnv("SLURM_NODELIST")
@@ -109,7 +117,7 @@ absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
   return outcome;
 }
 
-// A rank's C library then flushes each line, as it would without us.
+// Ranks then find a terminal of the same size, as they would without us.
 void PassOnTerminal(v1::JobSpec& spec) {
   winsize size{};
   if (!spec.output().stdout_file().empty() || spec.output().json() ||
@@ -119,11 +127,55 @@ void PassOnTerminal(v1::JobSpec& spec) {
   spec.mutable_output()->mutable_terminal()->set_columns(size.ws_col);
 }
 
+// The service of `muster up` must not stop a command from working that names other hosts.
+bool LacksHosts(Client& service, const RunArguments& arguments) {
+  const absl::StatusOr<FleetOptions> wanted = HostsWithoutService(arguments);
+  if (!wanted.ok() || wanted->hosts.empty()) return false;
+  const auto nodes = service.CallForAllPages(rpc::kListNodes, {});
+  if (!nodes.ok()) return false;
+  const spec::HostIndex known(nodes->nodes(), &v1::Node::name);
+  const v1::Placement& placement = arguments.spec.placement();
+  const auto is_added = [](const v1::App& app) { return !app.added_hosts().empty(); };
+  // A service with a fleet starts the agents of added hosts itself.
+  if (placement.has_beside() || (std::ranges::any_of(arguments.spec.apps(), is_added) &&
+                                 (nodes->nodes_size() > 1 || !known.Has(DefaultNodeName()))))
+    return false;
+  return std::ranges::any_of(MergeHosts(wanted->hosts),
+                             [&](const v1::Host& host) { return !known.Has(host.name()); });
+}
+
+absl::StatusOr<std::unique_ptr<Client>> ConnectFor(const RunArguments& arguments, bool attached) {
+  ConnectionFlags flags = arguments.connection;
+  if (!attached) return Client::Connect(flags);
+  const auto hosts = [&] { return HostsWithoutService(arguments); };
+  absl::StatusOr<std::unique_ptr<Client>> client = Client::Connect(flags, hosts);
+  if (!client.ok() || !(*client)->is_service() || !LacksHosts(**client, arguments)) return client;
+  client->reset();
+  flags.no_service = true;
+  return Client::Connect(flags, hosts);
+}
+
+absl::Status AddRedirectedInput(const RunArguments& arguments, v1::JobSpec& spec) {
+  if (arguments.chooses_stdin && !TakesStdin(spec)) return absl::OkStatus();
+  absl::StatusOr<std::string> input = ReadRedirectedInput();
+  if (!input.ok() || input->empty()) return input.status();
+  if (!arguments.chooses_stdin) spec.set_stdin_rank(0);
+  spec.set_input(*std::move(input));
+  return absl::OkStatus();
+}
+
+absl::Status SubmitTo(Client& client, const RunArguments& arguments, v1::SpawnRequest& request) {
+  MUSTER_RETURN_IF_ERROR(RefuseBatchScripts(request.spec()));
+  MUSTER_RETURN_IF_ERROR(AddRedirectedInput(arguments, *request.mutable_spec()));
+  const auto response = client.Call(rpc::kSpawn, request);
+  return response.ok() ? Print(Cat(response->job().id(), "\n")) : response.status();
+}
+
 int Launch(const std::string& command, std::span<const std::string> words, bool attached,
            bool& interrupted) {
   const absl::StatusOr<std::string> directory = WorkingDirectory();
   absl::StatusOr<RunArguments> arguments =
-      ParseRunArguments(words, directory.value_or(""), attached);
+      ParseRunArguments(words, directory.value_or(kNoDirectory), attached);
   if (!arguments.ok())
     return ExitStatusOf(
         spec::Invalid(arguments.status().message(), "; see '", command, " --help'"));
@@ -131,32 +183,29 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
     return ExitStatusOf(Print(RunUsage(command)));
   if (arguments->action == RunArguments::Action::kVersion)
     return ExitStatusOf(Print("muster " MUSTER_VERSION "\n"));
-  if (!directory.ok()) return ExitStatusOf(directory.status());
+  if (!directory.ok() && arguments->spec.SerializeAsString().find(kNoDirectory) != std::string::npos)
+    return ExitStatusOf(directory.status());
+  if (arguments->quiet) arguments->warnings.clear();
   for (const std::string& warning : arguments->warnings) Remark(warning);
   // Before embedded mode raises this process's limit on descriptors, or starts a thread.
   AddUmaskAndLimits(arguments->spec);
+  const bool dry = arguments->action == RunArguments::Action::kDryRun;
+  if (attached && !dry) JobControl::BlockSignals();
 
-  const auto client = attached ? Client::Connect(arguments->connection,
-                                                 [&] { return HostsWithoutService(*arguments); })
-                               : Client::Connect(arguments->connection);
+  const auto client = ConnectFor(*arguments, attached);
   if (!client.ok()) return ExitStatusOf(client.status());
   const bool embedded = (*client)->embedded();
 
   v1::SpawnRequest request;
   v1::JobSpec& spec = *request.mutable_spec() = std::move(arguments->spec);
-  if (embedded && !spec.placement().no_oversubscribe()) spec.set_oversubscribe(true);
-  if (arguments->action == RunArguments::Action::kDryRun)
-    return ExitStatusOf(ShowPlan(**client, spec));
+  spec.set_attached(attached);
+  if (dry) return ExitStatusOf(ShowPlan(**client, spec));
   if (!embedded) request.set_request_id(RandomHex(16));
   AddEnvironment(arguments->inherited, embedded, spec);
-  if (!attached) {
-    const auto response = (*client)->Call(rpc::kSpawn, request);
-    return ExitStatusOf(response.ok() ? Print(Cat(response->job().id(), "\n")) : response.status());
-  }
-  spec.set_attached(true);
+  if (!attached) return ExitStatusOf(SubmitTo(**client, *arguments, request));
   spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
   PassOnTerminal(spec);
-  return RunAttached(**client, request, interrupted);
+  return RunAttached(**client, request, arguments->quiet, interrupted);
 }
 
 }  // namespace

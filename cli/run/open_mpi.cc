@@ -46,6 +46,13 @@ void ApplyToLauncher(Parse& p, const std::string& name, const std::string& value
   }
 }
 
+absl::Status SetLauncherParameter(Parse& p) {
+  const Policy* policy = PolicyNamed(p.value());
+  if (policy != nullptr) return p.builder.Apply(policy->directive, p.values[1]);
+  ApplyToLauncher(p, p.value(), p.values[1]);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 // Before the first program it is for all programs, and otherwise for its own.
@@ -79,10 +86,23 @@ absl::Status SetFaultTolerance(Parse& p) {
   return p.builder.Apply("recoverable", "");
 }
 
-absl::Status SetLauncherParameter(Parse& p) {
-  const Policy* policy = PolicyNamed(p.value());
-  if (policy != nullptr) return p.builder.Apply(policy->directive, p.values[1]);
-  ApplyToLauncher(p, p.value(), p.values[1]);
+// The rest of PRRTE's parameters are about its own daemons.
+absl::Status SetRuntimeParameter(Parse& p) {
+  const std::string& name = p.value();
+  const bool places_ranks = (name.starts_with("rmaps") || name.starts_with("hwloc")) &&
+                            !name.ends_with("_verbose") && name != "rmaps_base_oversubscribe";
+  if (places_ranks && PolicyNamed(name) == nullptr)
+    return spec::Invalid("cannot be honoured with ", name, "; see --map-by and --bind-to");
+  return SetLauncherParameter(p);
+}
+
+absl::Status CheckForwardedSignals(Parse& p) {
+  constexpr std::array<std::string_view, 5> kForwarded = {"alrm", "cont", "tstp", "usr1", "usr2"};
+  for (const std::string& item : spec::Items(p.value())) {
+    const std::string name = spec::Lower(item);
+    if (std::ranges::count(kForwarded, name.starts_with("sig") ? name.substr(3) : name) == 0)
+      return spec::Invalid("cannot be honoured with '", item, "'; 'muster kill -s' sends any signal");
+  }
   return absl::OkStatus();
 }
 

@@ -31,6 +31,11 @@ absl::Status RefuseForService(Parse& /*p*/) {
 absl::Status SetCount(Parse& p) {
   uint32_t count = 0;
   MUSTER_RETURN_IF_ERROR(spec::ReadCount("", p.value(), count));
+  if (const uint32_t earlier = p.builder.app().count(); earlier != 0 && earlier != count) {
+    return spec::Invalid("the program has ", Count(earlier, "rank"),
+                         " already; -n, -np and -c all give that number, and CPUs are given with "
+                         "--cpus-per-rank");
+  }
   p.builder.app().set_count(count);
   return absl::OkStatus();
 }
@@ -40,6 +45,19 @@ absl::Status SearchFirst(Parse& p) {
   p.builder.app().mutable_environment_directives()->rbegin()->set_action(
       v1::EnvironmentDirective::ACTION_PREPEND);
   return absl::OkStatus();
+}
+
+absl::Status ReadPatience(const std::string& text, absl::Duration& patience) {
+  google::protobuf::Duration seconds;
+  MUSTER_RETURN_IF_ERROR(ReadSeconds(text, seconds));
+  patience = FromProto(seconds);
+  return patience > absl::ZeroDuration() ? absl::OkStatus()
+                                         : spec::Invalid("needs more than 0 seconds");
+}
+
+absl::Status ChooseStdin(Parse& p) {
+  p.result.chooses_stdin = true;
+  return p.builder.Apply("stdin", p.value());
 }
 
 absl::Status AcceptDefaultMemory(Parse& p) {
@@ -85,13 +103,10 @@ constexpr Option kOptions[] = {
      [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_wait_for_nodes()); }},
     {"launch-agent launcher-exec bootstrap-exec", "COMMAND", "use this in place of ssh",
      MUSTER_DO(p.result.ssh.command = p.value())},
-    {"launch-timeout", "SECONDS", "time for every host to answer (default: 30)", [](Parse& p) {
-       google::protobuf::Duration timeout;
-       absl::Status status = ReadSeconds(p.value(), timeout);
-       p.result.ssh.timeout = FromProto(timeout);
-       const bool is_zero = status.ok() && p.result.ssh.timeout == absl::ZeroDuration();
-       return is_zero ? spec::Invalid("needs more than 0 seconds") : status;
-     }},
+    {"launch-timeout", "SECONDS", "time for every host to answer (default: 30)",
+     [](Parse& p) { return ReadPatience(p.value(), p.result.ssh.timeout); }},
+    {"node-timeout", "SECONDS", "silence after which a host is lost (default: 300)",
+     [](Parse& p) { return ReadPatience(p.value(), p.result.ssh.node_timeout); }},
 
     {"", "", "Placement"},
     {"map-by mapby", "POLICY", "slot, node, seq, an object, or ppr:N:OBJECT; then :pe=N, :span"},
@@ -105,12 +120,14 @@ constexpr Option kOptions[] = {
     {"use-hwthread-cpus", "", "count hardware threads as CPUs"},
     {"gpus-per-rank gpus-per-proc", "N", "GPUs for each rank, and CPUs near them"},
     {"rankfile rf", "FILE", "read each rank's host and cores from a file"},
-    {"display-map display-allocation display-devel-map", "", "show who sits where"},
+    {"display-map display-allocation display-devel-map verbose v", "", "show who sits where"},
     {"report-bindings", "", "the same, with a line for each rank"},
     {"dry-run do-not-launch", "", "only show that, and start nothing", MUSTER_DO(p.result.action = Action::kDryRun)},
+    {"probe-hosts", "", "the same, but log in to see each host's hardware",
+     MUSTER_DO(p.result.action = Action::kDryRun, p.result.probes_hosts = true)},
 
     {"", "", "Input and output"},
-    {"stdin", "RANK", "give stdin to that rank, all or none (default: 0)"},
+    {"stdin", "RANK", "give stdin to that rank, all or none (default: 0)", ChooseStdin},
     {"tag-output", "", "begin lines with job, rank and stream", nullptr, "output tag"},
     {"l prepend-rank", "", "begin lines with the rank", nullptr, "prepend-pattern [%r] "},
     {"prepend-pattern", "PATTERN", "or with this: %r rank, %h host, %t time"},
@@ -168,7 +185,7 @@ constexpr Option kOptions[] = {
     {"usize", "N", "", SetUniverse},
     {"display", "LIST", "", Display},
     {"runtime-options rtos", "LIST", "", SetRuntimeOptions},
-    {"prtemca", "NAME VALUE", "", SetLauncherParameter},
+    {"prtemca", "NAME VALUE", "", SetRuntimeParameter},
     {"pmixmca gpmixmca", "NAME VALUE", "", MUSTER_DO(AddVariable(p, "PMIX_MCA_" + p.value(), p.values[1]))},
     {"launcher bootstrap", "NAME", "", SetLauncher},
     {"iface", "NAME", "", MUSTER_DO(AddVariable(p, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", p.value()))},
@@ -176,12 +193,14 @@ constexpr Option kOptions[] = {
     {"envnone", "", "", InheritOnlyInApp},
     {"genvall envall", "", "", MUSTER_DO(p.result.inherited.reset())},
     {"membind", "POLICY", "", AcceptDefaultMemory},
+    {"quiet q", "", "", MUSTER_DO(p.result.quiet = true)},
+    {"rmk", "NAME", "", CheckResourceManager},
+    {"forward-signals", "LIST", "", CheckForwardedSignals},
 
-    // These ask for what is done anyway, or have no meaning here.
-    {"allow-run-as-root noprefix pmi-port report-state-on-timeout quiet q verbose v "
-     "leave-session-attached disable-x "
+    // These ask for what is done anyway, or choose among the insides of another launcher.
+    {"allow-run-as-root noprefix pmi-port report-state-on-timeout leave-session-attached disable-x "
      "disable-hostname-propagation enable-hostname-propagation", "", "", Accept},
-    {"rmk demux topolib personality forward-signals", "NAME", "", Accept},
+    {"demux topolib personality", "NAME", "", Accept},
 
     {"dvm hnp report-uri report-pid ompi-server nameserver", "", "", RefuseForService},
     {"get-stack-traces print-all-exitcodes xml xterm stop-in-app debug "
@@ -193,6 +212,24 @@ constexpr Option kOptions[] = {
 
 std::vector<std::string> NamesOf(const Option& option) {
   return spec::Split(std::string(option.names), ' ');
+}
+
+// Those whose one value holds for the whole job, by their first names. The policies of placement
+// look after themselves.
+constexpr std::array<std::string_view, 28> kOfWholeJob = {
+    "beside", "certs", "controller", "default-hostfile", "errfile-pattern", "gpus-per-rank", "grace",
+    "iface", "launch-agent", "launch-timeout", "launcher", "max-restarts", "name", "node-timeout",
+    "outfile-pattern", "output-directory", "output-filename", "pmi", "ppn", "prepend-pattern",
+    "rankmap", "stdin", "timeout", "usize", "wait-for-nodes", "with-ft", "app", "genvlist"};
+
+// Among the options of one program the last counts, as an alias needs.
+absl::Status RefuseSecondValue(std::string_view name, Parse& p) {
+  if (std::ranges::count(kOfWholeJob, name) == 0) return absl::OkStatus();
+  const std::pair now(p.value(), p.spec().apps_size());
+  const auto earlier = std::exchange(p.given.try_emplace(name, now).first->second, now);
+  if (earlier.first == now.first || earlier.second == now.second) return absl::OkStatus();
+  return spec::Invalid("cannot be given for each program: it holds for the whole job, and is '",
+                       earlier.first, "' already");
 }
 
 std::string Spelling(const std::string& name) { return Cat(name.size() <= 2 ? "-" : "--", name); }
@@ -235,9 +272,10 @@ void AddVariable(Parse& p, const std::string& name, const std::string& value, bo
 }
 
 absl::Status Option::Apply(Parse& parse) const {
+  const std::string_view name = names.substr(0, names.find(' '));
+  MUSTER_RETURN_IF_ERROR(RefuseSecondValue(name, parse));
   if (apply != nullptr) return apply(parse);
-  if (directive.empty())
-    return parse.builder.Apply(names.substr(0, names.find(' ')), parse.value());
+  if (directive.empty()) return parse.builder.Apply(name, parse.value());
   const size_t blank = directive.find(' ');
   return parse.builder.Apply(
       directive.substr(0, blank),

@@ -17,6 +17,8 @@ struct Parse {
   std::vector<std::string> values;  // Of the option at hand; always two.
   std::optional<std::string> app_file;
   bool in_app_file = false;
+  // Of each option that has one value for the whole job: its value, and the program it came with.
+  std::map<std::string_view, std::pair<std::string, int>> given;
 
   // Settled when all options are known.
   std::string default_host_file;
@@ -34,8 +36,9 @@ void AddVariable(Parse& p, const std::string& name, const std::string& value, bo
 absl::Status Export(Parse& p);
 absl::Status SetFaultTolerance(Parse& p);
 absl::Status SetParameter(Parse& p);
-absl::Status SetLauncherParameter(Parse& p);
 absl::Status ReadParameterFile(Parse& p);
+absl::Status SetRuntimeParameter(Parse& p);
+absl::Status CheckForwardedSignals(Parse& p);
 absl::Status Display(Parse& p);
 absl::Status SetRuntimeOptions(Parse& p);
 absl::Status ReadOpenMpiVariables(Parse& p);
@@ -46,6 +49,7 @@ absl::Status AddHydraHostFile(Parse& p);
 absl::Status InheritOnly(Parse& p);
 absl::Status InheritOnlyInApp(Parse& p);
 absl::Status SetLauncher(Parse& p);
+absl::Status CheckResourceManager(Parse& p);
 absl::Status SetRankMap(Parse& p);
 absl::Status SetUniverse(Parse& p);
 absl::Status FinishHydraOptions(Parse& p);

@@ -14,6 +14,7 @@
 #include "agent/keeper/exec.h"
 #include "cli/ssh/addresses.h"
 #include "common/base/codec.h"
+#include "common/base/hash.h"
 #include "common/base/posix.h"
 #include "common/check.h"
 #include "common/log.h"
@@ -27,6 +28,9 @@ namespace {
 constexpr size_t kMaxStartingAtOnce = 128;
 constexpr absl::Duration kLeaveTime = absl::Seconds(15);
 constexpr size_t kMaxSaidBytes = 1024;
+constexpr int kAliveIntervalSeconds = 30;
+// So that it is the controller who decides that a node is lost.
+constexpr absl::Duration kKeeperMargin = absl::Seconds(30);
 
 bool IsOwnHost(const v1::Host& host) { return spec::MayBeSameHost(host.name(), DefaultNodeName()); }
 
@@ -54,10 +58,8 @@ std::vector<v1::Host> HostsNamedIn(const v1::JobSpec& spec) {
       hosts.emplace_back().set_name(DefaultNodeName());
     hosts.insert(hosts.end(), app.added_hosts().begin(), app.added_hosts().end());
   }
-  std::erase_if(hosts, [&](const v1::Host& host) {
-    return std::ranges::any_of(placement.excluded_hosts(),
-                               std::bind_front(spec::MayBeSameHost, host.name()));
-  });
+  const spec::HostIndex excluded(placement.excluded_hosts());
+  std::erase_if(hosts, [&](const v1::Host& host) { return excluded.Has(host.name()); });
   return hosts;
 }
 
@@ -116,10 +118,15 @@ absl::Status Fleet::Start() {
   invitation_.set_authority(made->agent.authority);
   invitation_.set_certificate(made->agent.certificate);
   invitation_.set_key(made->agent.key);
+  invitation_.set_for_service(!options_.service_id.empty());
+  invitation_.set_grace_ms(absl::ToInt64Milliseconds(options_.ssh.node_timeout + kKeeperMargin));
 
   waiting_.assign(options_.hosts.begin(), options_.hosts.end());
   std::stable_partition(waiting_.begin(), waiting_.end(), std::not_fn(IsOwnHost));
-  const Subscription deadline = loop_.After(options_.ssh.timeout, [this] { Fail(Unanswered()); });
+  const Subscription deadline = loop_.After(options_.ssh.timeout, [this] {
+    Fail(Unanswered());
+    loop_.Stop();
+  });
   starting_ = true;
   loop_.Post([this] { InviteMore(); });
   loop_.Run();
@@ -151,8 +158,10 @@ absl::StatusOr<std::vector<std::string>> Fleet::CommandFor(const v1::Host& host)
   if (!words.ok() || words->empty()) return spec::Invalid("'", ssh.command, "' is not a command");
   // Many hosts cannot ask for a password at once. The user's own options come first, and so win.
   if (std::filesystem::path(words->front()).filename() == "ssh") {
-    words->insert(words->end(),
-                  {"-T", "-x", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=30"});
+    const int64_t probes = absl::ToInt64Seconds(ssh.node_timeout) / kAliveIntervalSeconds + 2;
+    words->insert(words->end(), {"-T", "-x", "-o", "BatchMode=yes", "-o",
+                                 Cat("ServerAliveInterval=", kAliveIntervalSeconds), "-o",
+                                 Cat("ServerAliveCountMax=", probes)});
   }
   if (!host.user().empty()) words->insert(words->end(), {"-l", host.user()});
   if (host.port() != 0) words->insert(words->end(), {"-p", Cat(host.port())});
@@ -175,6 +184,10 @@ absl::Status Fleet::Invite(const v1::Host& host) {
   wire::Invitation invitation = invitation_;
   invitation.set_name(host.name());
   invitation.set_slots(host.slots());
+  if (invitation.for_service()) {
+    invitation.set_run_directory_name(
+        Cat("muster-guest-", absl::Hex(StableHash(options_.service_id + host.name()))));
+  }
   if (IsOwnHost(host) && !address_that_works_.empty()) invitation.set_hosts(0, address_that_works_);
   WriteAll(input->second.get(), Encode(invitation.SerializeAsString()));
 
@@ -191,7 +204,7 @@ absl::Status Fleet::Invite(const v1::Host& host) {
 
   ++unregistered_;
   Member& member =
-      members_[host.name()] = {started.pid, std::move(input->second), std::move(errors->first)};
+      members_[host.name()] = {host, started.pid, std::move(input->second), std::move(errors->first)};
   member.reading =
       loop_.OnReadable(member.errors.get(), [this, name = host.name()] { OnErrors(name); });
   return absl::OkStatus();
@@ -201,6 +214,7 @@ void Fleet::OnRegistered(const wire::Peer& node) {
   const auto member = members_.find(node.name());
   if (member == members_.end() || std::exchange(member->second.registered, true)) return;
   --unregistered_;
+  retries_[node.name()].backoff.Reset();
   if (address_that_works_.empty()) address_that_works_ = OwnAddressToward(node.address());
   InviteMore();
 }
@@ -223,8 +237,27 @@ void Fleet::OnErrors(const std::string& name) {
   kill(-member.pid, SIGKILL);
   waitpid(member.pid, nullptr, 0);
   controller_.core().queue.NoteHostFailed(name, status);
-  members_.erase(std::string(name));
+  const v1::Host host = member.host;
+  members_.erase(host.name());
+  if (!invitation_.for_service()) {
+    controller_.core().nodes.DeclareLost(
+        host.name(), Cat("its agent has gone", said.empty() ? "" : Cat(": ", said)));
+  } else if (options_.resumes || retries_.contains(host.name())) {
+    InviteLater(host);
+  }
   Fail(status);
+  InviteMore();
+}
+
+void Fleet::InviteLater(const v1::Host& host) {
+  Retry& retry = retries_[host.name()];
+  retry.timer = loop_.After(retry.backoff.Next(), [this, host] {
+    if (!Add(host).ok()) InviteLater(host);
+  });
+}
+
+void Fleet::KillRanks() {
+  for (const auto& [name, member] : members_) WriteAll(member.lifeline.get(), "x");
 }
 
 absl::Status Fleet::Unanswered() const {
@@ -243,7 +276,7 @@ absl::Status Fleet::Unanswered() const {
 }
 
 void Fleet::Fail(const absl::Status& status) {
-  if (!starting_) return log::Warning(status.message());
+  if (!starting_ || options_.resumes) return log::Warning(status.message());
   outcome_.Update(status);
   loop_.Stop();
 }

@@ -50,9 +50,15 @@ pmix_status_t PMIx_Deregister_event_handler(size_t id, pmix_op_cbfunc_t callback
   const auto session = Session::Current();
   if (!session) return PMIX_ERR_INIT;
   const pmix_status_t status = session->events().Deregister(id);
-  if (callback == nullptr) return status;
-  session->connection().Post([=] { callback(status, data); });
-  return PMIX_SUCCESS;
+  // Handlers run on the connection's thread. The caller may free what its own uses once it is told.
+  Connection& connection = session->connection();
+  if (callback != nullptr) {
+    connection.Post([=] { callback(status, data); });
+    return PMIX_SUCCESS;
+  }
+  if (!connection.OnOwnThread())
+    connection.Await([&](std::function<void()> finish) { connection.Post(std::move(finish)); });
+  return status;
 }
 
 pmix_status_t PMIx_Notify_event(pmix_status_t code, const pmix_proc_t* source,

@@ -9,11 +9,13 @@
 
 namespace muster::shim {
 
-// One event on its way. A handler may finish later and on any thread, so the chain owns itself.
+// One event on its way. A handler may finish later, on any thread and even after PMIx_Finalize, so
+// the chain owns itself.
 class Events::Chain {
  public:
   Chain(Events& events, Event event, std::function<void()> done)
       : events_(events),
+        life_(events.life_),
         event_(std::move(event)),
         done_(std::move(done)),
         info_(std::min<size_t>(event_.info_count, event_.packed_info.size())),
@@ -52,7 +54,7 @@ class Events::Chain {
  private:
   // Looked up at each step, so that a handler is not called after it has been deregistered.
   std::optional<Handler> NextHandler() {
-    if (complete_) return std::nullopt;
+    if (complete_ || life_->over) return std::nullopt;
     const auto holds = [](const auto& items, auto item) {
       return std::find(items.begin(), items.end(), item) != items.end();
     };
@@ -76,10 +78,14 @@ class Events::Chain {
       Copy(PMIX_INFO, &chain->results_.emplace_back(), &result);
     }
     if (release != nullptr) release(PMIX_SUCCESS, release_data);
+    const std::shared_ptr<Life> life = chain->life_;
+    const std::lock_guard lock(life->mutex);
+    if (life->over) return delete chain;
     chain->events_.connection_.Post([chain] { chain->Step(); });
   }
 
   Events& events_;
+  const std::shared_ptr<Life> life_;
   Event event_;
   std::function<void()> done_;
   std::vector<pmix_info_t> info_;
@@ -89,6 +95,11 @@ class Events::Chain {
   std::vector<size_t> called_;
   bool complete_ = false;
 };
+
+void Events::Close() {
+  const std::lock_guard lock(life_->mutex);
+  life_->over = true;
+}
 
 Events::Tier Events::TierOf(size_t code_count, const Directives& directives) {
   if (directives.Flag(PMIX_EVENT_HDLR_FIRST)) return Tier::kFirst;

@@ -3,8 +3,10 @@
 
 #include <pmix_common.h>
 
+#include <atomic>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -32,7 +34,15 @@ class Events {
   void Deliver(Event event, std::function<void()> done);
   void DeliverUnheard();
 
+  // No handler is called after this, and one that finishes later no longer touches this object.
+  void Close();
+
  private:
+  struct Life {
+    std::recursive_mutex mutex;  // A closed connection runs what is posted at once.
+    std::atomic<bool> over = false;
+  };
+
   // Handlers run in the order of these, as the standard has it.
   enum class Tier { kFirst, kOneCode, kSeveralCodes, kAllCodes, kLast };
 
@@ -51,6 +61,7 @@ class Events {
   std::vector<Handler>::iterator PlaceFor(Tier tier, const Directives& directives);
 
   Connection& connection_;
+  const std::shared_ptr<Life> life_ = std::make_shared<Life>();
   std::mutex mutex_;
   std::vector<Handler> handlers_;  // In the order in which they run.
   std::deque<Event> unheard_;

@@ -77,6 +77,7 @@ pmix_status_t Session::Disconnect() {
     });
   });
   // Open MPI unloads the code of its callbacks next, so none may still be running.
+  events_.Close();
   connection_.Close();
   return status;
 }

@@ -42,7 +42,10 @@ class Session {
     const Acting* const outer_;
   };
 
-  ~Session() { connection_.Close(); }
+  ~Session() {
+    events_.Close();
+    connection_.Close();
+  }
 
   const pmix_proc_t& self() const { return self_; }
   Connection& connection() { return connection_; }

@@ -26,26 +26,27 @@ std::string BaseName(Text path) { return path.substr(path.rfind('/') + 1); }
 // Replaces "+n2" and "+e:2" with the hosts of a file that they stand for.
 void NameRelativeHosts(HostList& listed, const HostList& file) {
   std::vector<std::string> names;
+  std::map<std::string, size_t> positions;
   for (const v1::Host& line : file.hosts) {
-    if (std::ranges::count(names, line.name()) == 0) names.push_back(line.name());
+    if (positions.try_emplace(line.name(), names.size()).second) names.push_back(line.name());
   }
-  std::vector<std::string> unnamed = names;
-  std::erase_if(unnamed, [&](Text name) {
-    return std::ranges::count(listed.hosts, name, &v1::Host::name) > 0;
-  });
+  for (const v1::Host& host : listed.hosts) positions.erase(host.name());
+  std::set<size_t> unnamed;
+  for (const auto& [name, position] : positions) unnamed.insert(position);
+
   for (const v1::Host& host : std::exchange(listed.hosts, {})) {
     const std::string& name = host.name();
     size_t number = unnamed.size();
     if (name.starts_with("+e:")) std::ignore = absl::SimpleAtoi(name.substr(3), &number);
     if (name.starts_with("+e") && number > 0 && number <= unnamed.size()) {
       for (; number > 0; --number, unnamed.erase(unnamed.begin()))
-        listed.hosts.emplace_back(host).set_name(unnamed.front());
+        listed.hosts.emplace_back(host).set_name(names[*unnamed.begin()]);
       continue;
     }
     const bool counted = name.starts_with("+n") && absl::SimpleAtoi(name.substr(2), &number) &&
                          number < names.size();
     listed.hosts.emplace_back(host).set_name(counted ? names[number] : name);
-    std::erase(unnamed, listed.hosts.back().name());
+    if (counted) unnamed.erase(number);
   }
 }
 
@@ -59,11 +60,11 @@ HostList Combine(std::optional<HostList> listed, const std::optional<HostList>& 
   combined.excluded.insert(combined.excluded.end(), listed->excluded.begin(),
                            listed->excluded.end());
   if (listed->hosts.empty()) combined.hosts = known.hosts;
+  const HostIndex lines(known.hosts, &v1::Host::name);
   for (v1::Host& host : listed->hosts) {
     const size_t before = combined.hosts.size();
-    for (const v1::Host& line : known.hosts) {
-      if (host.slots() == 0 && MayBeSameHost(host.name(), line.name()))
-        combined.hosts.push_back(line);
+    if (host.slots() == 0) {
+      for (const size_t line : lines.Find(host.name())) combined.hosts.push_back(known.hosts[line]);
     }
     if (host.slots() == 0 && !is_rank) host.set_slots(1);
     if (combined.hosts.size() == before) combined.hosts.push_back(host);

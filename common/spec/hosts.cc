@@ -205,4 +205,24 @@ bool MayBeSameHost(const std::string& a, const std::string& b) {
   return shorter == longer || (!is_address && longer.starts_with(shorter + "."));
 }
 
+void HostIndex::Add(const std::string& name) { positions_.emplace(Lower(name), positions_.size()); }
+
+std::vector<size_t> HostIndex::Find(const std::string& host) const {
+  const std::string name = Lower(host);
+  std::vector<size_t> found;
+  const auto take = [&](auto first, auto last) {
+    for (; first != last; ++first) {
+      if (MayBeSameHost(name, first->first)) found.push_back(first->second);
+    }
+  };
+  for (size_t dot = 0; dot != std::string::npos;) {
+    dot = name.find('.', dot + 1);
+    const auto [first, last] = positions_.equal_range(name.substr(0, dot));
+    take(first, last);
+  }
+  take(positions_.lower_bound(name + '.'), positions_.lower_bound(name + char{'.' + 1}));
+  std::ranges::sort(found);
+  return found;
+}
+
 }  // namespace muster::spec

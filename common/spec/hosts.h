@@ -1,6 +1,9 @@
 // Lists of hosts, in the dialects of Open MPI, Hydra and Slurm.
 #pragma once
 
+#include <functional>
+#include <map>
+
 #include "common/spec/text_file.h"
 #include "muster/v1/placement.pb.h"
 
@@ -30,5 +33,24 @@ inline bool IsHostName(const std::string& host) { return !host.starts_with('+');
 
 // Whether one is the other's short name, or they differ only in case.
 bool MayBeSameHost(const std::string& a, const std::string& b);
+
+// Finds among many names those of which MayBeSameHost holds, without trying each.
+class HostIndex {
+ public:
+  HostIndex() = default;
+  template <class List, class NameOf = std::identity>
+  explicit HostIndex(const List& list, NameOf name_of = {}) {
+    for (const auto& each : list) Add(std::invoke(name_of, each));
+  }
+
+  // Their positions in the list, ascending.
+  std::vector<size_t> Find(const std::string& host) const;
+  bool Has(const std::string& host) const { return !Find(host).empty(); }
+
+ private:
+  void Add(const std::string& name);
+
+  std::multimap<std::string, size_t> positions_;  // By the name in lower case.
+};
 
 }  // namespace muster::spec

@@ -74,6 +74,13 @@ void SetTag(const std::string& tag, v1::OutputFormat& format) {
   format.set_tag(format.tag().starts_with("[%t]") ? "[%t]" + tag : tag);
 }
 
+bool HasField(std::string_view pattern, std::string_view letters) {
+  for (size_t at = pattern.find('%'); at < pattern.size() - 1; at = pattern.find('%', at + 2)) {
+    if (letters.find(pattern[at + 1]) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
 std::string EscapePattern(const std::string& text) {
   return absl::StrReplaceAll(text, {{"%", "%%"}});
 }

@@ -16,6 +16,9 @@ void SetOutputFiles(const std::string& path, bool is_directory, v1::OutputFormat
 // A time that has been asked for stays before the tag.
 void SetTag(const std::string& tag, v1::OutputFormat& format);
 
+// Whether the pattern has a % with any of these letters.
+bool HasField(std::string_view pattern, std::string_view letters);
+
 // Makes text stand for itself in a pattern of v1::OutputFormat.
 std::string EscapePattern(const std::string& text);
 

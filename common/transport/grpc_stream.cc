@@ -192,7 +192,7 @@ std::string ServerStream::PeerChain() const {
   std::string chain;
   for (const char* name :
        {GRPC_X509_PEM_CERT_PROPERTY_NAME, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME}) {
-    for (const grpc::string_ref part : context_.auth_context()->FindPropertyValues(name))
+    for (const grpc::string_ref& part : context_.auth_context()->FindPropertyValues(name))
       chain.append(part.data(), part.size());
   }
   return chain;

@@ -17,8 +17,7 @@ using Hosts = google::protobuf::RepeatedPtrField<v1::Host>;
 class Resolver {
  public:
   Resolver(const v1::Placement& placement, const NodeTable& nodes)
-      : nodes_(nodes),
-        excluded_(placement.excluded_hosts().begin(), placement.excluded_hosts().end()) {
+      : nodes_(nodes), finder_(nodes), excluded_(placement.excluded_hosts()) {
     for (const v1::Host& host : placement.hosts()) {
       if (spec::IsHostName(host.name()) && seen_.insert(host.name()).second)
         counted_.push_back(host.name());
@@ -36,12 +35,11 @@ class Resolver {
             Cat("there are only ", Count(counted_.size(), "node"), ", so no ", name));
       name = counted_[index];
     }
-    absl::StatusOr<std::string> node = NodeNamed(name, nodes_);
+    absl::StatusOr<std::string> node = finder_.NodeNamed(name);
     if (node.ok()) name = *node;
     // A host that is left out need not be there.
-    const bool left_out =
-        std::ranges::any_of(excluded_, std::bind_front(spec::MayBeSameHost, name));
-    return left_out && absl::IsFailedPrecondition(node.status()) ? absl::OkStatus() : node.status();
+    const bool left_out = absl::IsFailedPrecondition(node.status()) && excluded_.Has(name);
+    return left_out ? absl::OkStatus() : node.status();
   }
 
   absl::Status Resolve(Hosts& hosts) {
@@ -73,18 +71,23 @@ class Resolver {
   }
 
   const NodeTable& nodes_;
-  const std::vector<std::string> excluded_;
+  NodeFinder finder_;
+  const spec::HostIndex excluded_;
   std::vector<std::string> counted_;  // What "+n" counts: the job's own list, if it has one.
   std::set<std::string> seen_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::string> NodeNamed(const std::string& host, const NodeTable& nodes) {
-  if (nodes.all().contains(host)) return host;
+absl::StatusOr<std::string> NodeFinder::NodeNamed(const std::string& host) {
+  if (nodes_.all().contains(host)) return host;
+  if (names_.empty()) {
+    for (const auto& [name, node] : nodes_.all()) names_.push_back(name);
+    index_ = spec::HostIndex(names_);
+  }
   std::vector<std::string> candidates;
-  for (const auto& [name, node] : nodes.all()) {
-    if (!spec::MayBeSameHost(host, name)) continue;
+  for (const size_t position : index_.Find(host)) {
+    const std::string& name = names_[position];
     if (name.size() == host.size()) return name;
     candidates.push_back(name);
   }

@@ -1,6 +1,7 @@
 // The hosts that a job names, and the nodes that they are.
 #pragma once
 
+#include "common/spec/hosts.h"
 #include "controller/nodes/node_table.h"
 
 namespace muster::controller {
@@ -9,7 +10,18 @@ namespace muster::controller {
 // no node, and INVALID_ARGUMENT one that could be several; the job can then be tried again later.
 absl::Status ResolveHosts(v1::JobSpec& spec, const NodeTable& nodes);
 
-// FAILED_PRECONDITION if there is none.
-absl::StatusOr<std::string> NodeNamed(const std::string& host, const NodeTable& nodes);
+// For use while no node joins or goes.
+class NodeFinder {
+ public:
+  explicit NodeFinder(const NodeTable& nodes) : nodes_(nodes) {}
+
+  // FAILED_PRECONDITION if there is none.
+  absl::StatusOr<std::string> NodeNamed(const std::string& host);
+
+ private:
+  const NodeTable& nodes_;
+  std::vector<std::string> names_;  // These two are made when a name is first not exact.
+  spec::HostIndex index_;
+};
 
 }  // namespace muster::controller

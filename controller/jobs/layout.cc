@@ -51,8 +51,10 @@ Demand DemandOf(const v1::JobSpec& spec) {
 void Surveyor::ForEachOffer(const v1::JobSpec& spec,
                             const std::function<void(const Node&, Offer)>& visit) const {
   const v1::Placement& placement = spec.placement();
+  const std::set<std::string_view> excluded(placement.excluded_hosts().begin(),
+                                            placement.excluded_hosts().end());
   const auto offer = [&](const std::string& name, const Node& node, const v1::Host& listed) {
-    if (node.record.slots() == 0 || std::ranges::count(placement.excluded_hosts(), name) > 0 ||
+    if (node.record.slots() == 0 || excluded.contains(name) ||
         (placement.avoid_head() && spec::MayBeSameHost(name, options_.head_node))) {
       return;
     }

@@ -12,7 +12,7 @@ class Surveyor {
  public:
   struct Options {
     std::string head_node;  // The controller's own host.
-    // Off where other launches on the same cores are unknown to this controller.
+    // Off on a user's own machines, where other programs share the cores.
     bool bind_by_default = true;
   };
   enum class When { kNow, kIdle };

@@ -165,7 +165,7 @@ void Lifecycle::End(LiveJob& job, const v1::JobResult& result, int signal) {
   }
   const wire::SessionResponse order = job.EndOrder();
   for (const auto& [node, share] : job.shares()) {
-    if (share.phase < Report::PHASE_GONE) nodes_.Send(node, order);
+    if (share.phase < Report::PHASE_DELIVERED) nodes_.Send(node, order);
   }
   FinishIfDone(job);
 }

@@ -45,9 +45,10 @@ absl::Status Planner::Settle(v1::JobSpec& spec, const std::string& user) const {
     MUSTER_RETURN_IF_ERROR(SeatBeside(spec, user));
     return Validate(spec, /*request_id=*/"");
   }
+  NodeFinder finder(nodes_);
   for (const v1::App& app : spec.apps()) {
     for (const v1::Host& host : app.added_hosts()) {
-      if (!start_agent_ || !absl::IsFailedPrecondition(NodeNamed(host.name(), nodes_).status()))
+      if (!start_agent_ || !absl::IsFailedPrecondition(finder.NodeNamed(host.name()).status()))
         continue;
       // Not UNAVAILABLE, at which a caller would try again.
       if (const absl::Status status = start_agent_(host); !status.ok())

@@ -68,7 +68,7 @@ void Reconciler::Reconcile(LiveJob& job, const wire::Register& agent, const wire
     if (job.record.was_held()) nodes_.Send(node, job.LetGoOrder());
     if (!job.record.losses().empty()) nodes_.Send(node, job.LostNodesOrder());
     // A node that is ending the job has given its ranks their signal.
-    if (job.ending() && share.phase < wire::JobReport::PHASE_GONE &&
+    if (job.ending() && share.phase < wire::JobReport::PHASE_DELIVERED &&
         (!report->has_failure() || job.end_signal() == SIGKILL))
       nodes_.Send(node, job.EndOrder());
   } else if (share.obstacle != wire::JobReport::OBSTACLE_UNSPECIFIED) {

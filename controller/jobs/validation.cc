@@ -5,6 +5,7 @@
 #include "common/base/resource_limits.h"
 #include "common/check.h"
 #include "common/job_model.h"
+#include "common/spec/output.h"
 #include "common/spec/words.h"
 #include "common/text.h"
 
@@ -78,11 +79,17 @@ absl::Status ValidateFiles(const v1::JobSpec& spec) {
                 Printable(name), "' is not the name of a file"));
     bytes += file.content().size();
   }
-  MUSTER_RETURN_IF_ERROR(Require(bytes <= kMaxFileBytes, "the files to preload have ", bytes,
-                                 " bytes, and the limit is ", kMaxFileBytes));
+  bytes += spec.input().size();
+  MUSTER_RETURN_IF_ERROR(Require(bytes <= kMaxFileBytes, spec.has_input() ? "the input and " : "",
+                                 "the files to preload have ", bytes, " bytes, and the limit is ",
+                                 kMaxFileBytes));
+  MUSTER_RETURN_IF_ERROR(
+      Require(!spec.has_input() || TakesStdin(spec), "the job has input, and no rank takes stdin"));
   for (const std::string& path : {spec.output().stdout_file(), spec.output().stderr_file()}) {
     MUSTER_RETURN_IF_ERROR(Require(path.empty() || (path[0] == '/' && !HasNul(path)),
                                    "an output file needs an absolute path"));
+    MUSTER_RETURN_IF_ERROR(Require(!spec::HasField(path, "t"),
+                                   "%t cannot be in the name of an output file; %j tells runs apart"));
   }
   bytes = spec.ByteSizeLong() - bytes;
   return Require(bytes <= kMaxSpecBytes, "the job's description has ", bytes,

@@ -27,8 +27,7 @@
 namespace muster::controller {
 
 struct ControllerOptions {
-  // Silence is not death: a job should outlast a switch that reboots.
-  absl::Duration node_timeout = absl::Seconds(300);
+  absl::Duration node_timeout = kDefaultNodeTimeout;
   // The controller serves one user's own machines, where an attached job starts at once as it does
   // without a service.
   bool personal = false;

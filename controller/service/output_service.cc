@@ -12,8 +12,9 @@ namespace {
 // How far a reader's stream may run ahead of the reader.
 constexpr size_t kStreamAheadBytes = 512 << 10;
 
-// The network may have dropped an owner who is still there. A Unix socket does not.
-constexpr absl::Duration kOwnerGrace = absl::Seconds(5);
+// Silence alone does not close an owner's stream. But one that has given up a silent connection
+// closes it when the network is back, and needs this long to have dialled again.
+constexpr absl::Duration kOwnerGrace = absl::Seconds(15);
 
 // One node's stream for one job.
 class Intake {

@@ -35,7 +35,8 @@ void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& 
   if (request.data().size() > kMaxWriteBytes) {
     return responder.Fail(absl::InvalidArgumentError("data is longer than 1 MiB"));
   }
-  if (job == nullptr) return responder.Finish(ResponseOf(request.offset(), /*closed=*/true));
+  if (job == nullptr || job->spec().has_input())
+    return responder.Finish(ResponseOf(request.offset(), /*closed=*/true));
   if (!TakesStdin(job->spec())) {
     return responder.Fail(absl::FailedPreconditionError("no rank of the job takes stdin"));
   }

@@ -1,4 +1,4 @@
-// `muster up` and `muster down`: a controller and an agent in one background process of this user.
+// `muster up`: a controller and an agent in one background process of this user.
 
 #include <absl/time/clock.h>
 #include <fcntl.h>
@@ -9,11 +9,11 @@
 #include <csignal>
 #include <filesystem>
 
-#include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/daemons/serve.h"
 #include "cli/report.h"
 #include "cli/run/arguments.h"
+#include "cli/service/presence.h"
 #include "cli/standalone.h"
 #include "cli/state.h"
 #include "common/base/posix.h"
@@ -21,7 +21,6 @@
 #include "common/check.h"
 #include "common/file_lock.h"
 #include "common/log.h"
-#include "common/rpc/public_methods.h"
 #include "common/rpc/socket_channel.h"
 #include "common/spec/builder.h"
 
@@ -29,16 +28,9 @@ namespace muster::cli {
 namespace {
 
 constexpr absl::Duration kStartTimeout = absl::Seconds(60);
-// For jobs to end, and then again for the process to.
-constexpr absl::Duration kStopTimeout = absl::Seconds(10);
 
 // What the new process writes to its parent, in place of an error.
 constexpr std::string_view kReady = "ready";
-
-absl::StatusOr<ServiceFiles> LocateService() {
-  if (std::optional<ServiceFiles> files = ServiceFiles::Locate()) return *std::move(files);
-  return absl::FailedPreconditionError("the service needs a directory: set HOME or MUSTER_HOME");
-}
 
 // Lets go of everything that ties this process to its caller, but for `ready`.
 void Detach(const ServiceFiles& files, Fd& ready) {
@@ -57,18 +49,46 @@ void Detach(const ServiceFiles& files, Fd& ready) {
   std::ignore = chdir("/");
 }
 
-void RemoveSockets(const ServiceFiles& files) {
-  unlink(files.address().path.c_str());
-  unlink(files.command_socket().c_str());
+// A service that takes over the jobs of one that was killed is started as that was, unless it is
+// told otherwise.
+absl::Status Recall(const ServiceFiles& files, FleetOptions& fleet, uint32_t& slots) {
+  wire::ServiceRecord record;
+  const bool resumes =
+      HasLeftJobs(files) && record.ParseFromString(ReadFile(files.record()).value_or(""));
+  if (!resumes || record.id().empty()) record.set_id(RandomHex(16));
+  fleet.service_id = record.id();
+  if (resumes && fleet.hosts.empty() && slots == 0) {
+    fleet.resumes = true;
+    fleet.hosts.assign(record.hosts().begin(), record.hosts().end());
+    slots = record.slots();
+    if (fleet.hosts.empty()) return absl::OkStatus();
+    if (fleet.ssh.command.empty()) fleet.ssh.command = record.launch_agent();
+    fleet.ssh.timeout = absl::Milliseconds(record.launch_timeout_ms());
+    fleet.ssh.node_timeout = absl::Milliseconds(record.node_timeout_ms());
+    return absl::OkStatus();
+  }
+  record.mutable_hosts()->Assign(fleet.hosts.begin(), fleet.hosts.end());
+  record.set_slots(slots);
+  record.set_launch_agent(fleet.ssh.command);
+  record.set_launch_timeout_ms(absl::ToInt64Milliseconds(fleet.ssh.timeout));
+  record.set_node_timeout_ms(absl::ToInt64Milliseconds(fleet.ssh.node_timeout));
+  const std::string draft = files.record() + ".new";
+  unlink(draft.c_str());
+  // Without hosts nothing depends on it, and the service should start on a full disk to free it.
+  if ((WriteNewFile(draft, record.SerializeAsString(), 0600) &&
+       rename(draft.c_str(), files.record().c_str()) == 0) ||
+      fleet.hosts.empty())
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(Cat("cannot write ", files.record(), ": ", ErrorText(errno)));
 }
 
-absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, uint32_t slots,
-                        Fd& ready) {
+absl::Status RunService(const ServiceFiles& files, FleetOptions hosts, uint32_t slots, Fd& ready) {
   // Two `muster up` at once take turns here, so that the second finds the first one serving.
-  absl::StatusOr<Fd> starting = LockDirectory(files.directory, "start.lock", LockWait::kWait);
+  absl::StatusOr<Fd> starting = LockDirectory(files.directory, kStartLockName, LockWait::kWait);
   if (!starting.ok()) return starting.status();
   if (files.RunningProcess()) return absl::OkStatus();
-  absl::StatusOr<NodeChoice> nodes = NodeChoice::Make(hosts, files.directory, slots);
+  MUSTER_RETURN_IF_ERROR(Recall(files, hosts, slots));
+  absl::StatusOr<NodeChoice> nodes = NodeChoice::Make(std::move(hosts), files.directory, slots);
   if (!nodes.ok()) return nodes.status();
 
   absl::StatusOr<Fd> serving;  // Released last: `muster down` waits for it.
@@ -89,6 +109,11 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
   }
   const rpc::SocketServer commands(loop, std::move(listener), service.router());
   const StopSignals stop(loop);
+  // From `muster down`, which has ended the jobs as far as it could.
+  const Subscription down = loop.OnSignal(SIGUSR1, [&] {
+    service.KillRanks();
+    loop.Stop();
+  });
   serving = LockDirectory(files.directory, ServiceFiles::kLockName);
   if (!serving.ok()) return serving.status();
   starting->Reset();
@@ -96,8 +121,7 @@ absl::Status RunService(const ServiceFiles& files, const FleetOptions& hosts, ui
   ready.Reset();
 
   loop.Run();
-  // Sockets that are left say that jobs wait for the next service, as after a crash.
-  if (!service.has_jobs()) RemoveSockets(files);
+  if (!service.has_jobs()) NoteNoJobsLeft(files);
   return service.health();
 }
 
@@ -124,52 +148,6 @@ absl::StatusOr<FleetOptions> HostsOf(const UpFlags& flags) {
   if (slash != std::string::npos && slash > 0 && fleet.ssh.command[slash] == '/')
     fleet.ssh.command = Cat("'", std::filesystem::current_path().string(), "'/", fleet.ssh.command);
   return fleet;
-}
-
-// One that has been killed holds its locks and its socket until its last thread has gone.
-bool IsServing(const ServiceFiles& files) {
-  const absl::Time deadline = absl::Now() + kStopTimeout;
-  while (files.RunningProcess() && absl::Now() < deadline) {
-    // It speaks first. This is no call, because the process may have to fork afterwards.
-    const Fd socket = ConnectUnix(files.address().path);
-    pollfd greeting{.fd = socket.get(), .events = POLLIN};
-    char byte = 0;
-    if (poll(&greeting, 1, socket ? 1000 : 2) == 1 && read(socket.get(), &byte, 1) == 1)
-      return true;
-  }
-  return files.RunningProcess().has_value();
-}
-
-absl::Status EndAllJobs(const ServiceFiles& files) {
-  const std::unique_ptr<Client> client = Client::ConnectTo(files);
-  const auto list = client->CallForAllPages(rpc::kList, {});
-  if (!list.ok()) return list.status();
-  for (const int signal : {SIGTERM, SIGKILL}) {
-    // The newest first, so that no queued job starts in the slots of one that ends.
-    for (auto job = list->jobs().rbegin(); job != list->jobs().rend(); ++job) {
-      v1::SignalRequest request;
-      request.set_job_id(job->id());
-      request.set_signal(signal);
-      request.set_end_job(true);
-      MUSTER_RETURN_IF_ERROR(client->Call(rpc::kSignal, request).status());
-    }
-    const absl::Time deadline = absl::Now() + kStopTimeout;
-    for (const v1::Job& job : list->jobs()) {
-      v1::WaitRequest request;
-      request.set_job_id(job.id());
-      client->Call(rpc::kWait, request, deadline - absl::Now()).IgnoreError();
-    }
-  }
-  return absl::OkStatus();
-}
-
-// Returns whether the service has gone.
-bool SignalAndWait(const ServiceFiles& files, int signal) {
-  const absl::Time deadline = absl::Now() + kStopTimeout;
-  // The id is 0 for a process in another pid namespace, which is not ours to signal.
-  if (const std::optional<pid_t> pid = files.RunningProcess(); pid > 0) kill(*pid, signal);
-  while (files.RunningProcess() && absl::Now() < deadline) absl::SleepFor(absl::Milliseconds(2));
-  return !files.RunningProcess();
 }
 
 }  // namespace
@@ -205,26 +183,6 @@ absl::Status Up(const UpFlags& flags) {
   kill(pid, SIGKILL);
   return absl::InternalError(
       Cat("the service did not start: ", word.empty() ? "see " + files->log() : word));
-}
-
-absl::Status Down() {
-  const absl::StatusOr<ServiceFiles> files = LocateService();
-  if (!files.ok()) return files.status();
-  // A service that was killed has left its jobs with the keeper, and only a new one can end them.
-  if (!IsServing(*files) && access(files->address().path.c_str(), F_OK) == 0) {
-    MUSTER_RETURN_IF_ERROR(Up({}));
-  }
-  if (!files->RunningProcess()) {
-    Remark("no service is up");
-    return absl::OkStatus();
-  }
-  if (const absl::Status status = EndAllJobs(*files); !status.ok()) Remark(Cat(status.message()));
-  if (!SignalAndWait(*files, SIGTERM) && !SignalAndWait(*files, SIGKILL))
-    return absl::InternalError("the service does not stop");
-  // Unless another has been started meanwhile.
-  const absl::StatusOr<Fd> starting = LockDirectory(files->directory, "start.lock");
-  if (starting.ok() && !files->RunningProcess()) RemoveSockets(*files);
-  return absl::OkStatus();
 }
 
 }  // namespace muster::cli
