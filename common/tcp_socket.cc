@@ -22,11 +22,12 @@ union IpAddress {
   sockaddr any;
 
   bool is_v4() const { return any.sa_family == AF_INET; }
-  bool is_loopback() const {
-    return is_v4() ? ntohl(v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-                   : IN6_IS_ADDR_LOOPBACK(&v6.sin6_addr);
-  }
 };
+
+bool IsLoopback(const IpAddress& address) {
+  return address.is_v4() ? ntohl(address.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                         : IN6_IS_ADDR_LOOPBACK(&address.v6.sin6_addr);
+}
 
 absl::StatusOr<std::vector<IpAddress>> ResolveHost(const std::string& host) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
@@ -87,7 +88,7 @@ absl::StatusOr<Listeners> ListenTcp(const rpc::Address& address) {
 bool LeadsToLoopback(const std::string& host) {
   const absl::StatusOr<std::vector<IpAddress>> found = ResolveHost(host);
   return found.ok() && 
-         std::ranges::any_of(*found, [](const IpAddress& each) { return each.is_loopback(); });
+         std::ranges::any_of(*found, IsLoopback);
 }
 
 bool IsNetworkName(const std::string& host) {
@@ -99,7 +100,7 @@ bool IsNetworkName(const std::string& host) {
 bool IsHiddenByLoopback(const std::string& host) {
   if (!IsNetworkName(host)) return false;
   const absl::StatusOr<std::vector<IpAddress>> found = ResolveHost(host);
-  return found.ok() && std::ranges::all_of(*found, &IpAddress::is_loopback);
+  return found.ok() && std::ranges::all_of(*found, IsLoopback);
 }
 
 }  // namespace muster

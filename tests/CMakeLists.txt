@@ -17,9 +17,13 @@ target_compile_definitions(muster_test_support PRIVATE
 muster_mpi_program(mpi_failure programs/mpi_failure.c)
 muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
 
+add_executable(print_lines programs/print_lines.c)
+set_target_properties(print_lines PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+
 # Preloaded, each makes the system misbehave in one way.
-foreach(fault failing_sync network_disk)
+foreach(fault failing_close failing_sync network_disk slow_directory stop_at_exec)
   add_library(${fault} MODULE programs/${fault}.c)
+  target_compile_definitions(${fault} PRIVATE _GNU_SOURCE)
   set_target_properties(${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 endforeach()
 
@@ -71,8 +75,8 @@ endfunction()
 muster_test(unit_tests
   SOURCES unit/base_test.cc unit/channel_test.cc unit/controller_test.cc unit/exchange_test.cc
           unit/host_files_test.cc unit/line_merger_test.cc unit/names_test.cc unit/output_test.cc
-          unit/placement_test.cc unit/relay_test.cc unit/segment_test.cc unit/storage_test.cc
-          unit/pmi_wire_test.cc unit/run_arguments_test.cc unit/values_test.cc unit/words_test.cc
+          unit/placement_test.cc unit/pmi_wire_test.cc unit/relay_test.cc unit/run_arguments_test.cc
+          unit/segment_test.cc unit/storage_test.cc unit/values_test.cc unit/words_test.cc
   USES muster_cli muster_shim muster_test_support hwloc rapidcheck GTest::gmock_main
   TSAN "-*Etcd*")
 target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -80,12 +84,13 @@ target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURC
 target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 
 muster_test(e2e_tests
-  SOURCES e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc
-          e2e/address_space_test.cc
-          e2e/ending_test.cc e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/mpi_test.cc
-          e2e/package_test.cc e2e/run_test.cc e2e/service_test.cc e2e/socket_test.cc
-          e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_test.cc e2e/ways_in_test.cc
-          e2e/commands_test.cc e2e/kept_output_test.cc e2e/store_files_test.cc
+  SOURCES e2e/address_space_test.cc e2e/commands_test.cc e2e/descendants_test.cc
+          e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc e2e/ending_test.cc
+          e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/kept_output_test.cc
+          e2e/mpi_test.cc e2e/package_test.cc e2e/personal_service_test.cc e2e/results_test.cc
+          e2e/run_test.cc e2e/service_test.cc e2e/signals_test.cc e2e/socket_test.cc
+          e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_files_test.cc
+          e2e/store_test.cc e2e/submit_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
@@ -114,12 +119,12 @@ set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PR
 
 # A sanitized probe has the shim linked in, so it is never behind a gateway.
 muster_test(cluster_tests
-  SOURCES cluster/chaos_test.cc cluster/cluster.cc cluster/disk_test.cc cluster/dynamic_test.cc
-          cluster/etcd_test.cc cluster/exchange_test.cc cluster/jobs_test.cc
-          cluster/addresses_test.cc cluster/certificates_test.cc cluster/listeners_test.cc
-          cluster/monitoring_test.cc cluster/mpirun_test.cc cluster/partition_test.cc
-          cluster/relay_test.cc cluster/restart_test.cc cluster/security_test.cc
-          cluster/sidecar_test.cc cluster/ssh_test.cc cluster/store_room_test.cc
-          cluster/users_test.cc
+  SOURCES cluster/addresses_test.cc cluster/certificates_test.cc cluster/chaos_test.cc
+          cluster/cluster.cc cluster/disk_test.cc cluster/dynamic_test.cc cluster/etcd_test.cc
+          cluster/exchange_test.cc cluster/faulty_nodes_test.cc cluster/isolation_test.cc
+          cluster/jobs_test.cc cluster/listeners_test.cc cluster/monitoring_test.cc
+          cluster/mpirun_test.cc cluster/partition_test.cc cluster/relay_test.cc
+          cluster/restart_test.cc cluster/security_test.cc cluster/sidecar_test.cc
+          cluster/ssh_test.cc cluster/store_room_test.cc cluster/users_test.cc
   USES muster_test_support muster_transport
   ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*:*KeeperDrains*:*MetricsFollow*-*BehindAGateway*")

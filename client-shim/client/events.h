@@ -61,7 +61,7 @@ class Events {
   std::vector<Handler>::iterator PlaceFor(Tier tier, const Directives& directives);
 
   Connection& connection_;
-  const std::shared_ptr<Life> life_ = std::make_shared<Life>();
+  const std::shared_ptr<Life> life_{new Life};  // make_shared needs libstdc++.
   std::mutex mutex_;
   std::vector<Handler> handlers_;  // In the order in which they run.
   std::deque<Event> unheard_;

@@ -34,6 +34,33 @@ TEST_F(PartitionTest, AJobWaitsOutStoppedDaemonsAndPartitions) {
   Stop(exchange);
 }
 
+TEST_F(PartitionTest, ByDefaultASilentNodeGetsNoNewJobsAndKeepsThoseItHas) {
+  StartAll();
+  Process exchange(Exchange());
+  ASSERT_TRUE(GoesOn(exchange));
+  Cut("n1");
+  ASSERT_TRUE(exchange.AwaitErr("node n1 does not answer")) << exchange.err();
+  EXPECT_THAT(Muster({"run", "-n", "1", "hostname"}), Prints("n2\n"));
+  Heal("n1");
+  ASSERT_TRUE(GoesOn(exchange));
+  Stop(exchange);
+}
+
+TEST_F(PartitionTest, InputGoesOnToTheSurvivorsOfALostNode) {
+  StartAll({"--keeper-grace", "0.1"}, {"--node-timeout", "3"});
+  Command command = Script(2, "exec cat", {"-H", "n1,n2", "--recoverable", "--stdin", "all"});
+  command.input = std::nullopt;
+  Process run(command);
+  run.Write("before\n");
+  ASSERT_TRUE(run.AwaitOut("before", 2));
+  agents_.erase(2);
+  run.Write("during\n");
+  ASSERT_TRUE(run.AwaitErr("node n2 was lost"));
+  run.Write("after\n");
+  run.CloseInput();
+  EXPECT_THAT(run.Wait(), Prints("before\nbefore\nduring\nafter\n"));
+}
+
 // In a chain, n2 is the only way from the root to the others.
 TEST_F(PartitionTest, ARecoverableJobGoesOnRoundALostNodeWhichEndsItsRanksWhenItReturns) {
   StartAll({"--tree-width", "1", "--max-direct-nodes", "1"}, {"--node-timeout", "3"});

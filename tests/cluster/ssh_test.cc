@@ -1,6 +1,8 @@
 // Agents that are started over ssh, against a real sshd on each host.
 
+#include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <list>
 
 #include "tests/cluster/cluster.h"
@@ -82,7 +84,7 @@ TEST_F(SshTest, TheHostsOfAServiceThatIsDownAreForgotten) {
       Prints(""));
   ASSERT_THAT(Muster({"down"}), Prints(""));
   ASSERT_THAT(Muster({"up", "--slots", "1"}), Prints(""));
-  EXPECT_THAT(Muster({"run", "-n", "2", "true"}), FailsWith(125, "cannot fit"));
+  EXPECT_THAT(Muster({"submit", "-n", "2", "true"}), FailsWith(125, "cannot fit"));
   EXPECT_THAT(Muster({"down"}), Prints(""));
 }
 
@@ -104,6 +106,65 @@ TEST_F(SshTest, SigkillOfMusterEndsTheAgentsAndTheirRanks) {
   ASSERT_TRUE(run.AwaitOut("up", 2)) << run.err();
   run.Signal(SIGKILL);
   EXPECT_TRUE(Eventually([&] { return Leftovers().empty(); }));
+}
+
+TEST_F(SshTest, RanksHaveTheCallersUmaskAndLimits) {
+  const std::string script = "umask 027; ulimit -S -s 54321; $0 run -H n1 sh -c 'umask; ulimit -s'";
+  EXPECT_THAT(Execute(Inside({"sh", "-c", script, MusterPath()})), Prints("0027\n54321\n"));
+}
+
+TEST_F(SshTest, AJobGoesOnAfterASuspensionThatItsAgentsHaveNoticed) {
+  Process run(Script(2, "echo up; until [ -e go ]; do sleep 0.01; done", {"-H", "n1,n2"}));
+  ASSERT_TRUE(run.AwaitOut("up", 2)) << run.err();
+  const auto connections = [&] {
+    return Lines(Execute(Inside({"on-host", "n1", "ss", "-Htn", "state", "established", "not", "sport", "22"})).out);
+  };
+  const std::string first = connections().at(0);
+  const std::string address = first.substr(first.find("10.77"), std::strlen("10.77.0.1:12345"));
+  run.Signal(SIGTSTP);
+  ASSERT_TRUE(Eventually([&] {
+    return std::ranges::none_of(connections(), [&](const std::string& line) { return CountOf(line, address) > 0; });
+  }));
+  WriteScript(PathOf("go"), "");
+  run.Signal(SIGCONT);
+  EXPECT_THAT(run.Wait(), ExitsWith(0));
+}
+
+TEST_F(SshTest, AHostWhoseLoginEndsIsLostAtOnceAndASilentOneWhenItsUserSays) {
+  Process ended(Script(2, "echo up; exec sleep 1000", {"-H", "n1,n2"}));
+  ASSERT_TRUE(ended.AwaitOut("up", 2)) << ended.err();
+  kill(ProcessesNamed("ssh").at(0), SIGKILL);
+  EXPECT_THAT(ended.Wait(), FailsWith(125, "its agent has gone"));
+
+  Process silent(Script(1, "echo $(ps -o ppid= $(ps -o ppid= $PPID)); exec sleep 1000", {"-H", "n1", "--node-timeout", "2"}));
+  ASSERT_TRUE(silent.AwaitOut("\n")) << silent.err();
+  const pid_t agent = std::stoi(silent.out());
+  kill(agent, SIGSTOP);
+  EXPECT_TRUE(silent.AwaitErr("silent for 2s"));
+  kill(agent, SIGCONT);
+  EXPECT_THAT(silent.Wait(), ExitsWith(125));
+}
+
+TEST_F(SshTest, JobsOutliveAKilledServiceAndItsAgents) {
+  ASSERT_THAT(
+      Muster({"up", "--hosts", "n1:1,n2:1", "--launch-agent", "ssh -F " + PathOf("ssh_config")}),
+      Prints(""));
+  ASSERT_THAT(Muster({"submit", ProgramPath("pmix_probe"), "exchange-until", "stop"}), Prints("1\n"));
+  const auto goes_on = [&] {
+    const size_t before = Lines(Muster({"logs", "1"}).out).size();
+    return Eventually([&] { return Lines(Muster({"logs", "1"}).out).size() > before + 40; });
+  };
+  ASSERT_TRUE(goes_on());
+  kill(ProcessesNamed("muster").at(0), SIGKILL);
+  ASSERT_TRUE(Eventually([&] { return ProcessesNamed("muster").empty(); }));
+  ASSERT_THAT(Muster({"up"}), Prints(""));
+  ASSERT_TRUE(goes_on());
+  kill(ProcessesNamed("muster").back(), SIGKILL);
+  ASSERT_TRUE(goes_on());
+  WriteScript(PathOf("stop"), "");
+  EXPECT_THAT(Muster({"wait", "1"}), Prints(""));
+  EXPECT_THAT(Muster({"run", "-H", "n3", "hostname"}), Prints("n3\n"));
+  EXPECT_THAT(Muster({"down"}), Prints(""));
 }
 
 TEST_F(SshTest, InsideASlurmAllocationTheHostsComeFromIt) {

@@ -43,9 +43,9 @@ TEST_P(DynamicMpiTest, AChildThatNeverCallsInitIsNamed) {
   EXPECT_THAT(Execute(Scenario(1, {"deserted"})), FailsWith(1, "exited without calling init"));
 }
 
-TEST_P(DynamicMpiTest, ARankThatTheOthersHaveMetIsNotRestarted) {
+TEST_P(DynamicMpiTest, RestartsOfRanksThatMeetAreRefused) {
   EXPECT_THAT(Execute(Scenario(2, {"crash"}, {"--max-restarts", "1"})),
-              FailsWith(137, "was killed by signal 9"));
+              FailsWith(2, "--max-restarts cannot be honoured"));
 }
 
 TEST_P(DynamicMpiTest, AConnectedChildTakesItsParentDown) {
@@ -53,11 +53,13 @@ TEST_P(DynamicMpiTest, AConnectedChildTakesItsParentDown) {
               FailsWith(137, "in connected job 2, rank 0"));
 }
 
-TEST_P(DynamicMpiTest, AChildThatHasDisconnectedDoesNot) {
+TEST_P(DynamicMpiTest, AChildThatHasDisconnectedOnlyGivesTheStatus) {
   Process run(Scenario(1, {"crash-after-disconnect"}));
   ASSERT_TRUE(run.AwaitErr("spawned job 2 failed")) << run.err();
   Go();
-  EXPECT_THAT(run.Wait(), Prints("survived\n"));
+  const Outcome outcome = run.Wait();
+  EXPECT_EQ(outcome.out, "survived\n");
+  EXPECT_THAT(outcome, FailsWith(GetParam().starts_with("mpich") ? 9 : 137, "in spawned job 2"));
 }
 
 class OpenMpi5Test : public DynamicMpiTest {};

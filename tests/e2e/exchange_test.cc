@@ -123,5 +123,10 @@ TEST_F(PmiTest, AnEndlessRequestEndsTheJobWithTheReason) {
   EXPECT_THAT(Talk(1, "exec cat /dev/zero >&$PMI_FD"), FailsWith(1, "a PMI request of more than"));
 }
 
+TEST_F(ClientTest, AHandlerMayFinishAfterFinalize) {
+  environment_["MALLOC_PERTURB_"] = "85";
+  ExpectProbePasses(1, {"late-handler"});
+}
+
 }  // namespace
 }  // namespace muster::test

@@ -48,7 +48,7 @@ TEST_F(ServiceTest, ADetachedJobCanBeListedFollowedAndWaitedFor) {
 TEST_F(ServiceTest, JobsQueueInOrderAndSayWhatTheyWaitFor) {
   const std::string first = Submit(3, kUntilGo);
   const std::string second = Submit(4, "[ $PMI_RANK != 0 ] || echo second >>order");
-  Process third(Script(1, "echo third >>order"));
+  Process third(Script(1, "echo third >>order", {"--nooversubscribe"}));
   ASSERT_TRUE(
       third.AwaitErr("is waiting: it needs 1 slot, and 1 of 4 are free; it is behind 1 other job"));
   EXPECT_THAT(Muster({"ps", second}).out, HasSubstr("it needs 4 slots, and 1 of 4 are free"));
@@ -59,9 +59,9 @@ TEST_F(ServiceTest, JobsQueueInOrderAndSayWhatTheyWaitFor) {
 }
 
 TEST_F(ServiceTest, AJobThatCannotFitIsRefusedWithTheNumbers) {
-  EXPECT_THAT(Execute(Script(5, "true")),
+  EXPECT_THAT(Muster({"submit", "-n", "5", "true"}),
               FailsWith(125, "it needs 5 slots, and there are only 4 on 1 node"));
-  EXPECT_THAT(Execute(Script(5, "true", {"--wait-for-nodes", "0.2"})),
+  EXPECT_THAT(Execute(Script(5, "true", {"--nooversubscribe", "--wait-for-nodes", "0.2"})),
               AllOf(FailsWith(125, "is waiting"), FailsWith(125, "cannot fit")));
 }
 

@@ -57,14 +57,6 @@ TEST_F(WaysInTest, AGatewayWithoutItsLibrarySaysWhatToInstall) {
               FailsWith(125, "install OpenPMIx"));
 }
 
-TEST_F(WaysInTest, MpiRanksThatNeverContactUsAreToldOf) {
-  MUSTER_REQUIRE(Exists(ProgramPath("mpi_failure-mpich4")), "MPICH is not installed");
-  Process run(MusterCommand({"run", "-n", "2", "--timeout", "2", "env", "-i",
-                             ProgramPath("mpi_failure-mpich4"), "hang"}));
-  EXPECT_THAT(run.Wait(),
-              FailsWith(124, "none has contacted Muster, so each may be a world of one"));
-}
-
 TEST_F(WaysInTest, EachModeOffersOnlyItsOwnWay) {
   const auto offered = [&](const std::string& mode) {
     return Execute(Script(1, "echo ${LD_PRELOAD:+shim} ${PMI_FD:+pmi} ${PMIX_SERVER_URI3:+gateway}",
@@ -109,7 +101,7 @@ class WaysInServiceTest : public Service {};
 
 TEST_F(WaysInServiceTest, AJobWithinARankDoesNotWaitForeverForThatRanksSlot) {
   EXPECT_THAT(Muster({"run", "-n", "1", MusterPath(), "run", "-n", "3", "echo"}), Prints("\n\n\n"));
-  EXPECT_THAT(Muster({"run", "-n", "1", MusterPath(), "run", "-n", "4", "echo"}),
+  EXPECT_THAT(Muster({"run", "-n", "1", MusterPath(), "run", "--nooversubscribe", "-n", "4", "echo"}),
               FailsWith(125, "--oversubscribe"));
 }
 

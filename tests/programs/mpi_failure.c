@@ -1,12 +1,15 @@
-// mpi_failure abort [flush] | hang
+// mpi_failure abort [flush] | hang | idle
 //
 // The last rank writes its last words and aborts, or all ranks wait for a message that never comes.
+// An idle rank lingers without calling init.
 
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 int main(int argc, char** argv) {
+  if (strcmp(argv[1], "idle") == 0) return (int)sleep(1);
   MPI_Init(&argc, &argv);
   int rank = 0;
   int size = 0;

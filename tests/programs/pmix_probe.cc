@@ -134,6 +134,24 @@ void Events(const Arguments& /*arguments*/) {
   EXPECT(order == "32");
 }
 
+// A handler says that it is done only when its session has gone.
+void LateHandler(const Arguments& /*arguments*/) {
+  static std::promise<std::function<void()>> called;
+  const auto handler = [](size_t /*id*/, pmix_status_t /*code*/, const pmix_proc_t* /*source*/,
+                          pmix_info_t* /*info*/, size_t /*ninfo*/, pmix_info_t* /*results*/,
+                          size_t /*nresults*/, pmix_event_notification_cbfunc_fn_t done,
+                          void* data) {
+    called.set_value([=] { done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, data); });
+  };
+  EXPECT(PMIx_Register_event_handler(nullptr, 0, nullptr, 0, handler, nullptr, nullptr) == 1);
+  EXPECT(PMIx_Notify_event(PMIX_MODEL_DECLARED, nullptr, PMIX_RANGE_PROC_LOCAL, nullptr, 0, nullptr,
+                           nullptr) == PMIX_SUCCESS);
+  const std::function<void()> finish = called.get_future().get();
+  EXPECT(PMIx_Finalize(nullptr, 0) == PMIX_SUCCESS);
+  finish();
+  EXPECT(PMIx_Init(&self, nullptr, 0) == PMIX_SUCCESS);
+}
+
 // In these two the last rank misbehaves while the others wait for it.
 void Abort(const Arguments& arguments) {
   if (self.rank == size - 1)
@@ -165,6 +183,7 @@ int main(int argc, char** argv) {
       {"flood", probe::Flood},
       {"groups", probe::Groups},
       {"init-again", probe::InitAgain},
+      {"late-handler", probe::LateHandler},
       {"lifetimes", probe::Lifetimes},
       {"litter", probe::Litter},
       {"many-fences", probe::ManyFences},

@@ -6,6 +6,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <csignal>
+
 #include "common/rpc/daemon_methods.h"
 #include "common/rpc/local_channel.h"
 #include "common/rpc/public_methods.h"
@@ -317,6 +319,56 @@ TEST_F(ControllerTest, AMalformedSpawnNamesItsField) {
               HasSubstr("'A=B'"));
   EXPECT_THAT(complaint([](auto& spec) { spec.mutable_grace()->set_seconds(-1); }),
               HasSubstr("negative"));
+}
+
+TEST_F(ControllerTest, AUsersFullQueueIsTheirsAloneAndEmptiesWhenItsJobsAreKilled) {
+  Connect("n1", 1);
+  v1::Job last;
+  for (size_t job = 0; job <= Queue::kMaxQueuedJobsOfUser; ++job) last = Spawn(1);
+  EXPECT_TRUE(absl::IsResourceExhausted(Call(rpc::kSpawn, Asking(1)).status()));
+
+  rpc::LocalChannel hers(clock_, controller_->router(), {rpc::Role::kUser, "alice"});
+  absl::Status accepted = absl::UnknownError("no answer");
+  const rpc::ScopedStream call =
+      rpc::Call(hers, rpc::kSpawn, Asking(1), [&](const auto& answer) { accepted = answer.status(); });
+  clock_.Run();
+  EXPECT_EQ(accepted, absl::OkStatus());
+
+  v1::SignalRequest kill;
+  kill.set_job_id(last.id());
+  kill.set_signal(SIGTERM);
+  kill.set_end_job(true);
+  ASSERT_TRUE(Call(rpc::kSignal, kill).ok());
+  EXPECT_TRUE(Call(rpc::kSpawn, Asking(1)).ok());
+}
+
+TEST_F(ControllerTest, ASignalWhoseCallIsRepeatedIsSentOnce) {
+  FakeAgent& agent = Connect("n1", 1);
+  const v1::Job job = Spawn(1);
+  agent.Tell(job, Report::PHASE_RUNNING);
+  v1::SignalRequest request;
+  request.set_job_id(job.id());
+  request.set_signal(SIGUSR1);
+  request.set_request_id("once");
+  for (int call = 0; call < 2; ++call) ASSERT_TRUE(Call(rpc::kSignal, request).ok());
+  EXPECT_EQ(agent.Orders(), "launch signal ");
+}
+
+TEST_F(ControllerTest, AFailureAmongConnectedJobsIsSentToEachOnce) {
+  constexpr int kJobs = 8;
+  FakeAgent& agent = Connect("n1", kJobs);
+  v1::ConnectRequest all;
+  v1::Job job;
+  for (int each = 0; each < kJobs; ++each) {
+    job = Spawn(1);
+    agent.Tell(job, Report::PHASE_RUNNING);
+    all.add_job_ids(job.id());
+  }
+  ASSERT_TRUE(Call(rpc::kConnect, all).ok());
+  agent.Orders();
+  agent.Tell(job, Report::PHASE_RUNNING, /*failure=*/1);
+  clock_.Run();
+  EXPECT_EQ(agent.orders.size(), kJobs);
 }
 
 }  // namespace

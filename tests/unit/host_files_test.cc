@@ -99,5 +99,17 @@ TEST(CommandTest, SplitsAsAShellDoesAndExpandsNothing) {
   EXPECT_FALSE(SplitCommand("it's").ok());
 }
 
+TEST(HostIndexTest, ItFindsWhatComparingEachNameWould) {
+  const std::vector<std::string> names = {"n1", "N1.a", "n1.a.b", "n10", "n1-ib", "10.0.0.1", "10", "n1"};
+  const spec::HostIndex index(names);
+  for (const std::string& host : names) {
+    std::vector<size_t> expected;
+    for (size_t at = 0; at < names.size(); ++at) {
+      if (spec::MayBeSameHost(host, names[at])) expected.push_back(at);
+    }
+    EXPECT_EQ(index.Find(host), expected) << host;
+  }
+}
+
 }  // namespace
 }  // namespace muster::spec

@@ -79,7 +79,7 @@ class PlacementTest : public ::testing::Test, public AgentSession {
   test::TemporaryDirectory directory_;
   test::FakeScheduler clock_;
   MemoryStore store_{clock_};
-  Archive archive_{store_, {}};
+  Archive archive_{clock_, store_, {}};
   NodeTable nodes_{clock_, store_, absl::Seconds(15)};
   Lifecycle lifecycle_{clock_, archive_, nodes_};
   Planner planner_{nodes_, lifecycle_, {.nodes = {.head_node = "a.example.org"}}};

@@ -25,6 +25,14 @@ TEST(PmiWireTest, ASpawnBlockHasOneFieldALine) {
   EXPECT_EQ(request["arg1"], "a b=c\\");
 }
 
+TEST(PmiWireTest, ASpawnIsNoLargerThanItsRequestWhateverItClaims) {
+  std::string block = "mcmd=spawn\nexecname=a\nargcnt=999999999\npreput_num=999999999\n";
+  for (int line = 0; line < 30'000; ++line) block += "x=\n";
+  local::Spawn spawn;
+  agent::pmi::AddToSpawn(*agent::pmi::Parse(block + "endcmd\n"), spawn);
+  EXPECT_LT(spawn.apps.at(0).argv.size() + spawn.data.size(), 20);
+}
+
 TEST(PmiWireTest, AMappingIsTriplesOrNothing) {
   RankMap map;
   map.Append(NodeId{0}, 3, 2);
