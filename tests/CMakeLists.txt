@@ -21,7 +21,7 @@ add_executable(print_lines programs/print_lines.c)
 set_target_properties(print_lines PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
 # Preloaded, each makes the system misbehave in one way.
-foreach(fault failing_close failing_sync network_disk slow_directory stop_at_exec)
+foreach(fault failing_sync network_disk slow_directory)
   add_library(${fault} MODULE programs/${fault}.c)
   target_compile_definitions(${fault} PRIVATE _GNU_SOURCE)
   set_target_properties(${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})

@@ -76,6 +76,7 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       }) {
   report_.set_nspace(data_->nspace());
   report_.set_phase(wire::JobReport::PHASE_STARTING);
+  report_.set_signals_delivered(0);
   shepherd_->set_handlers(
       {.on_frame = std::bind_front(&LocalJob::OnShepherdFrame, this),
        .on_closed = [this](const absl::Status& /*status*/) { OnShepherdGone(); }});

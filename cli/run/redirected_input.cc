@@ -54,8 +54,10 @@ bool MayStayIdle(const std::string& caller) {
 bool MayBeHereDocument(const std::string& caller) {
   std::error_code ignored;
   const std::string shell = std::filesystem::read_symlink(caller + "/exe", ignored).filename();
+  int saved = 10;
+  while (fcntl(saved, F_GETFD) >= 0) ++saved;  // Those that we have inherited were taken.
   return (shell == "dash" || shell == "busybox") &&
-         std::filesystem::exists(caller + "/fd/10", ignored);
+         std::filesystem::exists(Cat(caller, "/fd/", saved), ignored);
 }
 
 int AwaitStdin(int milliseconds) {

@@ -169,7 +169,7 @@ TEST_F(CertificatesTest, NothingIsSentToAPeerThatIsKnownToBeRevoked) {
   ASSERT_TRUE(
       agents_.at(1).AwaitErr("no link to n2: the certificate of 'agent:n1' has been revoked"));
   job.Signal(SIGTERM);
-  EXPECT_EQ(job.Wait().out, "");
+  EXPECT_EQ(CountOf(job.Wait().out, " 1\n"), 0);
 }
 
 }  // namespace

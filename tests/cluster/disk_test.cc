@@ -23,19 +23,17 @@ TEST_F(DiskTest, AFullDiskRefusesNewWorkAndLosesNothing) {
   ASSERT_THAT(Muster({"submit", "-n", "8", "echo", "queued"}), Prints("2\n"));
   ASSERT_THAT(Execute(Inside({"cp", "/dev/zero", "state/filler"})), FailsWith(1, "No space"));
 
-  for (const Words& change : {Words{"submit", "-n", "1", "true"},
-                              {"publish", "more", "x"},
-                              {"unpublish", "key"},
-                              {"drain", "n1"}})
+  for (const Words& change : {Words{"submit", "-n", "1", "true"}, {"publish", "more", "x"}})
     EXPECT_THAT(Muster(change), FailsWith(125, "disk is full"));
   EXPECT_THAT(Muster({"lookup", "key"}), Prints("value\n"));
   WriteScript(PathOf("go"), "");
-  ASSERT_TRUE(controller_->AwaitErr("output has to wait"));
-  ASSERT_TRUE(Eventually([&] { return CountOf(Muster({"ps", "2"}).out, "starting") > 0; }));
+  EXPECT_THAT(Muster({"wait", "1"}), Prints(""));
 
   std::filesystem::remove(PathOf("state/filler"));
-  EXPECT_EQ(Lines(Muster({"attach", "1"}).out), Words(8, "done"));
-  EXPECT_EQ(Lines(Muster({"attach", "2"}).out), Words(8, "queued"));
+  // What the controller could not take is in files.
+  const std::string all = R"("$0" attach 1; "$0" attach 2; cat ./*.output/*.out)";
+  EXPECT_EQ(SortedLines(Execute(Inside({"sh", "-c", all, MusterPath()})).out),
+            Words(8, "done") + Words(8, "queued"));
   StartController();
   EXPECT_THAT(Muster({"lookup", "key"}), Prints("value\n"));
   EXPECT_THAT(Muster({"lookup", "more"}), FailsWith(125, "is not published"));

@@ -174,8 +174,7 @@ TEST_F(EtcdTest, StateMovesFromADirectoryToEtcdAndBackWhileAJobRuns) {
   StartController();
   EXPECT_THAT(Muster({"attach", "1"}), Prints("before\nafter\n"));
   EXPECT_THAT(Muster({"lookup", "key"}), Prints("value\n"));
-  EXPECT_THAT(Muster({"submit", "-n", "1", "--wait-for-nodes", "90", "true"}), Prints("2\n"));
-  EXPECT_THAT(Muster({"wait", "2"}), Prints(""));
+  EXPECT_THAT(Muster({"run", "-n", "1", "--wait-for-nodes", "90", "true"}), ExitsWith(0));
 }
 
 TEST_F(EtcdTest, AFullEtcdRefusesNewWorkAndKeepsWhatItHas) {

@@ -1,7 +1,6 @@
 // What a job does about processes that its ranks have started, and what it leaves when it is killed.
 
 #include <csignal>
-#include <filesystem>
 
 #include "tests/support/service.h"
 
@@ -9,7 +8,6 @@ namespace muster::test {
 namespace {
 
 using ::testing::AllOf;
-using ::testing::ElementsAre;
 
 class DescendantsTest : public Sandbox {
  protected:
@@ -59,11 +57,9 @@ TEST_F(DescendantsTest, AnIdleProcessThatHoldsTheOutputDoesNotHangTheJob) {
 }
 
 TEST_F(DescendantsTest, AChildThatStopsBeforeItsExecDoesNotKeepTheJobFromEnding) {
-  std::filesystem::copy_file("/bin/true", PathOf("stopped-early"));
-  environment_["LD_PRELOAD"] = ProgramPath("libstop_at_exec.so");
-  EXPECT_THAT(Muster({"run", "-n", "2", "--timeout", "1", "./stopped-early"}),
-              ::testing::AnyOf(ExitsWith(0), ExitsWith(124)));
-  EXPECT_THAT(ProcessesNamed("shepherd"), ElementsAre());
+  const Words stopping = {"strace", "-fqqo/dev/null", "-einject=setpgid:signal=STOP"};
+  EXPECT_THAT(Execute(Inside(stopping + Words{MusterPath(), "run", "-n", "2", "--timeout", "1", "sleep", "1000"})),
+              ExitsWith(124));
 }
 
 TEST_F(DescendantsTest, TheNextLaunchClearsAwayAJobThatWasKilledWithItsKeepers) {

@@ -125,7 +125,7 @@ TEST_F(MeetingTest, ConnectedJobsShareAFailureUntilTheyAreDisconnected) {
 TEST_F(MeetingTest, AllocatedSlotsAreHeldForTheJobsOwnChildren) {
   Process run(Probe(1, {"allocate", "3"}));
   ASSERT_TRUE(run.AwaitOut("paused")) << run.err();
-  Process other(Script(3, "true"));
+  Process other(Script(3, "true", {"--nooversubscribe"}));
   ASSERT_TRUE(other.AwaitErr("0 of 4 are free"));
   Go();
   EXPECT_THAT(other.Wait(), ExitsWith(0));
@@ -136,9 +136,11 @@ TEST_F(MeetingTest, AllocatedSlotsAreHeldForTheJobsOwnChildren) {
 TEST_F(MeetingTest, TheUniverseIsWhatCouldBeSpawnedAndMoreIsRefused) {
   const std::string other = Submit(1, kUntilGo);
   EXPECT_THAT(Execute(Probe(1, {"show", "pmix.univ.size"})).out, HasSubstr("u32:3"));
-  EXPECT_THAT(Execute(Probe(1, {"spawn-command", "5", "", "true"})), FailsWith(0, "cannot fit"));
   // Its own parent holds one of the four.
-  EXPECT_THAT(Execute(Probe(1, {"spawn-command", "4", "", "true"})), FailsWith(0, "cannot fit"));
+  for (const char* ranks : {"5", "4"}) {
+    EXPECT_THAT(Muster({"run", "-n", "1", "--nooversubscribe", ProgramPath("pmix_probe"), "spawn-command", ranks, "", "true"}),
+                FailsWith(0, "cannot fit"));
+  }
 }
 
 }  // namespace

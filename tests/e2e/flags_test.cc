@@ -148,9 +148,9 @@ TEST_F(FlagsTest, AServiceGivesTwoJobsDifferentCores) {
   ASSERT_THAT(Muster({"up"}), Prints(""));
   const Words all = Bindings({});
   MUSTER_REQUIRE(all.size() > 1 || Muster({"down"}).status != 0, "this needs two cores");
-  Process first(Script(1, std::string(kShowCpus) + ";" + kUntilGo));
+  Process first(Script(1, std::string(kShowCpus) + ";" + kUntilGo, {"--bind-to", "core"}));
   ASSERT_TRUE(first.AwaitOut("up"));
-  EXPECT_NE(Bindings({"-n", "1"}).at(0), Lines(first.out()).at(0));
+  EXPECT_NE(Bindings({"-n", "1", "--bind-to", "core"}).at(0), Lines(first.out()).at(0));
   EXPECT_THAT(Muster({"down"}), Prints(""));
 }
 

@@ -72,9 +72,10 @@ TEST_F(ResultsTest, WithoutAutoCleanupTheOthersFinishAndTheJobFails) {
 }
 
 TEST_F(ResultsTest, AnErrorFromClosingAnOutputFileFailsTheJob) {
-  environment_["LD_PRELOAD"] = ProgramPath("libfailing_close.so");
-  EXPECT_THAT(Execute(Script(1, "echo result", {"-outfile-pattern", "over-quota"})),
-              FailsWith(125, "quota exceeded"));
+  WriteScript(PathOf("out"), "");
+  Command command = Script(1, "echo result", {"-outfile-pattern", "out"});
+  command.argv = Words{"strace", "-fqqo/dev/null", "-P", PathOf("out"), "-einject=close:error=EDQUOT"} + command.argv;
+  EXPECT_THAT(Execute(command), FailsWith(125, "quota exceeded"));
 }
 
 TEST_F(ResultsTest, TheCallersStreamsMayBeNamedAsOutputFiles) {

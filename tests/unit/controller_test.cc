@@ -231,7 +231,7 @@ TEST_F(ControllerTest, ASilentNodeIsLostAndTheQueueWaitsForItUntilItIsForgotten)
   Connect("n1", 2);
   const v1::Job running = Spawn(2);
   const v1::Job queued = Spawn(2);
-  clock_.Run(absl::Seconds(14));
+  clock_.Run(absl::Seconds(299));
   EXPECT_FALSE(Now(running).has_result());
   clock_.Run(absl::Seconds(3));
   EXPECT_EQ(Now(running).result().cause(), v1::JobResult::CAUSE_NODE_LOST);
