@@ -306,7 +306,8 @@ class CommandLine {
                      "Without root: run these users' jobs too, as the agent's user; * is all")
         ->delimiter(',')
         ->type_name("NAME,...");
-    command->add_option("--pass-env", agent_.pass_env, "Variables of the agent's that ranks get too")
+    command
+        ->add_option("--pass-env", agent_.pass_env, "Variables of the agent's that ranks get too")
         ->delimiter(',')
         ->type_name("NAME,...");
     command

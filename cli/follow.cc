@@ -177,18 +177,19 @@ class AttachedRun {
 
   void SendNext() {
     if (!output_ || sending_ || unsent_.empty()) return;
-    sending_ = client_.Persist(rpc::kSignal, RequestFor(unsent_.front()), [this](const auto& answer) {
-      const int signal = unsent_.front();
-      unsent_.pop_front();
-      // A job that is not running has nothing to stop or to continue.
-      const bool is_moot =
-          (signal == SIGTSTP || signal == SIGCONT) && absl::IsFailedPrecondition(answer.status());
-      if (!answer.ok() && !is_moot)
-        Remark(Cat(DescribeSignal(signal), " was not passed on: ", answer.status().message()));
-      if (suspension_ && unsent_.empty()) StopIn(absl::Milliseconds(50));
-      sending_.reset();
-      SendNext();
-    });
+    sending_ =
+        client_.Persist(rpc::kSignal, RequestFor(unsent_.front()), [this](const auto& answer) {
+          const int signal = unsent_.front();
+          unsent_.pop_front();
+          // A job that is not running has nothing to stop or to continue.
+          const bool is_moot = (signal == SIGTSTP || signal == SIGCONT) &&
+                               absl::IsFailedPrecondition(answer.status());
+          if (!answer.ok() && !is_moot)
+            Remark(Cat(DescribeSignal(signal), " was not passed on: ", answer.status().message()));
+          if (suspension_ && unsent_.empty()) StopIn(absl::Milliseconds(50));
+          sending_.reset();
+          SendNext();
+        });
   }
 
   void End(int signal) {

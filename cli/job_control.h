@@ -1,7 +1,8 @@
 // Ctrl-Z and `fg`, for a command that has something to do before it stops.
 //
 // SIGTSTP stays blocked and pending until the process is ready to stop. A SIGCONT that comes
-// meanwhile makes the kernel discard it, so no order of events leaves the process stopped after one.
+// meanwhile makes the kernel discard it, so no order of events leaves the process stopped after
+// one.
 #pragma once
 
 #include <functional>

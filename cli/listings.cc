@@ -44,17 +44,16 @@ std::string Command(const v1::Job& job) {
 Rows JobRows(const v1::ListResponse& list) {
   Rows rows = {{"JOB", "USER", "STATE", "RANKS", "NODES", "TIME", "STATUS", "COMMAND"}};
   for (const v1::Job& job : list.jobs()) {
-    rows.push_back({Cat(job.id()), job.user(), StateOf(job),
-                    Cat(job.size()), Cat(job.placement_size()), Elapsed(job),
+    rows.push_back({Cat(job.id()), job.user(), StateOf(job), Cat(job.size()),
+                    Cat(job.placement_size()), Elapsed(job),
                     job.has_result() ? Cat(job.result().exit_status()) : "-", Command(job)});
   }
   return rows;
 }
 
 Rows DetailRows(const v1::Job& job) {
-  Rows rows = {{"job", Cat(job.id())},    {"user", job.user()},
-               {"command", Command(job)}, {"state", StateOf(job)},
-               {"time", Elapsed(job)},    {"ranks", Cat(job.size())}};
+  Rows rows = {{"job", Cat(job.id())},  {"user", job.user()},   {"command", Command(job)},
+               {"state", StateOf(job)}, {"time", Elapsed(job)}, {"ranks", Cat(job.size())}};
   for (const v1::NodeRanks& ranks : job.placement())
     rows.push_back({"  on " + ranks.node(), ranks.ranks()});
   if (job.parent_id() != 0) rows.push_back({"parent", Cat(job.parent_id())});
@@ -68,7 +67,8 @@ Rows DetailRows(const v1::Job& job) {
 
 std::string InWords(const v1::RankEnding& ending) {
   if (ending.killed_after_grace()) return "killed after the grace";
-  return ending.signal() == 0 ? Cat("exit ", ending.exit_status()) : DescribeSignal(ending.signal());
+  return ending.signal() == 0 ? Cat("exit ", ending.exit_status())
+                              : DescribeSignal(ending.signal());
 }
 
 Rows ProcessRows(const v1::Job& job) {

@@ -87,8 +87,7 @@ absl::StatusOr<Listeners> ListenTcp(const rpc::Address& address) {
 
 bool LeadsToLoopback(const std::string& host) {
   const absl::StatusOr<std::vector<IpAddress>> found = ResolveHost(host);
-  return found.ok() && 
-         std::ranges::any_of(*found, IsLoopback);
+  return found.ok() && std::ranges::any_of(*found, IsLoopback);
 }
 
 bool IsNetworkName(const std::string& host) {

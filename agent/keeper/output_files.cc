@@ -64,10 +64,10 @@ std::optional<std::string> OutputFiles::Open(const std::string& path, bool is_ow
 bool OutputFiles::Claim(const Fd& file, Fd& lock) const {
   constexpr int kMaxTries = 10'000;
   lock.Reset(open(PathOfFd(file.get()).c_str(), O_RDWR | O_CLOEXEC));
-  struct flock byte{.l_type = F_WRLCK,
-             .l_whence = SEEK_SET,
-             .l_start = static_cast<off_t>(StableHash(plan_.nspace) >> 2),
-             .l_len = 1};
+  struct flock byte {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET,
+    .l_start = static_cast<off_t>(StableHash(plan_.nspace) >> 2), .l_len = 1
+  };
   if (fcntl(lock.get(), F_OFD_SETLK, &byte) == 0 && ftruncate(file.get(), 0) != 0) return false;
   byte.l_type = F_RDLCK;
   for (int tries = 1; fcntl(lock.get(), F_OFD_SETLK, &byte) != 0; ++tries) {

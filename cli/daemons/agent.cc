@@ -56,7 +56,8 @@ absl::StatusOr<agent::AgentOptions> OptionsOf(const AgentFlags& flags,
       .sidecar = flags.sidecar};
   for (const std::string& name : flags.pass_env) {
     if (name.empty() || name.find('=') != std::string::npos)
-      return absl::InvalidArgumentError(Cat("--pass-env needs names of variables, not '", name, "'"));
+      return absl::InvalidArgumentError(
+          Cat("--pass-env needs names of variables, not '", name, "'"));
     options.environment.passed.push_back(name);
   }
   for (const rpc::Address& each : controllers) options.controllers.push_back(each.ToString());

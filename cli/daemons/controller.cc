@@ -56,12 +56,12 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
   RaiseDescriptorLimit();
 
   EventLoop loop;
-  const absl::StatusOr<State> state =
-      State::Open(loop, {.location = controller_flags.state,
-                         .etcd_certs = controller_flags.etcd_certs,
-                         .insecure = flags.insecure,
-                         .on_deposed = std::bind_front(StartAfresh, OwnProgram()),
- .etcd_quota_bytes = static_cast<int64_t>(controller_flags.etcd_quota_bytes)});
+  const absl::StatusOr<State> state = State::Open(
+      loop, {.location = controller_flags.state,
+             .etcd_certs = controller_flags.etcd_certs,
+             .insecure = flags.insecure,
+             .on_deposed = std::bind_front(StartAfresh, OwnProgram()),
+             .etcd_quota_bytes = static_cast<int64_t>(controller_flags.etcd_quota_bytes)});
   if (!state.ok()) return state.status();
   controller::Controller controller(loop, *state->store, OptionsOf(controller_flags, *state));
   bool leads = !state->shared();

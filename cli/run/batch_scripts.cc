@@ -37,8 +37,9 @@ absl::Status RefuseBatchScripts(const v1::JobSpec& spec) {
       const std::string directive = DirectiveIn(directory / FromText(app.argv(word)));
       if (directive.empty()) continue;
       return spec::Invalid(
-          app.argv(word), " is a batch script: submit would run it once on each rank, and ignore its ",
-          directive, " lines; submit the MPI program itself, with those as options");
+          app.argv(word),
+          " is a batch script: submit would run it once on each rank, and ignore its ", directive,
+          " lines; submit the MPI program itself, with those as options");
     }
   }
   return absl::OkStatus();

@@ -183,7 +183,8 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
     return ExitStatusOf(Print(RunUsage(command)));
   if (arguments->action == RunArguments::Action::kVersion)
     return ExitStatusOf(Print("muster " MUSTER_VERSION "\n"));
-  if (!directory.ok() && arguments->spec.SerializeAsString().find(kNoDirectory) != std::string::npos)
+  if (!directory.ok() &&
+      arguments->spec.SerializeAsString().find(kNoDirectory) != std::string::npos)
     return ExitStatusOf(directory.status());
   if (arguments->quiet) arguments->warnings.clear();
   for (const std::string& warning : arguments->warnings) Remark(warning);

@@ -101,7 +101,8 @@ absl::Status CheckForwardedSignals(Parse& p) {
   for (const std::string& item : spec::Items(p.value())) {
     const std::string name = spec::Lower(item);
     if (std::ranges::count(kForwarded, name.starts_with("sig") ? name.substr(3) : name) == 0)
-      return spec::Invalid("cannot be honoured with '", item, "'; 'muster kill -s' sends any signal");
+      return spec::Invalid("cannot be honoured with '", item,
+                           "'; 'muster kill -s' sends any signal");
   }
   return absl::OkStatus();
 }

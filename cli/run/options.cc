@@ -216,11 +216,34 @@ std::vector<std::string> NamesOf(const Option& option) {
 
 // Those whose one value holds for the whole job, by their first names. The policies of placement
 // look after themselves.
-constexpr std::array<std::string_view, 28> kOfWholeJob = {
-    "beside", "certs", "controller", "default-hostfile", "errfile-pattern", "gpus-per-rank", "grace",
-    "iface", "launch-agent", "launch-timeout", "launcher", "max-restarts", "name", "node-timeout",
-    "outfile-pattern", "output-directory", "output-filename", "pmi", "ppn", "prepend-pattern",
-    "rankmap", "stdin", "timeout", "usize", "wait-for-nodes", "with-ft", "app", "genvlist"};
+constexpr std::array<std::string_view, 28> kOfWholeJob = {"beside",
+                                                          "certs",
+                                                          "controller",
+                                                          "default-hostfile",
+                                                          "errfile-pattern",
+                                                          "gpus-per-rank",
+                                                          "grace",
+                                                          "iface",
+                                                          "launch-agent",
+                                                          "launch-timeout",
+                                                          "launcher",
+                                                          "max-restarts",
+                                                          "name",
+                                                          "node-timeout",
+                                                          "outfile-pattern",
+                                                          "output-directory",
+                                                          "output-filename",
+                                                          "pmi",
+                                                          "ppn",
+                                                          "prepend-pattern",
+                                                          "rankmap",
+                                                          "stdin",
+                                                          "timeout",
+                                                          "usize",
+                                                          "wait-for-nodes",
+                                                          "with-ft",
+                                                          "app",
+                                                          "genvlist"};
 
 // Among the options of one program the last counts, as an alias needs.
 absl::Status RefuseSecondValue(std::string_view name, Parse& p) {

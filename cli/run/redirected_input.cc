@@ -45,9 +45,10 @@ std::string CallerDirectory() {
 // As ssh and the libraries of scripting languages leave one, whether or not they mean to write.
 bool MayStayIdle(const std::string& caller) {
   const Fd descriptors(open((caller + "/fd").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return !descriptors || std::ranges::any_of(ListDirectory(descriptors), [&](const std::string& fd) {
-    return IsStdin(Cat(caller, "/fd/", fd));
-  });
+  return !descriptors ||
+         std::ranges::any_of(ListDirectory(descriptors), [&](const std::string& fd) {
+           return IsStdin(Cat(caller, "/fd/", fd));
+         });
 }
 
 // dash gives a command its here-document by changing its own stdin, and saves the old one from 10.
@@ -112,7 +113,8 @@ absl::StatusOr<std::string> ReadRedirectedInput() {
   }
   if (inherited)
     return (AwaitStdin(0) & POLLHUP) != 0 && MayBeHereDocument(caller) ? PeekAtPipe() : "";
-  if (AwaitStdin(kIdlePatienceMs) == 0 && (S_ISSOCK(input.st_mode) || MayStayIdle(caller))) return "";
+  if (AwaitStdin(kIdlePatienceMs) == 0 && (S_ISSOCK(input.st_mode) || MayStayIdle(caller)))
+    return "";
   if (AwaitStdin(kQuietWaitMs) == 0)
     Remark("waiting for the job's input on stdin; --stdin none submits it without");
   return ReadToEnd(STDIN_FILENO);

@@ -119,7 +119,7 @@ absl::Status Down() {
     if (homeless.empty()) Remark("no service is up");
     return absl::OkStatus();
   }
-  const absl::Status ended = EndAllJobs(*files);
+  absl::Status ended = EndAllJobs(*files);
   MUSTER_RETURN_IF_ERROR(StopService(*pid));
   // Unless another has been started meanwhile.
   const absl::StatusOr<Fd> starting = LockDirectory(files->directory, kStartLockName);

@@ -79,7 +79,8 @@ absl::Status Recall(const ServiceFiles& files, FleetOptions& fleet, uint32_t& sl
        rename(draft.c_str(), files.record().c_str()) == 0) ||
       fleet.hosts.empty())
     return absl::OkStatus();
-  return absl::FailedPreconditionError(Cat("cannot write ", files.record(), ": ", ErrorText(errno)));
+  return absl::FailedPreconditionError(
+      Cat("cannot write ", files.record(), ": ", ErrorText(errno)));
 }
 
 absl::Status RunService(const ServiceFiles& files, FleetOptions hosts, uint32_t slots, Fd& ready) {

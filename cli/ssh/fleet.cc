@@ -203,8 +203,8 @@ absl::Status Fleet::Invite(const v1::Host& host) {
     return failure("cannot run ", exec.program, ": ", ErrorText(started.error));
 
   ++unregistered_;
-  Member& member =
-      members_[host.name()] = {host, started.pid, std::move(input->second), std::move(errors->first)};
+  Member& member = members_[host.name()] = {host, started.pid, std::move(input->second),
+                                            std::move(errors->first)};
   member.reading =
       loop_.OnReadable(member.errors.get(), [this, name = host.name()] { OnErrors(name); });
   return absl::OkStatus();

@@ -66,7 +66,8 @@ absl::StatusOr<agent::Foothold> TakeGuestFoothold(const wire::Invitation& invita
   // After a break in the network, the last agent may not know that its login is over.
   if (const std::optional<pid_t> last = LockHolder(directory, "agent.lock"); last > 0)
     kill(*last, SIGKILL);
-  // The service learns that this agent has gone when its stderr ends, so the keeper must not hold it.
+  // The service learns that this agent has gone when its stderr ends, so the keeper must not hold
+  // it.
   const Fd errors = Duplicate(STDERR_FILENO);
   dup2(Fd(open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDERR_FILENO);
   absl::StatusOr<agent::Foothold> foothold = agent::Foothold::Take(directory, keeper, detail);
@@ -108,8 +109,7 @@ absl::Status RunGuestAgent() {
   agent::Agent agent(loop, *std::move(foothold), std::move(options));
   rpc::Router router;
   agent.AddRoutes(router);
-  const absl::StatusOr<rpc::Address> bound =
-      transport.Listen(wanted, rpc::Role::kAgent, router);
+  const absl::StatusOr<rpc::Address> bound = transport.Listen(wanted, rpc::Role::kAgent, router);
   if (!bound.ok()) return bound.status();
   std::ofstream(port_file) << bound->port;
   agent.set_address(bound->ToString());
@@ -121,7 +121,8 @@ absl::Status RunGuestAgent() {
   });
   loop.Run();
   std::error_code ignored;
-  if (!directory.empty() && agent.core().jobs().empty()) std::filesystem::remove_all(directory, ignored);
+  if (!directory.empty() && agent.core().jobs().empty())
+    std::filesystem::remove_all(directory, ignored);
   return outcome;
 }
 

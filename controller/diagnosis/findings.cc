@@ -136,7 +136,8 @@ Findings ExplainRunning(const LiveJob& job, const Inspections& inspections,
   }
   AddWaitsOfNodes(inspections, findings);
   if (job.lingering)
-    findings.Add(Plain(Finding::KIND_WARNING, "the job waits for jobs that its ranks have spawned"));
+    findings.Add(
+        Plain(Finding::KIND_WARNING, "the job waits for jobs that its ranks have spawned"));
   const auto hides_fences = [](const auto& node) { return node.second.behind_gateway(); };
   if (std::ranges::any_of(inspections, hides_fences)) {
     findings.Add(Plain(Finding::KIND_WARNING,

@@ -53,7 +53,8 @@ void LaunchFailures::OnLaunchFailed(const LiveJob& job) {
     rank = share.failure.rank();
   }
   if (!complaints.empty())
-    return probes_.Ask(job, rank, std::bind_front(&LaunchFailures::OnAnswers, this, job.id(), complaints));
+    return probes_.Ask(job, rank,
+                       std::bind_front(&LaunchFailures::OnAnswers, this, job.id(), complaints));
   tasks_.Post([this, id = job.id()] {
     if (LiveJob* live = Undecided(id)) TryElsewhere(*live, {});
   });
@@ -109,7 +110,10 @@ void LaunchFailures::Blame(const std::string& node, const std::string& complaint
   const size_t faulty =
       CountNodes(nodes_, [](const Node& each) { return !each.record.drain_reason().empty(); });
   if (2 * (faulty + 1) > nodes_.all().size()) return;
-  nodes_.DrainFaulty(node, Cat(kFaultsToDrain, " jobs in a row that other nodes can start have failed here, the last with: ", complaint));
+  nodes_.DrainFaulty(
+      node, Cat(kFaultsToDrain,
+                " jobs in a row that other nodes can start have failed here, the last with: ",
+                complaint));
 }
 
 }  // namespace muster::controller

@@ -1,5 +1,5 @@
-// Launches that start no rank on a node. If that is the node's fault, the job goes back to the queue
-// and the node is drained, for it would always be free and would take every job in turn.
+// Launches that start no rank on a node. If that is the node's fault, the job goes back to the
+// queue and the node is drained, for it would always be free and would take every job in turn.
 #pragma once
 
 #include <map>

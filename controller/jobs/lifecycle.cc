@@ -201,8 +201,9 @@ void Lifecycle::Insist(const LiveJob& job, std::function<void(LiveJob&)> then) {
     if (status.ok()) return then(*live);
     if (IsTooLarge(status)) {
       if (live->ending()) return;
-      return End(*live, MakeResult(v1::JobResult::CAUSE_INTERNAL, kExitInternal,
-                                   Cat("the job's record has grown too large: ", status.message())));
+      return End(*live,
+                 MakeResult(v1::JobResult::CAUSE_INTERNAL, kExitInternal,
+                            Cat("the job's record has grown too large: ", status.message())));
     }
     live->unsaved.push_back(then);
     live->next_try = scheduler_.After(kStoreRetryDelay, [this, live] {
@@ -272,7 +273,8 @@ void Lifecycle::ReturnSlots(LiveJob& job, const std::string& node, uint32_t rank
 
 void Lifecycle::Advance(LiveJob& job, const std::string& node, Phase phase) {
   job.Advance(node, phase);
-  if (job.job().state() == v1::JOB_STATE_STARTING && !job.setback && job.AllReached(Report::PHASE_RUNNING)) {
+  if (job.job().state() == v1::JOB_STATE_STARTING && !job.setback &&
+      job.AllReached(Report::PHASE_RUNNING)) {
     job.record.mutable_job()->set_state(v1::JOB_STATE_RUNNING);
     job.save_running = scheduler_.After(kSaveRunningDelay, [this, &job] { Save(job, LogFailure); });
     running.Notify(job);

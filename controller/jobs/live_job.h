@@ -111,13 +111,13 @@ class LiveJob {
 
   wire::LiveJobRecord record;
   const OpenMpiIds open_mpi_ids{job().nspace(), id()};
-  bool restored = false;     // An earlier controller has accepted it.
-  bool accepted = false;     // It has been stored.
-  bool launched = false;     // Its placement has been stored, so agents may be told.
-  bool finishing = false;    // Its end is being stored.
-  bool lingering = false;    // Its own ranks are over, and it waits for jobs that they spawned.
-  absl::Status refusal;      // Why a queued job will never start.
-  Subscription deadline;  // Of waiting for nodes, and then of running.
+  bool restored = false;   // An earlier controller has accepted it.
+  bool accepted = false;   // It has been stored.
+  bool launched = false;   // Its placement has been stored, so agents may be told.
+  bool finishing = false;  // Its end is being stored.
+  bool lingering = false;  // Its own ranks are over, and it waits for jobs that they spawned.
+  absl::Status refusal;    // Why a queued job will never start.
+  Subscription deadline;   // Of waiting for nodes, and then of running.
 
   // The first launch failure with an obstacle. It ends the job unless no rank starts anywhere.
   std::optional<v1::JobResult> setback;
@@ -129,8 +129,8 @@ class LiveJob {
   std::set<std::string> remarks{record.remarks().begin(), record.remarks().end()};  // All so far.
 
   RankSet deaths_told;  // To the jobs that are connected to it.
-  RankSet dead;    // Of a recoverable job: those that have failed.
-  RankSet exited;  // Told with a short delay, and not at all by a job that is over by then.
+  RankSet dead;         // Of a recoverable job: those that have failed.
+  RankSet exited;       // Told with a short delay, and not at all by a job that is over by then.
   uint32_t casualty_count = 0;
   std::vector<v1::JobResult> first_casualties;
   std::string warning;

@@ -36,7 +36,8 @@ Endings EndingsOf(const LiveJob& job) {
   std::map<std::tuple<int32_t, int32_t, bool>, RankSet> ways;
   for (const auto& [node, share] : job.shares()) {
     for (const v1::RankEnding& ending : share.endings)
-      ways[{ending.exit_status(), ending.signal(), ending.killed_after_grace()}].Add(RanksOf(ending));
+      ways[{ending.exit_status(), ending.signal(), ending.killed_after_grace()}].Add(
+          RanksOf(ending));
   }
   Endings endings;
   size_t bytes = 0;
@@ -58,11 +59,12 @@ v1::Job OutcomeOf(const LiveJob& job, absl::Time now) {
   const bool failed = job.ending() || job.record.has_deferred_failure();
   v1::JobResult& result = *outcome.mutable_result();
   if (!job.ending()) {
-    result = failed ? job.record.deferred_failure()
-                    : MakeResult(v1::JobResult::CAUSE_COMPLETED, 0, "");
+    result =
+        failed ? job.record.deferred_failure() : MakeResult(v1::JobResult::CAUSE_COMPLETED, 0, "");
   }
   if (const RankSet killed = KilledAfterGrace(job); job.ending() && !killed.empty())
-    result.set_message(Cat(result.message(), "; ", NameRanks(killed), " had to be killed after the grace"));
+    result.set_message(
+        Cat(result.message(), "; ", NameRanks(killed), " had to be killed after the grace"));
   outcome.set_state(failed ? v1::JOB_STATE_FAILED : v1::JOB_STATE_SUCCEEDED);
   *outcome.mutable_finish_time() = ToProto(now);
   *outcome.mutable_endings() = EndingsOf(job);

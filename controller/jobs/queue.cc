@@ -111,8 +111,7 @@ void Queue::Submit(wire::LiveJobRecord record, const Reply<JobId>& done) {
   // What the parent has reserved is free for its child, and for nobody else.
   LiveJob* parent = lifecycle_.Find(JobId{record.job().parent_id()});
   const Reservations::Loan loan = reservations_.Lend(parent);
-  Outlook outlook =
-      planner_.Consider(spec, parent, impatient || lanes_.empty() ? 0 : 1);
+  Outlook outlook = planner_.Consider(spec, parent, impatient || lanes_.empty() ? 0 : 1);
   const bool waits_for_nodes = FromProto(spec.wait_for_nodes()) > absl::ZeroDuration() &&
                                !absl::IsInvalidArgument(outlook.obstacle);
   if (outlook.admission == Admission::kNever && !waits_for_nodes) return done(outlook.obstacle);

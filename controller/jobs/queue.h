@@ -1,5 +1,5 @@
-// Jobs from their spawn to their placement: first come, first served. Only a job that waits for GPUs
-// or for certain hosts is passed, by jobs that leave it the slots that it will need.
+// Jobs from their spawn to their placement: first come, first served. Only a job that waits for
+// GPUs or for certain hosts is passed, by jobs that leave it the slots that it will need.
 #pragma once
 
 #include <map>

@@ -43,7 +43,8 @@ void Reconciler::OnRegistered(const wire::Register& agent) {
   std::map<std::string, const wire::JobReport*> reports;
   for (const wire::JobReport& report : agent.jobs()) {
     reports[report.nspace()] = &report;
-    if (LiveJob* job = lifecycle_.Find(report.nspace()); job != nullptr && job->shares().contains(node))
+    if (LiveJob* job = lifecycle_.Find(report.nspace());
+        job != nullptr && job->shares().contains(node))
       Signals::NoteReturn(*job, node);
     lifecycle_.OnReport(node, report);
   }
@@ -61,7 +62,8 @@ void Reconciler::OnRegistered(const wire::Register& agent) {
 }
 
 // Repeats whatever order the node may have missed. `report` is null if it does not have the job.
-void Reconciler::Reconcile(LiveJob& job, const wire::Register& agent, const wire::JobReport* report) {
+void Reconciler::Reconcile(LiveJob& job, const wire::Register& agent,
+                           const wire::JobReport* report) {
   const std::string& node = agent.node().name();
   const Share& share = job.shares().at(node);
   if (report != nullptr) {

@@ -98,7 +98,8 @@ void Relations::PassOnFailure(LiveJob& job) {
       continue;
     }
     for (Rank rank = 0; rank < job.job().size(); ++rank) {
-      if (!told.Contains(rank)) Tell(*other, EndOf(job, rank, kProcTerminatedWithoutSync, failure.exit_status()));
+      if (!told.Contains(rank))
+        Tell(*other, EndOf(job, rank, kProcTerminatedWithoutSync, failure.exit_status()));
     }
   }
 }

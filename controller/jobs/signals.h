@@ -1,5 +1,5 @@
-// Signals that do not end a job. Each is numbered and stored before it is sent, and is sent again to
-// a node that may have missed it. The node drops what it has delivered before.
+// Signals that do not end a job. Each is numbered and stored before it is sent, and is sent again
+// to a node that may have missed it. The node drops what it has delivered before.
 #pragma once
 
 #include <span>

@@ -88,8 +88,9 @@ absl::Status ValidateFiles(const v1::JobSpec& spec) {
   for (const std::string& path : {spec.output().stdout_file(), spec.output().stderr_file()}) {
     MUSTER_RETURN_IF_ERROR(Require(path.empty() || (path[0] == '/' && !HasNul(path)),
                                    "an output file needs an absolute path"));
-    MUSTER_RETURN_IF_ERROR(Require(!spec::HasField(path, "t"),
-                                   "%t cannot be in the name of an output file; %j tells runs apart"));
+    MUSTER_RETURN_IF_ERROR(
+        Require(!spec::HasField(path, "t"),
+                "%t cannot be in the name of an output file; %j tells runs apart"));
   }
   bytes = spec.ByteSizeLong() - bytes;
   return Require(bytes <= kMaxSpecBytes, "the job's description has ", bytes,

@@ -176,7 +176,8 @@ void Signal(Core& core, const v1::SignalRequest& request,
     return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not running")));
   }
   std::vector<LiveJob*> line = core.lifecycle.LineOf(live->id());
-  std::erase_if(line, [](const LiveJob* each) { return !each->accepted || each->shares().empty(); });
+  std::erase_if(line,
+                [](const LiveJob* each) { return !each->accepted || each->shares().empty(); });
   const Store::Committed one_done = AfterAll(
       line.size(), std::bind_front(AnswerOnceStarted, std::ref(core), live->id(), responder));
   for (LiveJob* each : line)

@@ -17,8 +17,9 @@ class FaultyNodesTest : public Cluster {
     std::filesystem::create_directories(PathOf("data/project"));
     StartController();
     Command hidden = AgentCommand(1);
-    hidden.argv = Words{"unshare", "--mount", "sh", "-c", R"(mount -t tmpfs none data && exec "$@")", "-"} +
-                  hidden.argv;
+    hidden.argv =
+        Words{"unshare", "--mount", "sh", "-c", R"(mount -t tmpfs none data && exec "$@")", "-"} +
+        hidden.argv;
     agents_.try_emplace(1, hidden);
     for (int host = 2; host <= kHosts; ++host) StartAgent(host);
     ASSERT_TRUE(AwaitIdleNodes(kHosts));
@@ -29,7 +30,8 @@ TEST_F(FaultyNodesTest, ANodeWithoutAMountDrainsItselfAndNoJobIsLost) {
   StartWithMissingMount();
   constexpr int kJobs = 20;
   for (int job = 0; job < kJobs; ++job)
-    ASSERT_THAT(Muster({"submit", "-n", "2", "--wdir", "data/project", "sleep", "0.1"}), ExitsWith(0));
+    ASSERT_THAT(Muster({"submit", "-n", "2", "--wdir", "data/project", "sleep", "0.1"}),
+                ExitsWith(0));
   EXPECT_THAT(Muster({"wait", "1-" + std::to_string(kJobs)}), Prints(""));
   EXPECT_THAT(Muster({"nodes"}).out, ContainsRegex("n1 +up,drained[^\n]*data/project"));
   ASSERT_THAT(Muster({"resume", "n1"}), Prints(""));
@@ -54,7 +56,8 @@ TEST_F(FaultyNodesTest, AJobThatWaitsForAGpuLetsOthersPass) {
   StartAgent(2);
   ASSERT_TRUE(AwaitIdleNodes(2));
   const Words with_gpu = {"submit", "--gpus-per-rank", "1", "-n"};
-  ASSERT_THAT(Muster(with_gpu + Words{"4", "sh", "-c", "until [ -e go ]; do sleep 0.01; done"}), Prints("1\n"));
+  ASSERT_THAT(Muster(with_gpu + Words{"4", "sh", "-c", "until [ -e go ]; do sleep 0.01; done"}),
+              Prints("1\n"));
   ASSERT_THAT(Muster(with_gpu + Words{"1", "true"}), Prints("2\n"));
   EXPECT_THAT(Muster({"run", "-n", "2", "touch", "go"}), Prints(""));
   EXPECT_THAT(Muster({"wait", "1", "2"}), Prints(""));

@@ -20,7 +20,8 @@ class IsolationTest : public Cluster {
     StartController();
   }
 
-  void StartAgentWith(const Variables& variables, const Words& options = {}, const Words& prefix = {}) {
+  void StartAgentWith(const Variables& variables, const Words& options = {},
+                      const Words& prefix = {}) {
     Command agent = AgentCommand(1, options);
     agent.argv = prefix + agent.argv;
     agent.environment.insert(variables.begin(), variables.end());
@@ -33,7 +34,8 @@ class IsolationTest : public Cluster {
 };
 
 TEST_F(IsolationTest, OfTheAgentsEnvironmentRanksGetOnlyWhatIsNamed) {
-  StartAgentWith({{"TOKEN", "of root"}, {"SITE_A", "1"}, {"SITE_B", "2"}}, {"--pass-env", "SITE_*"});
+  StartAgentWith({{"TOKEN", "of root"}, {"SITE_A", "1"}, {"SITE_B", "2"}},
+                 {"--pass-env", "SITE_*"});
   environment_["SITE_B"] = "own";
   EXPECT_THAT(Execute(ScriptOf("alice", "env")).out,
               AllOf(Not(HasSubstr("of root")), HasSubstr("SITE_A=1"), HasSubstr("SITE_B=own")));
@@ -44,7 +46,11 @@ TEST_F(IsolationTest, UsersShareNeitherASessionNorAKeyring) {
   const std::string keyctl =
       "/usr/bin/python3 -c 'import ctypes, os, sys; call = ctypes.CDLL(None).syscall;"
       "keyctl = 250 if os.uname().machine == \"x86_64\" else 219;";
-  StartAgentWith({}, {}, {"sh", "-c", "exec " + keyctl + "call(keyctl, 1, None); os.execvp(sys.argv[1], sys.argv[1:])' \"$@\"", "-"});
+  StartAgentWith(
+      {}, {},
+      {"sh", "-c",
+       "exec " + keyctl + "call(keyctl, 1, None); os.execvp(sys.argv[1], sys.argv[1:])' \"$@\"",
+       "-"});
   const std::string show = keyctl + "print(os.getsid(0)); print(call(keyctl, 0, -3, 0))';";
   Process hers(ScriptOf("alice", show + "until [ -e go ]; do sleep 0.01; done"));
   ASSERT_TRUE(hers.AwaitOut("\n", 2)) << hers.err();
@@ -57,11 +63,14 @@ TEST_F(IsolationTest, UsersShareNeitherASessionNorAKeyring) {
 }
 
 TEST_F(IsolationTest, AControllersOwnerIsNotTheAgentsRoot) {
-  const Words as_alice = {"setpriv", "--reuid", "alice", "--regid", "alice", "--init-groups", agent_program_};
+  const Words as_alice = {"setpriv", "--reuid",       "alice",       "--regid",
+                          "alice",   "--init-groups", agent_program_};
   environment_["MUSTER_CONTROLLER"] = "unix:hers.sock";
-  Process controller(Inside(as_alice + Words{"controller", "--listen", "unix:hers.sock", "--state", "hers"}));
+  Process controller(
+      Inside(as_alice + Words{"controller", "--listen", "unix:hers.sock", "--state", "hers"}));
   ASSERT_TRUE(controller.AwaitErr("listening"));
-  Process agent(Inside({agent_program_, "agent", "--listen", "unix:agent.sock", "--run-dir", "run"}));
+  Process agent(
+      Inside({agent_program_, "agent", "--listen", "unix:agent.sock", "--run-dir", "run"}));
   ASSERT_TRUE(agent.AwaitErr("registered"));
   EXPECT_THAT(Execute(Inside(as_alice + Words{"run", "-n", "1", "id", "-u"})), Prints("4001\n"));
   EXPECT_TRUE(Eventually([&] { return ProcessesNamed("shepherd").empty(); }));
@@ -80,7 +89,9 @@ TEST_F(IsolationTest, TheFilesOfAKilledShepherdAreRemovedWithTheUsersRightsAlone
   Process run(ScriptOf("bob", "mkdir $MUSTER_JOB_DIR/in; echo $MUSTER_JOB_DIR; exec sleep 1000"));
   ASSERT_TRUE(run.AwaitOut("\n"));
   const std::string kept = Lines(run.out())[0] + "/in";
-  ASSERT_THAT(Execute(Inside({"sh", "-c", "touch $0/file; chown root:physics $0; chmod 770 $0", kept})), Prints(""));
+  ASSERT_THAT(
+      Execute(Inside({"sh", "-c", "touch $0/file; chown root:physics $0; chmod 770 $0", kept})),
+      Prints(""));
   kill(ProcessesNamed("shepherd").at(0), SIGKILL);
   EXPECT_THAT(run.Wait(), ExitsWith(125));
   // The keeper sweeps before it starts another job.
@@ -90,8 +101,10 @@ TEST_F(IsolationTest, TheFilesOfAKilledShepherdAreRemovedWithTheUsersRightsAlone
 }
 
 TEST_F(IsolationTest, InAPodNoJobFindsTheSharedMemoryOfTheLast) {
-  const std::string keeper = "mount -t tmpfs none /dev/shm && mkdir -p run/n1 && exec "
-      "opt/libexec/muster/muster-keeper --stay --clear-shm --listen run/n1/keeper.sock --grace-ms 0";
+  const std::string keeper =
+      "mount -t tmpfs none /dev/shm && mkdir -p run/n1 && exec "
+      "opt/libexec/muster/muster-keeper --stay --clear-shm --listen run/n1/keeper.sock --grace-ms "
+      "0";
   Process pod(Inside({"unshare", "--mount", "sh", "-c", keeper}));
   StartAgentWith({}, {"--sidecar"});
   EXPECT_THAT(Execute(ScriptOf("alice", "touch /dev/shm/left; kill -9 $$")), ExitsWith(137));

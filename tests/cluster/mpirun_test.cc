@@ -64,8 +64,8 @@ HWLOC_SYNTHETIC=$shape exec on-host "$host" sh -c "$*"
   void ExpectSameMaps(const Words& all_options) const {
     const std::regex ours(R"(^(n\d):|rank +(\d+) .*(?:core (\S+)|not bound))");
     for (const std::string& options : all_options) {
-      const Outcome plan = Execute(
-          With({MusterPath(), "run", "--launch-agent", PathOf("launch"), "--probe-hosts"}, options));
+      const Outcome plan = Execute(With(
+          {MusterPath(), "run", "--launch-agent", PathOf("launch"), "--probe-hosts"}, options));
       EXPECT_EQ(MapIn(plan.out, ours), MapOfMpirun(options)) << options;
     }
   }

@@ -117,13 +117,16 @@ TEST_F(SshTest, AJobGoesOnAfterASuspensionThatItsAgentsHaveNoticed) {
   Process run(Script(2, "echo up; until [ -e go ]; do sleep 0.01; done", {"-H", "n1,n2"}));
   ASSERT_TRUE(run.AwaitOut("up", 2)) << run.err();
   const auto connections = [&] {
-    return Lines(Execute(Inside({"on-host", "n1", "ss", "-Htn", "state", "established", "not", "sport", "22"})).out);
+    return Lines(Execute(Inside({"on-host", "n1", "ss", "-Htn", "state", "established", "not",
+                                 "sport", "22"}))
+                     .out);
   };
   const std::string first = connections().at(0);
   const std::string address = first.substr(first.find("10.77"), std::strlen("10.77.0.1:12345"));
   run.Signal(SIGTSTP);
   ASSERT_TRUE(Eventually([&] {
-    return std::ranges::none_of(connections(), [&](const std::string& line) { return CountOf(line, address) > 0; });
+    return std::ranges::none_of(
+        connections(), [&](const std::string& line) { return CountOf(line, address) > 0; });
   }));
   WriteScript(PathOf("go"), "");
   run.Signal(SIGCONT);
@@ -136,7 +139,8 @@ TEST_F(SshTest, AHostWhoseLoginEndsIsLostAtOnceAndASilentOneWhenItsUserSays) {
   kill(ProcessesNamed("ssh").at(0), SIGKILL);
   EXPECT_THAT(ended.Wait(), FailsWith(125, "its agent has gone"));
 
-  Process silent(Script(1, "echo $(ps -o ppid= $(ps -o ppid= $PPID)); exec sleep 1000", {"-H", "n1", "--node-timeout", "2"}));
+  Process silent(Script(1, "echo $(ps -o ppid= $(ps -o ppid= $PPID)); exec sleep 1000",
+                        {"-H", "n1", "--node-timeout", "2"}));
   ASSERT_TRUE(silent.AwaitOut("\n")) << silent.err();
   const pid_t agent = std::stoi(silent.out());
   kill(agent, SIGSTOP);
@@ -149,7 +153,8 @@ TEST_F(SshTest, JobsOutliveAKilledServiceAndItsAgents) {
   ASSERT_THAT(
       Muster({"up", "--hosts", "n1:1,n2:1", "--launch-agent", "ssh -F " + PathOf("ssh_config")}),
       Prints(""));
-  ASSERT_THAT(Muster({"submit", ProgramPath("pmix_probe"), "exchange-until", "stop"}), Prints("1\n"));
+  ASSERT_THAT(Muster({"submit", ProgramPath("pmix_probe"), "exchange-until", "stop"}),
+              Prints("1\n"));
   const auto goes_on = [&] {
     const size_t before = Lines(Muster({"logs", "1"}).out).size();
     return Eventually([&] { return Lines(Muster({"logs", "1"}).out).size() > before + 40; });

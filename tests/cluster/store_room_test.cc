@@ -136,8 +136,8 @@ class EtcdRoomTest : public StoreRoomTest {
 TEST_F(EtcdRoomTest, WhatIsPastAJobsShareIsInFilesAlsoAcrossARestart) {
   StartEtcd();
   Start(kEtcd);
-  const std::string job = Submit(
-      "seq 1000000; touch past; until [ -e go ]; do sleep 0.01; done; seq 1000001 4500000");
+  const std::string job =
+      Submit("seq 1000000; touch past; until [ -e go ]; do sleep 0.01; done; seq 1000001 4500000");
   ASSERT_TRUE(Eventually([&] { return Exists(PathOf("past")); }));
   StopController();
   StartController(kEtcd);

@@ -1,4 +1,5 @@
-// What a job does about processes that its ranks have started, and what it leaves when it is killed.
+// What a job does about processes that its ranks have started, and what it leaves when it is
+// killed.
 
 #include <csignal>
 
@@ -18,8 +19,9 @@ class DescendantsTest : public Sandbox {
   // Kills all of Muster's processes at once, as a test runner's timeout does. Returns the job's
   // directory in /dev/shm.
   std::string KillJobWithItsKeepers() const {
-    Process run(Bash("touch $MUSTER_JOB_DIR/file; echo /dev/shm/${MUSTER_JOB_DIR##*/}-shm; "
-                     "setsid sleep 1000 & wait"));
+    Process run(
+        Bash("touch $MUSTER_JOB_DIR/file; echo /dev/shm/${MUSTER_JOB_DIR##*/}-shm; "
+             "setsid sleep 1000 & wait"));
     EXPECT_TRUE(run.AwaitOut("\n") && Eventually([&] { return !ProcessesNamed("sleep").empty(); }));
     const std::vector<pid_t> all = {run.pid(), ProcessesNamed("keeper").at(0),
                                     ProcessesNamed("shepherd").at(0)};
@@ -47,8 +49,9 @@ TEST_F(DescendantsTest, AFilterOfStderrAndAWriterOfStdoutFinish) {
 TEST_F(DescendantsTest, ADaemonIsKilledAndNamed) {
   const std::string until_it_runs = " & until [ $(cat /proc/$!/comm) = sleep ]; do :; done";
   for (const std::string daemon : {"setsid sleep 1000", "sleep 1000 >/dev/null 2>&1"}) {
-    EXPECT_THAT(Execute(Bash(daemon + until_it_runs)),
-                AllOf(FailsWith(0, "killed what the ranks had left running"), FailsWith(0, "sleep")));
+    EXPECT_THAT(
+        Execute(Bash(daemon + until_it_runs)),
+        AllOf(FailsWith(0, "killed what the ranks had left running"), FailsWith(0, "sleep")));
   }
 }
 
@@ -58,7 +61,8 @@ TEST_F(DescendantsTest, AnIdleProcessThatHoldsTheOutputDoesNotHangTheJob) {
 
 TEST_F(DescendantsTest, AChildThatStopsBeforeItsExecDoesNotKeepTheJobFromEnding) {
   const Words stopping = {"strace", "-fqqo/dev/null", "-einject=setpgid:signal=STOP"};
-  EXPECT_THAT(Execute(Inside(stopping + Words{MusterPath(), "run", "-n", "2", "--timeout", "1", "sleep", "1000"})),
+  EXPECT_THAT(Execute(Inside(stopping + Words{MusterPath(), "run", "-n", "2", "--timeout", "1",
+                                              "sleep", "1000"})),
               ExitsWith(124));
 }
 
@@ -71,7 +75,8 @@ TEST_F(DescendantsTest, TheNextLaunchClearsAwayAJobThatWasKilledWithItsKeepers) 
 TEST_F(DescendantsTest, RanksDoNotOutliveBothTheirKeepers) {
   Process run(Bash("setsid sleep 1000 & echo up; wait"));
   ASSERT_TRUE(run.AwaitOut("up") && Eventually([&] { return !ProcessesNamed("sleep").empty(); }));
-  const std::vector<pid_t> both = {ProcessesNamed("keeper").at(0), ProcessesNamed("shepherd").at(0)};
+  const std::vector<pid_t> both = {ProcessesNamed("keeper").at(0),
+                                   ProcessesNamed("shepherd").at(0)};
   for (const int signal : {SIGSTOP, SIGKILL}) {
     for (const pid_t pid : both) kill(pid, signal);
   }

@@ -138,7 +138,8 @@ TEST_F(MeetingTest, TheUniverseIsWhatCouldBeSpawnedAndMoreIsRefused) {
   EXPECT_THAT(Execute(Probe(1, {"show", "pmix.univ.size"})).out, HasSubstr("u32:3"));
   // Its own parent holds one of the four.
   for (const char* ranks : {"5", "4"}) {
-    EXPECT_THAT(Muster({"run", "-n", "1", "--nooversubscribe", ProgramPath("pmix_probe"), "spawn-command", ranks, "", "true"}),
+    EXPECT_THAT(Muster({"run", "-n", "1", "--nooversubscribe", ProgramPath("pmix_probe"),
+                        "spawn-command", ranks, "", "true"}),
                 FailsWith(0, "cannot fit"));
   }
 }

@@ -32,7 +32,8 @@ TEST_F(KeptOutputTest, OutputThatWasNotSyncedIsSentAgainAfterALossOfPower) {
   StartAgent();
   const std::string job = Submit("touch disk-is-broken; echo result");
   ASSERT_TRUE(Eventually([&] {
-    return CountOf(controller_->err(), "has to wait") + CountOf(controller_->err(), "the end of") > 0;
+    return CountOf(controller_->err(), "has to wait") + CountOf(controller_->err(), "the end of") >
+           0;
   }));
   controller_.reset();
   std::filesystem::resize_file(PathOf("state/output/1/0"), 0);

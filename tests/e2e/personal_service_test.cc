@@ -26,7 +26,8 @@ TEST_F(PersonalServiceTest, ItsOwnEnvironmentReachesNoRank) {
 }
 
 TEST_F(PersonalServiceTest, RanksAndTheJobsThatTheySpawnHaveTheCallersUmaskAndLimits) {
-  const std::string set = "umask 077; ulimit -S -s 54321 -n 345; show='echo $(umask; ulimit -s; ulimit -n)';";
+  const std::string set =
+      "umask 077; ulimit -S -s 54321 -n 345; show='echo $(umask; ulimit -s; ulimit -n)';";
   EXPECT_THAT(Shell(set + R"($0 run -n 1 sh -c "$show")"), Prints("0077 54321 345\n"));
   EXPECT_THAT(SortedLines(Shell(set + R"($0 run -n 1 $1 spawn-with "$show")").out),
               ElementsAre("0077 54321 345", "0077 54321 345", "passed"));
@@ -81,7 +82,8 @@ using CallersPlaceTest = Sandbox;
 
 TEST_F(CallersPlaceTest, ADeletedWorkingDirectoryMattersOnlyToAJobThatNeedsIt) {
   const auto run = [&](const std::string& words) {
-    return Execute(Inside({"sh", "-c", "mkdir gone; cd gone; rmdir ../gone; $0 run -n 1 " + words, MusterPath()}));
+    return Execute(Inside(
+        {"sh", "-c", "mkdir gone; cd gone; rmdir ../gone; $0 run -n 1 " + words, MusterPath()}));
   };
   EXPECT_THAT(run("--wdir / pwd"), Prints("/\n"));
   EXPECT_THAT(run("pwd"), FailsWith(125, "cannot find the working directory"));
@@ -95,7 +97,8 @@ TEST_F(CallersPlaceTest, ADryRunLogsInOnlyIfAsked) {
   EXPECT_THAT(drawn, FailsWith(0, "this machine's hardware"));
   EXPECT_THAT(drawn.out, AllOf(HasSubstr("a: 2 ranks"), HasSubstr("b: 1 rank")));
   EXPECT_FALSE(Exists(PathOf("logged-in")));
-  EXPECT_THAT(Muster(run + Words{"--probe-hosts", "true"}), FailsWith(125, "cannot start an agent"));
+  EXPECT_THAT(Muster(run + Words{"--probe-hosts", "true"}),
+              FailsWith(125, "cannot start an agent"));
   EXPECT_TRUE(Exists(PathOf("logged-in")));
 }
 

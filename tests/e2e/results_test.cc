@@ -30,8 +30,9 @@ TEST_F(ResultsTest, LinesThatWerePrintedOutliveACrashAndATimeout) {
   Muster({"run", "-n", "1", "-outfile-pattern", "log", "sh", "-c", program + " crash"});
   EXPECT_EQ(ReadFile(PathOf("log")), kFourLines);
   EXPECT_EQ(Muster({"run", "-n", "1", "--pmi", "pmi", program, "crash"}).out, kFourLines);
-  EXPECT_EQ(Muster({"run", "-n", "1", "/usr/bin/python3", "-c", "import os; print(1); os.abort()"}).out,
-            "1\n");
+  EXPECT_EQ(
+      Muster({"run", "-n", "1", "/usr/bin/python3", "-c", "import os; print(1); os.abort()"}).out,
+      "1\n");
 }
 
 TEST_F(ResultsTest, RanksThatHaveInitialisedMpiApartFailTheJob) {
@@ -65,8 +66,8 @@ TEST_F(ResultsTest, SpawnedJobsDoNotEscapeTheTimeout) {
 }
 
 TEST_F(ResultsTest, WithoutAutoCleanupTheOthersFinishAndTheJobFails) {
-  const Outcome outcome = Execute(
-      Script(4, "[ $PMI_RANK = 0 ] || exit 1; sleep 0.3; echo finished", {"-disable-auto-cleanup"}));
+  const Outcome outcome = Execute(Script(4, "[ $PMI_RANK = 0 ] || exit 1; sleep 0.3; echo finished",
+                                         {"-disable-auto-cleanup"}));
   EXPECT_THAT(outcome, ExitsWith(1));
   EXPECT_EQ(outcome.out, "finished\n");
 }
@@ -74,13 +75,16 @@ TEST_F(ResultsTest, WithoutAutoCleanupTheOthersFinishAndTheJobFails) {
 TEST_F(ResultsTest, AnErrorFromClosingAnOutputFileFailsTheJob) {
   WriteScript(PathOf("out"), "");
   Command command = Script(1, "echo result", {"-outfile-pattern", "out"});
-  command.argv = Words{"strace", "-fqqo/dev/null", "-P", PathOf("out"), "-einject=close:error=EDQUOT"} + command.argv;
+  command.argv =
+      Words{"strace", "-fqqo/dev/null", "-P", PathOf("out"), "-einject=close:error=EDQUOT"} +
+      command.argv;
   EXPECT_THAT(Execute(command), FailsWith(125, "quota exceeded"));
 }
 
 TEST_F(ResultsTest, TheCallersStreamsMayBeNamedAsOutputFiles) {
-  const Outcome outcome = Execute(Script(1, "echo out; echo err >&2",
-                                         {"-outfile-pattern", "/dev/stdout", "-errfile-pattern", "/dev/stdout"}));
+  const Outcome outcome =
+      Execute(Script(1, "echo out; echo err >&2",
+                     {"-outfile-pattern", "/dev/stdout", "-errfile-pattern", "/dev/stdout"}));
   EXPECT_THAT(SortedLines(outcome.out), ElementsAre("err", "out"));
 }
 
@@ -94,7 +98,8 @@ TEST_F(ResultsTest, NoOutputFileHoldsTwoRunsAndNoRunReplacesAnothersById) {
 }
 
 TEST_F(ResultsTest, ATimeInTheNameOfAnOutputFileIsRefused) {
-  EXPECT_THAT(Execute(Script(1, "true", {"-outfile-pattern", "out.%t"})), FailsWith(2, "%t cannot"));
+  EXPECT_THAT(Execute(Script(1, "true", {"-outfile-pattern", "out.%t"})),
+              FailsWith(2, "%t cannot"));
 }
 
 using ServedResultsTest = Service;
@@ -105,14 +110,16 @@ TEST_F(ServedResultsTest, LogsShowsLinesWhileTheJobRuns) {
 }
 
 TEST_F(ServedResultsTest, RanksThatHadToBeKilledAreNamedAndEachEndingIsKept) {
-  Submit(3, "case $PMI_RANK in 0) trap 'exit 3' TERM;; 1) trap '' TERM;; esac; echo up;"
-            "while :; do sleep 0.05; done", {"--grace", "2"});
+  Submit(3,
+         "case $PMI_RANK in 0) trap 'exit 3' TERM;; 1) trap '' TERM;; esac; echo up;"
+         "while :; do sleep 0.05; done",
+         {"--grace", "2"});
   ASSERT_TRUE(AwaitLog("1", "up", 3));
   ASSERT_THAT(Muster({"kill", "1"}), Prints(""));
   EXPECT_THAT(Muster({"wait", "1"}), FailsWith(143, "rank 1 had to be killed after the grace"));
-  EXPECT_THAT(Muster({"ps", "1"}).out,
-              AllOf(ContainsRegex("\n0 [^\n]*exit 3"), ContainsRegex("\n1 [^\n]*killed after the grace"),
-                    ContainsRegex("\n2 [^\n]*SIGTERM")));
+  EXPECT_THAT(Muster({"ps", "1"}).out, AllOf(ContainsRegex("\n0 [^\n]*exit 3"),
+                                             ContainsRegex("\n1 [^\n]*killed after the grace"),
+                                             ContainsRegex("\n2 [^\n]*SIGTERM")));
   EXPECT_THAT(Muster({"ps", "--all"}).out, HasSubstr(" cancelled "));
 }
 

@@ -21,7 +21,8 @@ TEST_F(JobControlTest, NoPauseBetweenStopAndContinueLeavesAnythingStopped) {
   // The command stops itself some 50 ms after its ranks.
   for (int round = 1; round <= 120; ++round) {
     run.Signal(SIGTSTP);
-    std::this_thread::sleep_for(std::chrono::microseconds(round < 60 ? round * 5 : 45'000 + round * 80));
+    std::this_thread::sleep_for(
+        std::chrono::microseconds(round < 60 ? round * 5 : 45'000 + round * 80));
     run.Signal(SIGCONT);
     run.Signal(SIGUSR1);
     ASSERT_TRUE(run.AwaitOut("usr1", round)) << round;

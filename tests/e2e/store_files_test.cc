@@ -44,7 +44,8 @@ TEST_F(StoreFilesTest, AStoreThatHasLostAPartIsNotTakenForANewOne) {
   std::filesystem::remove(PathOf("state/state.db"));
   EXPECT_THAT(Verdict(), HasSubstr("state.db is missing"));
   for (const auto& [statement, verdict] :
-       {std::pair{"DELETE FROM entries WHERE key = CAST('cluster' AS BLOB)", "'cluster' is missing"},
+       {std::pair{"DELETE FROM entries WHERE key = CAST('cluster' AS BLOB)",
+                  "'cluster' is missing"},
         {"UPDATE entries SET value = x'' WHERE key = CAST('cluster' AS BLOB)", "is unreadable"},
         {"PRAGMA user_version = 0", "holds no store"}}) {
     CopyVersion1();

@@ -31,7 +31,8 @@ TEST_F(SubmitTest, RedirectedInputGoesWithTheJob) {
     for (const char* script :
          {"muster submit -n 2 cat <in", "timeout 60 muster submit -n 1 cat <in",
           "cat in | muster submit -n 1 cat", "cat in | timeout 60 muster submit -n 1 cat",
-          "(sleep 1.5; cat in) | muster submit -n 1 cat", "muster submit -n 1 cat <<END\ndeck\nEND"})
+          "(sleep 1.5; cat in) | muster submit -n 1 cat",
+          "muster submit -n 1 cat <<END\ndeck\nEND"})
       EXPECT_EQ(OutputOfJobs(shell, script), "deck\n") << shell << ": " << script;
   }
   EXPECT_EQ(OutputOfJobs("sh", "muster submit -n 2 --stdin all cat <in"), "deck\ndeck\n");

@@ -101,8 +101,9 @@ class WaysInServiceTest : public Service {};
 
 TEST_F(WaysInServiceTest, AJobWithinARankDoesNotWaitForeverForThatRanksSlot) {
   EXPECT_THAT(Muster({"run", "-n", "1", MusterPath(), "run", "-n", "3", "echo"}), Prints("\n\n\n"));
-  EXPECT_THAT(Muster({"run", "-n", "1", MusterPath(), "run", "--nooversubscribe", "-n", "4", "echo"}),
-              FailsWith(125, "--oversubscribe"));
+  EXPECT_THAT(
+      Muster({"run", "-n", "1", MusterPath(), "run", "--nooversubscribe", "-n", "4", "echo"}),
+      FailsWith(125, "--oversubscribe"));
 }
 
 TEST_F(WaysInServiceTest, AGatewayThatDiesFailsOnlyItsOwnJob) {

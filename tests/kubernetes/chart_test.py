@@ -139,7 +139,9 @@ class ChartTest(NamespaceTest):
             {name: spec["securityContext"].get("runAsUser") for name, spec in pods.items()},
             {"muster-controller": None, "muster-open": None, "muster-worker": 1000},
         )
-        self.assertEqual(set(pods["muster-open"]["containers"][0]["resources"]["limits"]), {"memory"})
+        self.assertEqual(
+            set(pods["muster-open"]["containers"][0]["resources"]["limits"]), {"memory"}
+        )
         self.assertEqual(self.get("statefulset muster-open")["spec"]["replicas"], 3)
 
     def test_any_value_may_be_null(self) -> None:

@@ -329,8 +329,8 @@ TEST_F(ControllerTest, AUsersFullQueueIsTheirsAloneAndEmptiesWhenItsJobsAreKille
 
   rpc::LocalChannel hers(clock_, controller_->router(), {rpc::Role::kUser, "alice"});
   absl::Status accepted = absl::UnknownError("no answer");
-  const rpc::ScopedStream call =
-      rpc::Call(hers, rpc::kSpawn, Asking(1), [&](const auto& answer) { accepted = answer.status(); });
+  const rpc::ScopedStream call = rpc::Call(hers, rpc::kSpawn, Asking(1),
+                                           [&](const auto& answer) { accepted = answer.status(); });
   clock_.Run();
   EXPECT_EQ(accepted, absl::OkStatus());
 

@@ -100,7 +100,8 @@ TEST(CommandTest, SplitsAsAShellDoesAndExpandsNothing) {
 }
 
 TEST(HostIndexTest, ItFindsWhatComparingEachNameWould) {
-  const std::vector<std::string> names = {"n1", "N1.a", "n1.a.b", "n10", "n1-ib", "10.0.0.1", "10", "n1"};
+  const std::vector<std::string> names = {"n1",    "N1.a",     "n1.a.b", "n10",
+                                          "n1-ib", "10.0.0.1", "10",     "n1"};
   const spec::HostIndex index(names);
   for (const std::string& host : names) {
     std::vector<size_t> expected;
