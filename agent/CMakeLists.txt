@@ -3,7 +3,7 @@ muster_library(muster_keeper
           keeper/gateway_process.cc keeper/input_pipes.cc keeper/job_files.cc keeper/keeper.cc
           keeper/launcher.cc keeper/mpi_libraries.cc keeper/mpi_watch.cc keeper/output_files.cc
           keeper/output_pipes.cc keeper/pmi_socket.cc keeper/poller.cc keeper/rank_streams.cc
-          keeper/shepherd.cc keeper/spill_files.cc keeper/stragglers.cc
+          keeper/shepherd.cc keeper/spill_files.cc keeper/standby_port.cc keeper/stragglers.cc
   USES muster_base)
 
 # Static, so that it runs in any user's image.
@@ -16,10 +16,11 @@ if(NOT MUSTER_SANITIZERS)
 endif()
 
 muster_library(muster_agent
-  SOURCES agent.cc controller_link.cc core.cc metrics.cc topology.cc
+  SOURCES agent.cc controller_link.cc core.cc metrics.cc
           exchange/collective.cc exchange/exchange.cc exchange/fences.cc exchange/job_data.cc
           exchange/job_table.cc exchange/local_gather.cc exchange/modex.cc exchange/roster.cc
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
+          hardware/gpu_libraries.cc hardware/gpus.cc hardware/topology.cc hardware/topology_cache.cc
           jobs/accounts.cc jobs/endings.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
           jobs/output_format.cc jobs/output_sender.cc jobs/seating.cc jobs/variables.cc
           jobs/verdicts.cc jobs/witness.cc
@@ -31,6 +32,6 @@ target_link_libraries(muster_agent PRIVATE hwloc)
 
 # The shim is its way to the agent. It loads the system's OpenPMIx only when it runs.
 add_executable(muster-gateway gateway/collectives.cc gateway/gateway.cc gateway/job_registry.cc
-                              gateway/main.cc gateway/open_pmix.cc)
-target_link_libraries(muster-gateway PRIVATE muster_shim)
+                              gateway/main.cc gateway/open_pmix.cc gateway/proxy.cc)
+target_link_libraries(muster-gateway PRIVATE muster_keeper muster_shim)
 set_target_properties(muster-gateway PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR})

@@ -8,7 +8,7 @@
 #include "agent/core.h"
 #include "agent/jobs/keeper_client.h"
 #include "agent/local/local_server.h"
-#include "agent/topology.h"
+#include "agent/hardware/topology.h"
 #include "common/event_loop.h"
 #include "common/rpc/router.h"
 
@@ -18,7 +18,7 @@ namespace muster::agent {
 struct Foothold {
   // With an empty `run_directory` it makes no file, and its ranks end with this process.
   static absl::StatusOr<Foothold> Take(const std::string& run_directory, KeeperOptions keeper,
-                                       Detail detail = Detail::kDevices);
+                                       Detail detail = Detail::kGpus);
 
   Fd lock;
   KeeperConnection keeper;

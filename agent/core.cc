@@ -139,7 +139,7 @@ void Core::OrderJob(const std::string& nspace, wire::SessionResponse& order) {
   if (job == nullptr) return;
   if (order.has_signal()) job->Signal(order.signal());
   if (order.has_stdin_data()) job->WriteStdin(order.stdin_data());
-  if (order.has_event()) job->events().Add(order.event().event());
+  if (order.has_event()) job->NoteEvent(order.event().event());
   if (order.has_let_go()) job->LetGo();
 }
 
@@ -226,7 +226,7 @@ absl::Status Core::Launch(wire::LaunchJob& launch, const JobUser& user) {
 
   keeper::Launch plan = PlanLaunch(
       launch, job, user, {options_.name, socket_, options_.sidecar, options_.environment});
-  MUSTER_RETURN_IF_ERROR(SeatRanks(launch.seating(), topology_, job, plan));
+  MUSTER_RETURN_IF_ERROR(SeatRanks(launch, topology_, job, plan));
   launch.set_uid(user.uid);
   plan.topology_xml = topology_.xml;
   launch.mutable_spec()->clear_files();

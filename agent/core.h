@@ -16,7 +16,7 @@
 #include "agent/jobs/launch_plan.h"
 #include "agent/jobs/local_job.h"
 #include "agent/relay/relay.h"
-#include "agent/topology.h"
+#include "agent/hardware/topology.h"
 
 namespace muster::agent {
 

@@ -7,7 +7,7 @@
 #include <deque>
 
 #include "agent/controller_link.h"
-#include "agent/topology.h"
+#include "agent/hardware/topology.h"
 #include "cli/report.h"
 #include "common/base/posix.h"
 #include "common/check.h"
@@ -24,7 +24,7 @@ absl::Status Hold(const std::string& address, const std::string& certificates, i
   RaiseDescriptorLimit();
   const auto credentials = transport::LoadCredentials(certificates);
   if (!credentials.ok()) return credentials.status();
-  const auto topology = agent::DiscoverTopology(agent::Detail::kCpus);
+  const auto topology = agent::DiscoverTopology(agent::Detail::kWhole);
   if (!topology.ok()) return topology.status();
 
   EventLoop loop;

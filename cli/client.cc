@@ -1,5 +1,6 @@
 #include "cli/client.h"
 
+#include "cli/client_file.h"
 #include "cli/report.h"
 #include "cli/standalone.h"
 #include "common/base/posix.h"
@@ -26,14 +27,19 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Connect(
   absl::StatusOr<std::vector<rpc::Address>> addresses =
       flags.no_service ? std::vector<rpc::Address>() : NamedControllers(flags);
   if (!addresses.ok()) return addresses.status();
+  if (const auto service = ServiceFiles::Locate();
+      addresses->empty() && !flags.no_service && service && service->RunningProcess())
+    return ConnectTo(*service);
+  const absl::StatusOr<ConnectionFlags> filed = flags.no_service ? flags : WithClientFiles(flags);
+  if (!filed.ok()) return filed.status();
+  // A variable that is set and empty says that there is no controller.
+  if (addresses->empty() && std::getenv("MUSTER_CONTROLLER") == nullptr && AllocationName().empty())
+    addresses = ParseAddresses(filed->controller);
   if (!addresses->empty()) {
-    absl::StatusOr<transport::Security> security = SecurityFor(flags, *addresses);
+    absl::StatusOr<transport::Security> security = SecurityFor(*filed, *addresses);
     if (!security.ok()) return security.status();
     return ConnectTo(*std::move(addresses), *std::move(security));
   }
-  if (const auto service = ServiceFiles::Locate();
-      !flags.no_service && service && service->RunningProcess())
-    return ConnectTo(*service);
   if (!embedded) {
     return absl::FailedPreconditionError(
         "this command needs a service: start one with 'muster up', or name a controller with "

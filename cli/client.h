@@ -20,8 +20,8 @@ struct FleetOptions;
 
 class Client {
  public:
-  // Uses the controller that is named, else the service of `muster up`, else embedded mode on the
-  // hosts that `embedded` returns, if there is such a function.
+  // Uses the controller that is named, else the service of `muster up`, else that of the client
+  // files, else embedded mode on the hosts that `embedded` returns, if there is such a function.
   static absl::StatusOr<std::unique_ptr<Client>> Connect(
       const ConnectionFlags& flags,
       const std::function<absl::StatusOr<FleetOptions>()>& embedded = nullptr);

@@ -222,7 +222,8 @@ class CommandLine {
           "Seconds for every host to answer (default: 30)")
         ->check(CLI::Range(0.1, 86400.0));
     AddNodeTimeout(up, up_.ssh.node_timeout);
-    Add(app_, "guest-agent", "", RunGuestAgent)->group("");  // What is run on those hosts.
+    // What is run on those hosts.
+    Add(app_, "guest-agent", "", [this] { return RunGuestAgent(file_); })->group("")->add_option("FILE", file_);
     Add(app_, "down", "End its jobs and stop it", [] { return Down(); });
   }
 
@@ -391,6 +392,7 @@ class CommandLine {
   std::string signal_;
   std::string node_;
   std::string directory_;
+  std::string file_;
   std::string authority_;
   std::string holder_;
   std::vector<std::string> hosts_;

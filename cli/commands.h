@@ -97,8 +97,8 @@ struct CopyFlags {
 };
 absl::Status CopyStore(const CopyFlags& flags);
 
-// ssh/guest_agent.cc
-absl::Status RunGuestAgent();
+// fleet/guest_agent.cc. Without a file, the invitation is on stdin.
+absl::Status RunGuestAgent(const std::string& invitation_file);
 
 // service/
 struct UpFlags {

@@ -8,6 +8,7 @@
 #include <climits>
 #include <filesystem>
 
+#include "cli/fleet/allocation.h"
 #include "common/base/posix.h"
 #include "common/check.h"
 #include "common/file_lock.h"
@@ -61,11 +62,12 @@ absl::StatusOr<transport::Security> SecurityFor(const ConnectionFlags& flags,
 std::optional<ServiceFiles> ServiceFiles::Locate() {
   constexpr std::array<std::pair<const char*, std::string_view>, 3> kPlaces = {
       {{"MUSTER_HOME", "/"}, {"XDG_STATE_HOME", "/muster/"}, {"HOME", "/.local/state/muster/"}}};
+  const std::string allocation = AllocationName();
   for (const auto& [variable, below] : kPlaces) {
     std::error_code error;
     const std::string root = std::filesystem::absolute(GetEnv(variable), error);
     // A home directory may be shared between hosts, and a service is not.
-    if (!error) return ServiceFiles{Cat(root, below, DefaultNodeName())};
+    if (!error) return ServiceFiles{Cat(root, below, DefaultNodeName(), allocation.empty() ? "" : ".", allocation)};
   }
   return std::nullopt;
 }
@@ -78,6 +80,17 @@ std::string DefaultNodeName() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   gethostname(name.data(), HOST_NAME_MAX);
   return rpc::IsValidName(name.data()) ? name.data() : "localhost";
+}
+
+std::string FindCommand(const std::string& name) {
+  if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? name : "";
+  const std::string search(GetEnv("PATH"));
+  for (const absl::string_view directory : absl::StrSplit(search, ':')) {
+    std::string path = Cat(directory.empty() ? "." : directory, "/", name);
+    std::error_code ignored;
+    if (access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path, ignored)) return path;
+  }
+  return "";
 }
 
 std::string OwnProgram() {

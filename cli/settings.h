@@ -27,6 +27,8 @@ struct SshFlags {
   std::string arguments;  // Further options.
   absl::Duration timeout = absl::Seconds(30);
   absl::Duration node_timeout = kDefaultNodeTimeout;
+  // The most logins of one machine, each of which computes a key exchange. Agents do the rest.
+  uint32_t width = 64;
 };
 
 // A list with commas.
@@ -45,7 +47,7 @@ inline transport::Patience PatienceFor(size_t controllers) {
   return controllers > 1 ? transport::Patience::kShort : transport::Patience::kUsual;
 }
 
-// The files of this user's `muster up` on this host.
+// The files of this user's `muster up` on this host. An allocation has a service of its own.
 struct ServiceFiles {
   static constexpr std::string_view kLockName = "service.lock";
 
@@ -64,6 +66,9 @@ struct ServiceFiles {
 };
 
 std::string DefaultNodeName();
+
+// As a shell finds it. Empty if it does not.
+std::string FindCommand(const std::string& name);
 
 std::string OwnProgram();
 // The keeper lies with the shim and the rest in a private directory, found from this program's own.

@@ -14,10 +14,9 @@ absl::StatusOr<NodeChoice> NodeChoice::Make(FleetOptions fleet, const std::strin
   for (v1::Host& host : fleet.hosts) {
     if (host.slots() == 0) host.set_slots(slots);
   }
-  if (fleet.hosts.size() > 1 ||
-      (fleet.hosts.size() == 1 && !spec::MayBeSameHost(fleet.hosts[0].name(), DefaultNodeName()))) {
-    return NodeChoice{.fleet = std::move(fleet)};
-  }
+  const bool is_here = fleet.hosts.size() == 1 && fleet.may_run_here() &&
+                       spec::MayBeSameHost(fleet.hosts[0].name(), DefaultNodeName());
+  if (!fleet.hosts.empty() && !is_here) return NodeChoice{.fleet = std::move(fleet)};
   absl::StatusOr<agent::Foothold> foothold =
       agent::Foothold::Take(run_directory, {.program = KeeperProgram()}, fleet.detail);
   if (!foothold.ok()) return foothold.status();
@@ -47,7 +46,14 @@ controller::ControllerOptions Standalone::WithNodes(controller::ControllerOption
 absl::Status Standalone::Start() {
   MUSTER_RETURN_IF_ERROR(LoadController(loop_, controller_));
   if (!nodes_.fleet.logs_in) return stand_ins_.Register(controller_.core().nodes, nodes_.fleet);
-  if (!nodes_.foothold) return fleet_.emplace(loop_, controller_, nodes_.fleet).Start();
+  const auto stop = [this](const absl::Status& status) {
+    health_ = status;
+    loop_.Stop();
+  };
+  if (!nodes_.foothold) {
+    const auto on_over = std::bind_front(stop, absl::UnavailableError("the allocation has ended"));
+    return fleet_.emplace(loop_, controller_, nodes_.fleet, on_over).Start();
+  }
   agent_.emplace(
       loop_, *std::move(nodes_.foothold),
       agent::AgentOptions{
@@ -60,11 +66,7 @@ absl::Status Standalone::Start() {
               [this] {
                 if (!std::exchange(registered_, true)) loop_.Stop();
               },
-          .on_fatal =
-              [this](const absl::Status& status) {
-                health_ = status;
-                loop_.Stop();
-              }});
+          .on_fatal = stop});
   loop_.Run();
   return health_;
 }

@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "agent/agent.h"
-#include "cli/ssh/fleet.h"
-#include "cli/ssh/stand_ins.h"
+#include "cli/fleet/fleet.h"
+#include "cli/fleet/stand_ins.h"
 #include "common/event_loop.h"
 #include "controller/controller.h"
 

@@ -54,7 +54,8 @@ std::string ListOsCpus(const wire::Hardware& hardware, Threads threads) {
 
 std::string ListGpus(const wire::Hardware& hardware, const wire::Seating::Seat& seat) {
   return absl::StrJoin(seat.gpus(), ",", [&](std::string* out, int gpu) {
-    *out += Cat(hardware.gpus(gpu).number());
+    const wire::Hardware::Gpu& device = hardware.gpus(gpu);
+    *out += device.name().empty() ? Cat(device.number()) : device.name();
   });
 }
 

@@ -27,6 +27,9 @@ foreach(fault failing_sync network_disk slow_directory)
   set_target_properties(${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 endforeach()
 
+add_library(nss_tested MODULE programs/name_service.c)
+set_target_properties(nss_tested PROPERTIES SUFFIX .so.2 LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+
 find_library(PMI2_LIBRARY pmi2)
 if(PMI2_LIBRARY)
   add_executable(pmi2_ring programs/pmi2_ring.c)
@@ -92,7 +95,7 @@ muster_test(e2e_tests
           e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_files_test.cc
           e2e/store_test.cc e2e/submit_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
-  ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*"
+  ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*:*OnANetwork*:*LossOfPower"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
 
 if(MUSTER_SANITIZERS MATCHES thread)
@@ -119,12 +122,13 @@ set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PR
 
 # A sanitized probe has the shim linked in, so it is never behind a gateway.
 muster_test(cluster_tests
-  SOURCES cluster/addresses_test.cc cluster/certificates_test.cc cluster/chaos_test.cc
-          cluster/cluster.cc cluster/disk_test.cc cluster/dynamic_test.cc cluster/etcd_test.cc
-          cluster/exchange_test.cc cluster/faulty_nodes_test.cc cluster/isolation_test.cc
-          cluster/jobs_test.cc cluster/listeners_test.cc cluster/monitoring_test.cc
-          cluster/mpirun_test.cc cluster/partition_test.cc cluster/relay_test.cc
-          cluster/restart_test.cc cluster/security_test.cc cluster/sidecar_test.cc
-          cluster/ssh_test.cc cluster/store_room_test.cc cluster/users_test.cc
+  SOURCES cluster/addresses_test.cc cluster/batch_systems_test.cc cluster/certificates_test.cc
+          cluster/chaos_test.cc cluster/client_files_test.cc cluster/cluster.cc cluster/disk_test.cc
+          cluster/dynamic_test.cc cluster/etcd_test.cc cluster/exchange_test.cc
+          cluster/faulty_nodes_test.cc cluster/isolation_test.cc cluster/jobs_test.cc
+          cluster/listeners_test.cc cluster/monitoring_test.cc cluster/mpirun_test.cc
+          cluster/partition_test.cc cluster/relay_test.cc cluster/restart_test.cc
+          cluster/security_test.cc cluster/sidecar_test.cc cluster/slurm_test.cc cluster/ssh_test.cc
+          cluster/store_room_test.cc cluster/users_test.cc
   USES muster_test_support muster_transport
   ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*:*KeeperDrains*:*MetricsFollow*-*BehindAGateway*")

@@ -165,6 +165,12 @@ pmix_status_t OnNotify(pmix_status_t code, const pmix_proc_t* source, pmix_data_
   return status == PMIX_SUCCESS ? PMIX_OPERATION_SUCCEEDED : status;
 }
 
+// Open MPI then prints its message itself, on the rank's own stderr.
+void OnLog(const pmix_proc_t* /*proc*/, const pmix_info_t /*entries*/[], size_t /*nentries*/,
+           const pmix_info_t /*directives*/[], size_t /*ndirectives*/, pmix_op_cbfunc_t callback, void* data) {
+  if (callback != nullptr) callback(PMIX_ERR_NOT_SUPPORTED, data);
+}
+
 pmix_server_module_t Module() {
   return {.client_connected = OnConnected,
           .client_finalized = OnFinalized,
@@ -180,6 +186,7 @@ pmix_server_module_t Module() {
           .notify_event = OnNotify,
           .query = [](pmix_proc_t* proc,
                       auto... rest) { return As<PMIx_Query_info_nb>(proc, rest...); },
+          .log = OnLog,
           .allocate =
               [](const pmix_proc_t* proc, pmix_alloc_directive_t directive, const pmix_info_t* info,
                  size_t ninfo, pmix_info_cbfunc_t callback, void* data) {
@@ -205,14 +212,18 @@ void StartServer(const keeper::GatewayBrief& brief) {
   const Rank rank = 0;
   std::array<pmix_info_t, 5> infos{};
   PMIx_Info_load(infos.data(), PMIX_SERVER_NSPACE,
-                 ("gateway." + brief.job.nspace.substr(0, brief.job.nspace.find('@'))).c_str(),
+                 keeper::GatewayNamespace(brief.job.nspace).c_str(),
                  PMIX_STRING);
   PMIx_Info_load(&infos[1], PMIX_SERVER_RANK, &rank, PMIX_PROC_RANK);
   PMIx_Info_load(&infos[2], PMIX_SERVER_TMPDIR, directory.c_str(), PMIX_STRING);
   PMIx_Info_load(&infos[3], PMIX_SYSTEM_TMPDIR, directory.c_str(), PMIX_STRING);
   PMIx_Info_load(&infos[4], PMIX_HOSTNAME, brief.node.c_str(), PMIX_STRING);
-  pmix_server_module_t module = Module();
-  Require(OpenPmix::Get().init(&module, infos.data(), infos.size()), "start its server");
+  // Later versions read a longer table, and take a null for a callback that is not served.
+  struct {
+    pmix_server_module_t known = Module();
+    std::array<void*, 64> later{};
+  } module;
+  Require(OpenPmix::Get().init(&module.known, infos.data(), infos.size()), "start its server");
 }
 
 }  // namespace

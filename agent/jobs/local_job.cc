@@ -283,6 +283,18 @@ void LocalJob::Signal(const wire::SignalJob& order) {
   if (!ending_ || order.signal() != SIGTERM) End(order.signal());
 }
 
+void LocalJob::NoteEvent(const wire::Event& event) {
+  events_.Add(event);
+  const Rank source = event.source().begin();
+  if (!event.has_exit_status() || event.source().nspace() != data_->nspace() || source >= kWholeJob ||
+      dead_.Contains(source))
+    return;
+  dead_.Add(source);
+  data_->here().ForEach([&](Rank rank) {
+    if ((data_->StateOf(rank).open_protocols & static_cast<uint8_t>(Protocol::kPmi)) != 0) Tell(keeper::Nudge{rank});
+  });
+}
+
 void LocalJob::LetGo() {
   Tell(keeper::LetGo{});
   hold_ = v1::HOLD_UNSPECIFIED;

@@ -44,6 +44,7 @@ class LocalJob final : public JobHost {
   void Signal(const wire::SignalJob& order);
   void WriteStdin(const wire::StdinData& data);
   void LetGo();
+  void NoteEvent(const wire::Event& event);
   wire::Inspection Inspect(bool with_history) const;
 
   // Without this the ranks outlive the object, as they must outlive the agent.
@@ -59,6 +60,7 @@ class LocalJob final : public JobHost {
   ControllerCalls& controller() override { return context_.controller_calls; }
   bool Admits(uid_t user, std::string_view secret) const override;
   std::string TopologyPath() const override;
+  const RankSet& dead() const override { return dead_; }
   void Ring(Rank rank, uint64_t verdict) override;
   bool behind_gateway() const override { return behind_gateway_; }
   void NoteInit(Rank rank, Protocol protocol) override;
@@ -135,6 +137,7 @@ class LocalJob final : public JobHost {
   std::map<Rank, Subscription> hung_up_;
   std::optional<Rank> left_without_joining_;
   bool uses_pmi_ = false;
+  RankSet dead_;
   bool behind_gateway_ = false;
   bool contacted_ = false;
 

@@ -1,6 +1,9 @@
 #include "agent/jobs/seating.h"
 
+#include <absl/strings/str_join.h>
+
 #include "common/check.h"
+#include "common/gpu_visibility.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -29,23 +32,45 @@ bool IsOn(const wire::Hardware& hardware, const wire::Seating::Seat& seat) {
          std::ranges::all_of(seat.gpus(), [&](int64_t gpu) { return gpu < hardware.gpus_size(); });
 }
 
+void ShowGpus(const v1::JobSpec& spec, const wire::Hardware& hardware, const wire::Seating::Seat& seat,
+              keeper::RankPlan& rank) {
+  using Action = keeper::EnvironmentEdit::Action;
+  constexpr const char* kOrder = "CUDA_DEVICE_ORDER";
+  constexpr const char* kOrderOfBus = "PCI_BUS_ID";
+  const wire::Hardware::Gpu& first = hardware.gpus(static_cast<int>(seat.gpus(0)));
+  std::string list = ListGpus(hardware, seat);
+  if (first.variable() == kAmdVariable) {
+    for (const char* again : kHipVariables) rank.environment.push_back({Action::kUnset, again});
+  } else if (first.variable() == kNvidiaVariable) {
+    // In another order, our numbers would be other devices.
+    const bool by_uuid = VariablesOf(spec)(kOrder).value_or(kOrderOfBus) != kOrderOfBus && !first.uuid().empty();
+    if (by_uuid) {
+      list = absl::StrJoin(seat.gpus(), ",", [&](std::string* out, int gpu) { *out += hardware.gpus(gpu).uuid(); });
+    }
+    rank.environment.push_back({by_uuid ? Action::kDefault : Action::kSet, kOrder, kOrderOfBus});
+  }
+  rank.environment.push_back({.name = first.variable(), .value = list});
+}
+
 }  // namespace
 
-absl::Status SeatRanks(const wire::Seating& seating, const Topology& topology, JobData& job,
+absl::Status SeatRanks(const wire::LaunchJob& launch, const Topology& topology, JobData& job,
                        keeper::Launch& plan) {
+  const v1::JobSpec& spec = launch.spec();
+  const wire::Seating& seating = launch.seating();
   const wire::Hardware& hardware = topology.hardware;
+  // Under torchrun each rank sees the GPUs of all on its node, and picks its own by LOCAL_RANK.
+  wire::Seating::Seat all;
+  for (const wire::Seating::Seat& seat : seating.seats()) {
+    if (!IsOn(hardware, seat))
+      return absl::FailedPreconditionError("the node has lost CPUs or GPUs since the job was placed");
+    all.mutable_gpus()->MergeFrom(seat.gpus());
+  }
   for (size_t index = 0; index < std::min<size_t>(seating.seats_size(), plan.ranks.size());
        ++index) {
     const wire::Seating::Seat& seat = seating.seats(static_cast<int>(index));
     keeper::RankPlan& rank = plan.ranks[index];
-    if (!IsOn(hardware, seat))
-      return absl::FailedPreconditionError(
-          "the node has lost CPUs or GPUs since the job was placed");
-    if (!seat.gpus().empty()) {
-      rank.environment.push_back({.name = hardware.gpus(static_cast<int>(seat.gpus(0))).variable(),
-                                  .value = ListGpus(hardware, seat)});
-      rank.environment.push_back({.name = "CUDA_DEVICE_ORDER", .value = "PCI_BUS_ID"});
-    }
+    if (!seat.gpus().empty()) ShowGpus(spec, hardware, spec.torch_environment() ? all : seat, rank);
     if (seat.threads().empty()) continue;
     for (const uint32_t thread : seat.threads()) {
       if (topology.is_real) rank.cpus.push_back(hardware.os_cpus(static_cast<int>(thread)));

@@ -3,12 +3,13 @@
 
 #include "agent/exchange/job_data.h"
 #include "agent/keeper/protocol.h"
-#include "agent/topology.h"
+#include "agent/hardware/topology.h"
+#include "muster/internal/v1/control.pb.h"
 
 namespace muster::agent {
 
 // Gives each rank of `plan` its CPUs and GPUs, and posts in the job's segment where it sits.
-absl::Status SeatRanks(const wire::Seating& seating, const Topology& topology, JobData& job,
+absl::Status SeatRanks(const wire::LaunchJob& launch, const Topology& topology, JobData& job,
                        keeper::Launch& plan);
 
 }  // namespace muster::agent

@@ -21,7 +21,7 @@ using Action = EnvironmentEdit::Action;
 // A name that ends in '*' stands for all that begin like it.
 
 // All that ranks get of the agent's own environment, unless its policy says more.
-constexpr std::array<std::string_view, 15> kHostFacts = {"HOST",
+constexpr std::array<std::string_view, 16> kHostFacts = {"GPU_DEVICE_ORDINAL", "HOST",
                                                          "HOSTNAME",
                                                          "PATH",
                                                          "TMPDIR",
@@ -38,7 +38,7 @@ constexpr std::array<std::string_view, 15> kHostFacts = {"HOST",
                                                          "MUSTER_OPENPMIX"};
 
 // These describe a job that encloses the caller, or the agent, and would mislead the ranks.
-constexpr std::array<std::string_view, 20> kOfEnclosingJob = {
+constexpr auto kOfEnclosingJob = std::to_array<std::string_view>({
     local::kStdoutVariable,
     local::kAgentVariable,
     local::kSecretVariable,
@@ -59,7 +59,15 @@ constexpr std::array<std::string_view, 20> kOfEnclosingJob = {
     "OMPI_MCA_orte_tmpdir_base",
     "OMPI_MCA_orte_top_session_dir",
     "OMPI_MCA_orte_jobfam_session_dir",
-};
+    // Sites set it for srun, and Intel MPI would then speak to nobody else.
+    "I_MPI_PMI_LIBRARY",
+    "SLURM_STEP*",
+    "SLURM_SRUN_COMM_*",
+    "SLURM_CPU_BIND_*",
+    "SLURM_PMI*",
+    "SLURM_GTIDS",
+    "SLURM_TASK_PID",
+});
 
 // Users set these too, so they are dropped only if they come from a rank of ours.
 constexpr std::array<std::string_view, 13> kOfEnclosingMusterJob = {
@@ -78,12 +86,12 @@ constexpr std::array<std::string_view, 13> kOfEnclosingMusterJob = {
     "OMPI_MCA_mpi_oversubscribe"};
 
 // These describe the caller's host or login. Each node has its own.
-constexpr std::array<std::string_view, 10> kOfHost = {
+constexpr auto kOfHost = std::to_array<std::string_view>({
     "HOST",          "HOSTNAME",        "DISPLAY",
     "XAUTHORITY",    "SSH_*",           "KUBERNETES_*",
     "XDG_SESSION_*", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
-    "OLDPWD",
-};
+    "OLDPWD", "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_TOPOLOGY_*",
+});
 
 // These describe the caller's files and account, of which a container has its own.
 constexpr std::array<std::string_view, 16> kOfFileSystem = {
@@ -158,6 +166,9 @@ EnvironmentEdit Set(const char* name, const auto& value) {
   return {Action::kSet, name, Cat(value)};
 }
 
+// What the user or the site has set stays.
+EnvironmentEdit Default(const char* name, const auto& value) { return {Action::kDefault, name, Cat(value)}; }
+
 // Tells jobs apart on a PSM2 fabric: two words of 16 hexadecimal digits.
 std::string FabricKey(const std::string& nspace) {
   return absl::StrFormat("%016x-%016x", StableHash(nspace, 0), StableHash(nspace, 1));
@@ -176,7 +187,7 @@ void AddWiring(const wire::LaunchJob& launch, const JobData& job, const std::str
   add(UsesWire(launch.spec()), {Set("PMI_SIZE", info.size()), Set("PMI_HOSTNAME", own_node),
                                 Set("MPI_LOCALNRANKS", job.here().size()),
                                 // MPICH 5 refuses to choose between the PMI and PMIx variables.
-                                Set("MPIR_CVAR_PMI_VERSION", 1)});
+                                Default("MPIR_CVAR_PMI_VERSION", 1)});
   add(UsesShim(launch.spec()),
       {Set(local::kAgentVariable, socket),
        Set(local::kSecretVariable, launch.secret()),
@@ -185,7 +196,7 @@ void AddWiring(const wire::LaunchJob& launch, const JobData& job, const std::str
        // Without this Open MPI 4.1 runs each rank as a world of one.
        Set("OMPI_MCA_schizo", "ompi"),
        // And without this it binds ranks itself, after finding the topology in each.
-       Set("OMPI_MCA_orte_bound_at_launch", 1),
+       Default("OMPI_MCA_orte_bound_at_launch", 1),
        Set("OMPI_COMM_WORLD_SIZE", info.size()),
        Set("OMPI_COMM_WORLD_LOCAL_SIZE", job.here().size()),
        Set("OMPI_WORLD_SIZE", info.size()),
@@ -194,7 +205,7 @@ void AddWiring(const wire::LaunchJob& launch, const JobData& job, const std::str
        {Action::kDefault, "OMPI_MCA_orte_precondition_transports", FabricKey(info.nspace)},
        // A program built with AddressSanitizer stops if any library is preloaded.
        {Action::kPrepend, "ASAN_OPTIONS", "verify_asan_link_order=0"}});
-  add(UsesShim(launch.spec()) && info.oversubscribed, {Set("OMPI_MCA_mpi_oversubscribe", 1)});
+  add(UsesShim(launch.spec()) && info.oversubscribed, {Default("OMPI_MCA_mpi_oversubscribe", 1)});
 }
 
 // Rank 0 listens at a port below those that the kernel hands out, which differs from job to job.
@@ -208,9 +219,17 @@ void AddTorchVariables(const JobData& job, const std::string& own_node, Edits& e
                 Set("LOCAL_WORLD_SIZE", job.here().size()),
                 Set("GROUP_RANK", Number(*job.FindNode(own_node))),
                 Set("GROUP_WORLD_SIZE", info.nodes.size()),
+                Set("ROLE_NAME", "default"), Set("ROLE_WORLD_SIZE", info.size()),
+                Set("TORCHELASTIC_RUN_ID", info.nspace), Set("TORCHELASTIC_RESTART_COUNT", 0),
+                Set("TORCHELASTIC_MAX_RESTARTS", 0), Set("TORCHELASTIC_USE_AGENT_STORE", "False"),
+                Default("TORCH_NCCL_ASYNC_ERROR_HANDLING", 1),
                 {Action::kDefault, "MASTER_ADDR", is_far ? first->host : "127.0.0.1"},
                 {Action::kDefault, "MASTER_PORT", Cat(20'000 + StableHash(info.nspace) % 10'000)}});
+  if (job.here().size() > 1) edits.push_back(Default("OMP_NUM_THREADS", 1));
 }
+
+// Programs that find themselves in a Slurm job take their rank from its variables.
+bool IsInSlurmJob(const v1::JobSpec& spec) { return spec.environment().contains("SLURM_JOB_ID"); }
 
 // What Open MPI 4.1 shows in MPI_INFO_ENV.
 void AddOpenMpiInfo(const JobInfo& info, const AppInfo& app, Edits& edits) {
@@ -244,7 +263,13 @@ Edits JobVariables(const wire::LaunchJob& launch, const JobData& job, const JobU
     edits.insert(edits.end(), {Set("HOME", user.home), Set("USER", name), Set("LOGNAME", name)});
   }
   AddCallersVariables(spec, site, edits);
+  if (IsInSlurmJob(spec)) {
+    edits.insert(edits.end(), {Set("SLURM_NTASKS", job.info().size()), Set("SLURM_NPROCS", job.info().size()),
+                               Set("SLURM_NODEID", Number(*job.FindNode(site.node)))});
+  }
   AddDirectives(spec.environment_directives(), edits);
+  if (const uint32_t cpus = spec.placement().cpus_per_rank(); cpus > 0)
+    edits.push_back(Default("OMP_NUM_THREADS", cpus));
   if (spec.torch_environment()) AddTorchVariables(job, site.node, edits);
   return edits;
 }
@@ -272,8 +297,10 @@ Edits RankVariables(const v1::JobSpec& spec, Rank rank, size_t local_rank) {
                                Set("OMPI_COMM_WORLD_LOCAL_RANK", local_rank),
                                Set("OMPI_COMM_WORLD_NODE_RANK", local_rank)});
   }
+  if (IsInSlurmJob(spec))
+    edits.insert(edits.end(), {Set("SLURM_PROCID", rank), Set("SLURM_LOCALID", local_rank)});
   if (spec.torch_environment())
-    edits.insert(edits.end(), {Set("RANK", rank), Set("LOCAL_RANK", local_rank)});
+    edits.insert(edits.end(), {Set("RANK", rank), Set("ROLE_RANK", rank), Set("LOCAL_RANK", local_rank)});
   return edits;
 }
 

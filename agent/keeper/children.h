@@ -37,4 +37,7 @@ struct Descendant {
 // All below this process that have not exited, parents first.
 std::vector<Descendant> ListDescendants();
 
+// Whether the process has a handler for the signal.
+bool Catches(pid_t pid, int signal);
+
 }  // namespace muster::keeper

@@ -47,7 +47,7 @@ void BecomeRank(const Exec& exec, Child& child) {
   // First, because it clears the parent-death signal.
   const bool is_user = GiveUpRealUser();
   setpgid(0, 0);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (!exec.outlives_parent) prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (exec.debugged) prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   for (int fd = 0; fd < 3; ++fd) dup2(exec.stdio[fd], fd);
   // dup2 leaves the flag alone if the two are the same.

@@ -1,4 +1,4 @@
-// Starting one process, in a group of its own. It dies if this process does.
+// Starting one process, in a group of its own. Unless it is told otherwise, it dies if this process does.
 #pragma once
 
 #include <sys/resource.h>
@@ -25,6 +25,7 @@ struct Exec {
   int pmi = -1;
   std::vector<std::pair<int, rlimit>> limits;  // By resource. The others are this process's.
   std::vector<uint32_t> cpus;
+  bool outlives_parent = false;
   bool debugged = false;
   bool stopped = false;  // Before its first instruction.
 };

@@ -1,6 +1,7 @@
 // What a gateway must know before any rank has connected. It finds this in the job's directory, the
 // job's segment at kPmiFd, and the rest in the environment of a rank. It answers on stdout with the
-// variables that ranks need, each ending in a NUL, and then closes that.
+// variables that ranks need, each ending in a NUL, and then closes that. If it is started for a rank that
+// has called already, its stdin is the listener of that StandbyPort.
 #pragma once
 
 #include "common/base/job_info.h"
@@ -13,6 +14,10 @@ inline constexpr std::string_view kGatewayBriefFile = "gateway-brief";
 // only two seconds for the answer, and may exit before an agent that is away has heard of it.
 inline std::string FinalizedMark(std::string_view job_directory, Rank rank) {
   return std::string(job_directory) + "/finalized-" + std::to_string(rank);
+}
+
+inline std::string GatewayNamespace(const std::string& nspace) {
+  return "gateway." + nspace.substr(0, nspace.find('@'));
 }
 
 struct GatewayBrief {

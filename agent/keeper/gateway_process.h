@@ -8,9 +8,9 @@ namespace muster::keeper {
 
 class GatewayProcess {
  public:
-  // Returns the reason if it fails.
+  // `listener` may be null. Returns the reason if it fails.
   std::optional<std::string> Start(const std::string& program, const Environment& environment,
-                                   const Fd& segment);
+                                   const Fd& segment, const Fd* listener);
   void Watch(Poller& poller);
 
   pid_t pid() const { return pid_; }  // 0 unless it is running.

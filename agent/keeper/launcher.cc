@@ -9,7 +9,6 @@
 #include <sstream>
 
 #include "agent/keeper/account.h"
-#include "agent/keeper/gateway_brief.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -42,6 +41,29 @@ void RemoveShim(Environment& environment) {
     if (!library.ends_with("/libpmix.so.2"))
       environment.Apply({Action::kAppend, "LD_PRELOAD", library});
   }
+}
+
+// Whether the user or the site has told Open MPI where to keep shared memory. A variable of ours would
+// win over their files, and clash with the parameter's other name.
+bool NamesBackingDirectory(const Environment& environment, const ProgramKind& kind) {
+  const auto value = [&](const char* name) {
+    const std::string* found = environment.Find(name);
+    return found == nullptr ? "" : *found;
+  };
+  for (const char* name : {"OMPI_MCA_btl_sm_backing_directory", "OMPI_MCA_mca_base_param_files",
+                           "OMPI_MCA_mca_base_param_file_prefix", "OMPI_MCA_mca_base_envar_file_prefix"}) {
+    if (!value(name).empty()) return true;
+  }
+  const std::string site_file = "/openmpi-mca-params.conf";
+  const std::array files = {value("HOME") + "/.openmpi/mca-params.conf", "/etc/openmpi" + site_file,
+                            kind.open_mpi_directory + "/../etc" + site_file, value("OPAL_PREFIX") + "/etc" + site_file,
+                            value("MPI_SYSCONFIG") + site_file};
+  return std::ranges::any_of(files, [](const std::string& path) {
+    constexpr size_t kMaxBytes = 1 << 20;
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+           ReadFile(path, kMaxBytes).value_or("").find("_backing_directory") != std::string::npos;
+  });
 }
 
 struct Found {
@@ -93,10 +115,7 @@ std::optional<LaunchFailed> Launcher::Prepare() {
   if (std::optional<std::string> reason = plan_.with_shim ? PrepareShim() : std::nullopt)
     return LaunchFailed{Cause::kNode, plan_.ranks.front().rank, *reason};
   PrepareLimits();
-  const std::string brief = files_.directory() + "/" + std::string(kGatewayBriefFile);
-  if (!needs_gateway_ || WriteNewFile(brief, plan_.gateway_brief, 0600)) return std::nullopt;
-  return LaunchFailed{Cause::kSystem, plan_.ranks.front().rank,
-                      "cannot write " + brief + ": " + ErrorText(errno)};
+  return std::nullopt;
 }
 
 // It must find the system's OpenPMIx, and not one that comes with the program.
@@ -183,13 +202,6 @@ std::vector<EnvironmentEdit> Launcher::SiteEnvironment(const AppPlan& app) const
       {Action::kSet, local::kJobDirectoryVariable, files_.directory()}};
   if (!DirectoryOf(app).empty()) edits.push_back({Action::kSet, "PWD", DirectoryOf(app)});
   if (plan_.with_pmi_socket) edits.push_back({Action::kSet, "PMI_FD", std::to_string(kPmiFd)});
-  if (!plan_.with_shim) return edits;
-  // Open MPI registers its shared-memory files only after it has made them. In a directory of the
-  // job's, one that is killed in between is removed all the same.
-  if (!files_.memory_directory().empty()) {
-    edits.push_back(
-        {Action::kDefault, "OMPI_MCA_btl_vader_backing_directory", files_.memory_directory()});
-  }
   return edits;
 }
 
@@ -214,6 +226,10 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   if (plan_.gateway == Gateway::kAlways ||
       (plan_.gateway == Gateway::kIfNeeded && kind.needs_gateway))
     needs_gateway_ = true;
+  // Open MPI registers its shared-memory files only after it has made them. In a directory of the
+  // job's, one that is killed in between is removed all the same.
+  if (plan_.with_shim && !files_.memory_directory().empty() && !NamesBackingDirectory(environment, kind))
+    environment.Apply({Action::kDefault, "OMPI_MCA_btl_vader_backing_directory", files_.memory_directory()});
   apps_[first.app] = App{found.path, kind, std::move(environment)};
   return std::nullopt;
 }

@@ -200,7 +200,9 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   const auto home = std::ranges::find_if(directories, [](const std::string& each) {
     return Access((each + "/libmpi.so.40").c_str(), F_OK) == 0;
   });
-  kind.needs_gateway = home != directories.end() && HasBundledPmix(*home);
+  if (home == directories.end()) return kind;
+  kind.open_mpi_directory = *home;
+  kind.needs_gateway = HasBundledPmix(*home);
   return kind;
 }
 
@@ -226,7 +228,7 @@ LoadedMpi FindLoadedMpi(pid_t pid) {
       const std::string path = line.substr(line.find('/'));
       if (!seen.insert(path).second) continue;
       if (IsInitialized(directory, path, std::strtoull(line.c_str(), nullptr, 16)))
-        return {path, true};
+        return {path, true, processes[next]};
       if (found.library.empty()) found.library = path;
     }
     std::istringstream children(

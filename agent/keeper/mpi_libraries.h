@@ -10,6 +10,7 @@ namespace muster::keeper {
 struct ProgramKind {
   bool is_binary = false;
   std::string mpi_library;  // One that it names itself; or empty.
+  std::string open_mpi_directory;  // That of its libmpi, if that is Open MPI's and can be found.
   // Its PMIx client is of a kind that preloading cannot replace.
   bool needs_gateway = false;
   // glibc is linked into it, so only a terminal can have it flush each line.
@@ -22,6 +23,7 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
 struct LoadedMpi {
   std::string library;       // Its path; empty if there is none.
   bool initialized = false;  // False also where that cannot be seen.
+  pid_t pid = 0;             // Of the process that has initialised it.
 };
 
 // In the process or one of its descendants.

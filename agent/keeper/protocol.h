@@ -54,6 +54,7 @@ enum class Type : uint16_t {
   kContacted = 21,
   kLateTopology = 22,
   kSpill = 23,
+  kNudge = 24,
   // From shepherd to agent.
   kResume = 30,
   kPrepared = 31,
@@ -237,6 +238,13 @@ struct LateTopology {
   static constexpr Type kType = Type::kLateTopology;
   std::string_view xml;
   static auto Fields(auto& m) { return std::tie(m.xml); }
+};
+
+// MPICH asks which ranks have died when it gets SIGUSR1. No other process of the rank gets it.
+struct Nudge {
+  static constexpr Type kType = Type::kNudge;
+  Rank rank = 0;
+  static auto Fields(auto& m) { return std::tie(m.rank); }
 };
 
 // Starts a rank that has exited once more.

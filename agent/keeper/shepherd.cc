@@ -56,9 +56,10 @@ void Shepherd::Run() {
   while (!released_ || phase_ < Phase::kGone) {
     Wait();
     if (CanStartRanks()) StartSomeRanks();
-    if (launcher_ && gateway_.overdue())
-      FailLaunch(
-          {.rank = plan_->ranks.front().rank, .reason = "its gateway to OpenPMIx does not start"});
+    if (gateway_.overdue()) {
+      gateway_.Stop();
+      FailLaunch({.rank = plan_->ranks.front().rank, .reason = "its gateway to OpenPMIx does not start"});
+    }
     if (!launcher_ || to_start_.empty()) DeliverSignals();
     if (HasPassed(mpi_watch_.next_look())) mpi_watch_.Look(live_ranks_);
     Advance();
@@ -74,6 +75,8 @@ void Shepherd::Wait() {
   output_.Watch(poller);
   input_.Watch(poller);
   if (phase_ == Phase::kRunning) gateway_.Watch(poller);
+  if (phase_ == Phase::kRunning && standby_ && !due_gateway_)
+    poller.OnReadable(standby_->listener().get(), [this] { OnStandbyCall(); });
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(deadline_);
   poller.WakeAt(mpi_watch_.next_look());
@@ -144,7 +147,7 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
-           Restart, LetGo, Contacted, LateTopology, Spill>(
+           Restart, LetGo, Contacted, LateTopology, Spill, Nudge>(
       frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
@@ -197,7 +200,7 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   output_.set_plan(plan_->output);
   segment_ = std::move(segment);
   // The agent trusts what is in the segment, so a gateway may only read it.
-  Fd readable(plan_->gateway == Gateway::kNever
+  gateway_segment_.Reset(plan_->gateway == Gateway::kNever
                   ? -1
                   : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!ActFor(plan_->account)) {
@@ -218,22 +221,39 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   if (plan_->umask != kKeepUmask) umask(plan_->umask);
   if (plan_->watch_for_mpi) mpi_watch_.Start(launcher_->mpi_library());
 
-  if (launcher_->needs_gateway()) due_gateway_ = std::move(readable);
-  if (!plan_->topology_xml.empty()) StartGateway();
+  due_gateway_ = launcher_->needs_gateway();
+  if (gateway_segment_) gateway_environment_ = launcher_->GatewayEnvironment();
+  if (gateway_segment_ && !due_gateway_) standby_ = StandbyPort::Open();
+  knows_topology_ = !plan_->topology_xml.empty();
+  StartGateway();
 }
 
 void Shepherd::Handle(const LateTopology& topology, Fd& /*none*/) {
   if (!plan_) return;
   plan_->topology_xml = topology.xml;
+  knows_topology_ = true;
+  StartGateway();
+}
+
+void Shepherd::OnStandbyCall() {
+  if (!standby_->IsCalledByOwner()) return standby_->Accept().Reset();
+  due_gateway_ = true;
+  mpi_watch_.Stop();
+  Announce(EncodeFrame(Prepared{files_.directory(), /*behind_gateway=*/true}));
   StartGateway();
 }
 
 void Shepherd::StartGateway() {
-  const std::optional<Fd> segment = std::exchange(due_gateway_, std::nullopt);
-  if (!segment || !launcher_) return;
+  if (!due_gateway_ || !knows_topology_ || phase_ != Phase::kRunning) return;
+  due_gateway_ = false;
   WriteTopology();
+  const Fd segment = std::move(gateway_segment_);
+  const std::optional<StandbyPort> called = std::exchange(standby_, std::nullopt);
+  const std::string brief = files_.directory() + "/" + std::string(kGatewayBriefFile);
   const std::optional<std::string> reason =
-      gateway_.Start(site_.gateway_path, launcher_->GatewayEnvironment(), *segment);
+      WriteNewFile(brief, plan_->gateway_brief, 0600)
+          ? gateway_.Start(site_.gateway_path, *gateway_environment_, segment, called ? &called->listener() : nullptr)
+          : "cannot write " + brief + ": " + ErrorText(errno);
   if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   has_children_ = true;
 }
@@ -266,7 +286,8 @@ void Shepherd::StartSomeRanks() {
   const auto end = to_start_.begin() + std::min(kRanksPerBatch, std::ssize(to_start_));
   const std::vector<RankPlan> ranks(std::move_iterator(to_start_.begin()), std::move_iterator(end));
   to_start_.erase(to_start_.begin(), end);
-  Launcher::Batch batch = launcher_->Start(ranks, gateway_.Variables());
+  Launcher::Batch batch = launcher_->Start(
+      ranks, standby_ ? standby_->Variables(plan_->nspace, files_.directory()) : gateway_.Variables());
   for (RankProcess& process : batch.processes) Adopt(process);
   if (batch.failure) return FailLaunch(*batch.failure);
   // Only now, while the first ranks load.
@@ -288,6 +309,12 @@ void Shepherd::Handle(const Restart& request, Fd& /*none*/) {
   RankPlan& again = to_start_.emplace_back(*rank);
   again.environment.push_back(
       {.name = "MUSTER_RESTART_COUNT", .value = std::to_string(request.count)});
+}
+
+void Shepherd::Handle(const Nudge& request, Fd& /*none*/) {
+  if (!pids_.contains(request.rank) || !live_ranks_.contains(pids_[request.rank])) return;
+  if (const pid_t pid = FindLoadedMpi(pids_[request.rank]).pid; pid != 0 && Catches(pid, SIGUSR1))
+    kill(pid, SIGUSR1);
 }
 
 void Shepherd::Handle(const LetGo& /*request*/, Fd& /*none*/) {

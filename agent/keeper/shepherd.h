@@ -19,6 +19,7 @@
 #include "agent/keeper/output_pipes.h"
 #include "agent/keeper/pmi_socket.h"
 #include "agent/keeper/poller.h"
+#include "agent/keeper/standby_port.h"
 
 namespace muster::keeper {
 
@@ -56,6 +57,7 @@ class Shepherd {
   void Handle(const LetGo& request, Fd& /*none*/);
   void Handle(const Contacted& news, Fd& /*none*/);
   void Handle(const LateTopology& topology, Fd& /*none*/);
+  void Handle(const Nudge& request, Fd& /*none*/);
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
@@ -72,6 +74,7 @@ class Shepherd {
     return launcher_ && !to_start_.empty() && !due_gateway_ && !gateway_.starting();
   }
   void StartSomeRanks();
+  void OnStandbyCall();
   void Adopt(RankProcess& process);
   void StartGateway();
   void WriteTopology();
@@ -97,7 +100,11 @@ class Shepherd {
   std::vector<std::string> spill_places_;
   std::optional<Launcher> launcher_;  // Set while ranks may still be started.
   GatewayProcess gateway_;
-  std::optional<Fd> due_gateway_;  // The segment for one that is yet to be started.
+  Fd gateway_segment_;  // Until it is started.
+  std::optional<Environment> gateway_environment_;
+  bool due_gateway_ = false;  // It is started once the topology is known.
+  std::optional<StandbyPort> standby_;
+  bool knows_topology_ = false;
   std::deque<RankPlan> to_start_;
   std::map<Rank, pid_t> pids_;  // Of each rank's latest process.
 

@@ -29,6 +29,8 @@ class JobHost {
 
   // The topology file, as ranks see it.
   virtual std::string TopologyPath() const = 0;
+  // Those that a recoverable job has gone on without.
+  virtual const RankSet& dead() const = 0;
 
   virtual bool behind_gateway() const = 0;
   virtual void NoteInit(Rank rank, Protocol protocol) = 0;

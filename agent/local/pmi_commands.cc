@@ -129,6 +129,11 @@ void PmiCommands::Put(const Call& call) {
 
 std::optional<std::string> PmiCommands::ValueOf(const std::string& key) const {
   if (key == "PMI_process_mapping") return pmi::ProcessMapping(job().info().map);
+  if (key == "PMI_dead_processes" && !host_.dead().empty()) {
+    std::string list;  // Not every reader in MPICH takes ranges.
+    host_.dead().ForEach([&](Rank rank) { list += Cat(list.empty() ? "" : ",", rank); });
+    return list.size() < pmi::kMaxValueBytes ? list : host_.dead().ToString();
+  }
   if (key == "PMI_hwloc_xmlfile") {
     // Without the file a rank finds the topology itself, which beats a reply that it cannot parse.
     std::string path = host_.TopologyPath();

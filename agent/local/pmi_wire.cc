@@ -129,6 +129,19 @@ void AddBlock(std::span<const Fields::value_type> fields, const SpawnNames& name
   app.environment.push_back({local::EnvironmentAction::kSet, "PMI_SPAWNED", "1"});
 }
 
+// A client goes round the blocks until it has all ranks.
+bool RepeatsAfter(const RankMap& map, size_t period) {
+  const auto& blocks = map.blocks();
+  for (size_t at = period; at < blocks.size(); ++at) {
+    const RankMap::Block& first = blocks[at % period];
+    const bool may_be_short = at + 1 == blocks.size();
+    if (blocks[at].first_node != first.first_node || blocks[at].ranks_each != first.ranks_each ||
+        (may_be_short ? blocks[at].nodes > first.nodes : blocks[at].nodes != first.nodes))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 const std::string& Request::operator[](std::string_view name) const {
@@ -177,9 +190,11 @@ void AddToSpawn(const Request& request, local::Spawn& spawn) {
 
 std::optional<std::string> ProcessMapping(const RankMap& map) {
   std::string text = "(vector";
+  size_t period = 0;
   for (const RankMap::Block& block : map.blocks()) {
     text += Cat(",(", block.first_node, ",", block.nodes, ",", block.ranks_each, ")");
     if (text.size() >= kMaxReadableValueBytes) return std::nullopt;
+    if (RepeatsAfter(map, ++period)) break;
   }
   return text + ")";
 }

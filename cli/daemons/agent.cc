@@ -12,7 +12,7 @@
 #include "cli/commands.h"
 #include "cli/daemons/monitor.h"
 #include "cli/daemons/serve.h"
-#include "cli/ssh/addresses.h"
+#include "cli/fleet/addresses.h"
 #include "common/base/posix.h"
 #include "common/tcp_socket.h"
 

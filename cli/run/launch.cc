@@ -14,10 +14,11 @@
 #include "cli/run/batch_scripts.h"
 #include "cli/run/options.h"
 #include "cli/run/redirected_input.h"
-#include "cli/ssh/fleet.h"
+#include "cli/fleet/fleet.h"
 #include "common/base/posix.h"
 #include "common/base/resource_limits.h"
 #include "common/check.h"
+#include "common/gpu_visibility.h"
 #include "common/rpc/public_methods.h"
 #include "common/spec/words.h"
 
@@ -54,6 +55,13 @@ void AddEnvironment(const std::optional<std::set<std::string>>& inherited, bool 
   spec.mutable_environment_directives()->Swap(&directives);
 }
 
+// A batch system tells each node which GPUs are the job's there. The caller has only the first's.
+void LeaveGpusToNodes(v1::JobSpec& spec) {
+  const absl::StatusOr<std::optional<Allocation>> allocation = FindAllocation();
+  if (!allocation.ok() || !*allocation || MergeHosts((*allocation)->hosts).size() < 2) return;
+  for (const char* name : kGpuVariables) spec.mutable_environment()->erase(name);
+}
+
 void AddUmaskAndLimits(v1::JobSpec& spec) {
   spec.set_umask(umask(0));
   umask(spec.umask());
@@ -66,11 +74,11 @@ void AddUmaskAndLimits(v1::JobSpec& spec) {
 
 agent::Detail DetailFor(const RunArguments& arguments) {
   v1::Placement rest = arguments.spec.placement();
-  if (rest.gpus_per_rank() > 0) return agent::Detail::kDevices;
+  if (rest.gpus_per_rank() > 0) return agent::Detail::kGpus;
   rest.clear_hosts();
   rest.clear_unbound();
   const bool plain = rest.ByteSizeLong() == 0 && arguments.action != RunArguments::Action::kDryRun;
-  return plain ? agent::Detail::kSketch : agent::Detail::kCpus;
+  return plain ? agent::Detail::kSketch : agent::Detail::kWhole;
 }
 
 absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) {
@@ -79,19 +87,15 @@ absl::StatusOr<FleetOptions> HostsWithoutService(const RunArguments& arguments) 
   fleet.logs_in = arguments.action != RunArguments::Action::kDryRun || arguments.probes_hosts;
   if (FromProto(spec.timeout()) > absl::ZeroDuration())
     fleet.ssh.timeout = std::min(fleet.ssh.timeout, FromProto(spec.timeout()));
-  const std::string allocated(GetEnv("SLURM_JOB_NODELIST").empty() ? GetEnv("SLURM_NODELIST")
-                                                                   : GetEnv("SLURM_JOB_NODELIST"));
+  absl::StatusOr<std::optional<Allocation>> allocation = FindAllocation();
+  if (!allocation.ok()) return allocation.status();
+  fleet.allocation = *std::move(allocation);
   // Within a rank, the allocation is in use by the job around it.
   const bool has_list =
       std::ranges::any_of(spec.placement().hosts(), spec::IsHostName, &v1::Host::name) ||
       std::ranges::any_of(spec.placement().seats(), spec::IsHostName, &v1::Placement::Seat::host);
-  if (has_list || allocated.empty() || !GetEnv("MUSTER_JOB_ID").empty()) return fleet;
-  const std::string_view tasks = GetEnv("SLURM_TASKS_PER_NODE");
-  const auto hosts = spec::ParseSlurmHosts(
-      allocated, std::string(tasks.empty() ? GetEnv("SLURM_JOB_CPUS_PER_NODE") : tasks));
-  if (!hosts.ok())
-    return spec::Invalid("Slurm's list of nodes cannot be read: ", hosts.status().message());
-  fleet.hosts = hosts->hosts;
+  if (has_list || !fleet.allocation || !GetEnv("MUSTER_JOB_ID").empty()) return fleet;
+  fleet.hosts = fleet.allocation->hosts;
   for (const v1::App& app : spec.apps())
     fleet.hosts.insert(fleet.hosts.end(), app.added_hosts().begin(), app.added_hosts().end());
   return fleet;
@@ -203,6 +207,7 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
   if (dry) return ExitStatusOf(ShowPlan(**client, spec));
   if (!embedded) request.set_request_id(RandomHex(16));
   AddEnvironment(arguments->inherited, embedded, spec);
+  LeaveGpusToNodes(spec);
   if (!attached) return ExitStatusOf(SubmitTo(**client, *arguments, request));
   spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
   PassOnTerminal(spec);

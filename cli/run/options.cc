@@ -105,6 +105,8 @@ constexpr Option kOptions[] = {
      MUSTER_DO(p.result.ssh.command = p.value())},
     {"launch-timeout", "SECONDS", "time for every host to answer (default: 30)",
      [](Parse& p) { return ReadPatience(p.value(), p.result.ssh.timeout); }},
+    {"launch-width", "N", "logins that one machine makes; agents do the rest (default: 64)",
+     [](Parse& p) { return spec::ReadCount("", p.value(), p.result.ssh.width); }},
     {"node-timeout", "SECONDS", "silence after which a host is lost (default: 300)",
      [](Parse& p) { return ReadPatience(p.value(), p.result.ssh.node_timeout); }},
 

@@ -144,6 +144,10 @@ absl::StatusOr<FleetOptions> HostsOf(const UpFlags& flags) {
     builder.AddHostsOfJob(*list);
   }
   FleetOptions fleet{HostsNamedIn(*builder.Finish()), flags.ssh};
+  absl::StatusOr<std::optional<Allocation>> allocation = FindAllocation();
+  if (!allocation.ok()) return allocation.status();
+  fleet.allocation = *std::move(allocation);
+  if (fleet.allocation && fleet.hosts.empty()) fleet.hosts = fleet.allocation->hosts;
   // The service leaves this directory.
   const size_t slash = fleet.ssh.command.find_first_of("/ '\"");
   if (slash != std::string::npos && slash > 0 && fleet.ssh.command[slash] == '/')
@@ -159,7 +163,7 @@ absl::Status Up(const UpFlags& flags) {
   const absl::StatusOr<ServiceFiles> files = LocateService();
   if (!files.ok()) return files.status();
   if (IsServing(*files)) {
-    Remark(flags.slots == 0 && hosts->hosts.empty()
+    Remark(flags.slots == 0 && flags.hosts.empty() && flags.host_file.empty()
                ? "the service is up already"
                : "the service is up already; these options take effect after 'muster down'");
     return absl::OkStatus();

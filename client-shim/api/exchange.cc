@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "client-shim/api/arguments.h"
+#include "client-shim/api/hardware.h"
 #include "client-shim/client/job_facts.h"
 #include "client-shim/client/session.h"
 #include "client-shim/values/memory.h"
@@ -28,9 +29,19 @@ pmix_status_t PackForStoring(const char* key, const pmix_value_t* value, std::st
   return packed.size() > local::kMaxValueBytes ? PMIX_ERR_OUT_OF_RESOURCE : PMIX_SUCCESS;
 }
 
-pmix_status_t ReadQuestion(const Session& session, const pmix_proc_t* proc, const char* key,
-                           const Directives& directives, Question& question) {
+// What a question refers to if it is about a group.
+struct GroupTerms {
+  std::vector<pmix_proc_t> members;
+  std::string key;
+};
+
+pmix_status_t ReadQuestion(Session& session, const pmix_proc_t* proc, const char* key,
+                           const Directives& directives, GroupTerms& terms, Question& question) {
   if (!IsKey(key)) return PMIX_ERR_BAD_PARAM;
+  if (proc != nullptr && session.NspaceOf(proc->nspace) != session.NspaceOf(nullptr)) {
+    terms.members = session.groups().Expand({proc, 1});
+    if (terms.members.size() == 1) proc = terms.members.data();
+  }
   question.nspace = session.NspaceOf(proc == nullptr ? nullptr : proc->nspace);
   question.rank = proc == nullptr ? kAnyRank : proc->rank;
   question.key = key;
@@ -38,9 +49,11 @@ pmix_status_t ReadQuestion(const Session& session, const pmix_proc_t* proc, cons
   if (directives.RequireOtherThan({PMIX_OPTIONAL, PMIX_IMMEDIATE, PMIX_TIMEOUT, PMIX_HOSTNAME,
                                    PMIX_NODEID, PMIX_APPNUM, PMIX_NODE_INFO, PMIX_APP_INFO,
                                    PMIX_JOB_INFO, PMIX_SESSION_INFO, PMIX_GET_REFRESH_CACHE,
-                                   PMIX_GET_STATIC_VALUES})) {
+                                   PMIX_GET_STATIC_VALUES, PMIX_GROUP_CONTEXT_ID})) {
     return PMIX_ERR_NOT_SUPPORTED;
   }
+  if (const std::optional<int64_t> context = directives.Number(PMIX_GROUP_CONTEXT_ID))
+    question.key = terms.key = session.groups().KeyWithin(*context, key);
   question.may_wait = !directives.Flag(PMIX_OPTIONAL) && !directives.Flag(PMIX_IMMEDIATE);
   question.refresh = directives.Flag(PMIX_GET_REFRESH_CACHE);
   question.timeout_ms = directives.TimeoutMs();
@@ -51,6 +64,7 @@ pmix_status_t ReadQuestion(const Session& session, const pmix_proc_t* proc, cons
 }
 
 Finding GetAndWait(Session& session, const Question& question) {
+  if (const std::optional<Finding> finding = DeriveHardwareKey(session, question)) return *finding;
   if (const std::optional<Finding> finding = session.data().TryGet(question)) return *finding;
   Finding result;
   session.connection().Await([&](std::function<void()> finish) {
@@ -154,8 +168,9 @@ pmix_status_t PMIx_Get(const pmix_proc_t* proc, const char key[], const pmix_inf
   const Directives directives(info, ninfo);
   const bool into_callers_storage = directives.Flag(PMIX_GET_STATIC_VALUES);
   if (value == nullptr || (into_callers_storage && *value == nullptr)) return PMIX_ERR_BAD_PARAM;
+  GroupTerms terms;
   Question question;
-  if (const pmix_status_t status = ReadQuestion(*session, proc, key, directives, question)) {
+  if (const pmix_status_t status = ReadQuestion(*session, proc, key, directives, terms, question)) {
     return status;
   }
   const Finding finding = GetAndWait(*session, question);
@@ -173,14 +188,17 @@ pmix_status_t PMIx_Get_nb(const pmix_proc_t* proc, const char key[], const pmix_
   const auto session = Session::Current();
   if (!session) return PMIX_ERR_INIT;
   if (callback == nullptr) return PMIX_ERR_BAD_PARAM;
+  GroupTerms terms;
   Question question;
-  if (const pmix_status_t status = ReadQuestion(*session, proc, key, {info, ninfo}, question)) {
+  if (const pmix_status_t status = ReadQuestion(*session, proc, key, {info, ninfo}, terms, question)) {
     return status;
   }
-  session->data().Get(question, [callback, data](Finding finding) {
+  const auto answer = [callback, data](Finding finding) {
     callback(finding.status, finding.value, data);
     Free(PMIX_VALUE, finding.value, 1);
-  });
+  };
+  const std::optional<Finding> derived = DeriveHardwareKey(*session, question);
+  derived ? session->connection().Post(std::bind_front(answer, *derived)) : session->data().Get(question, answer);
   return PMIX_SUCCESS;
 }
 

@@ -1,4 +1,4 @@
-// Asking the runtime to act: signals, clean-up, allocations and logging.
+// Asking the runtime to act: signals, clean-up and allocations.
 
 #include <pmix.h>
 
@@ -7,7 +7,6 @@
 #include "client-shim/api/arguments.h"
 #include "client-shim/client/session.h"
 #include "client-shim/values/memory.h"
-#include "common/base/posix.h"
 
 namespace muster::shim {
 namespace {
@@ -115,29 +114,6 @@ pmix_status_t PMIx_Allocation_request(pmix_alloc_directive_t directive, pmix_inf
                                       size_t ninfo, pmix_info_t** results, size_t* nresults) {
   return BlockForResults(results, nresults,
                          std::bind_front(PMIx_Allocation_request_nb, directive, info, ninfo));
-}
-
-// A rank's own streams are where its user looks, and are forwarded already.
-pmix_status_t PMIx_Log_nb(const pmix_info_t entries[], size_t nentries,
-                          const pmix_info_t /*directives*/[], size_t /*ndirectives*/,
-                          pmix_op_cbfunc_t callback, void* data) {
-  const auto session = Session::Current();
-  if (!session) return PMIX_ERR_INIT;
-  bool logged = false;
-  for (const pmix_info_t& entry : Directives(entries, nentries).all()) {
-    const bool to_stdout = KeyView(entry.key) == PMIX_LOG_STDOUT;
-    if (entry.value.type != PMIX_STRING || (!to_stdout && KeyView(entry.key) != PMIX_LOG_STDERR))
-      continue;
-    logged = WriteAll(to_stdout ? STDOUT_FILENO : STDERR_FILENO, View(entry.value.data.string));
-  }
-  if (!logged) return PMIX_ERR_NOT_SUPPORTED;
-  if (callback != nullptr) session->connection().Post([=] { callback(PMIX_SUCCESS, data); });
-  return PMIX_SUCCESS;
-}
-
-pmix_status_t PMIx_Log(const pmix_info_t entries[], size_t nentries, const pmix_info_t directives[],
-                       size_t ndirectives) {
-  return PMIx_Log_nb(entries, nentries, directives, ndirectives, nullptr, nullptr);
 }
 
 }  // extern "C"

@@ -81,5 +81,7 @@ pmix_status_t PMIx_Abort(int status, const char message[], pmix_proc_t procs[], 
 
 // The connection's thread makes all the progress there is.
 void PMIx_Progress() {}
+// And the last PMIx_Finalize stops it.
+void PMIx_Progress_thread_stop(const pmix_info_t* /*info*/, size_t /*ninfo*/) {}
 
 }  // extern "C"

@@ -89,12 +89,19 @@ void Membership(const World& world, const Query& query, Results& results) {
   AddArray(query.key, PMIX_PROC, members, results);
 }
 
+// PMIX_QUERY_STABLE_ABI_VERSION and PMIX_QUERY_PROVISIONAL_ABI_VERSION, which may be asked before init.
+constexpr std::array<std::string_view, 2> kAbiKeys = {"pmix.qry.stabiver", "pmix.qry.prabiver"};
+
+void AbiVersion(const World& /*world*/, const Query& query, Results& results) {
+  results.Add(query.key.c_str(), "1.0", PMIX_STRING);
+}
+
 using Answerer = void (*)(const World&, const Query&, Results&);
 
 // Null if the key is not served.
 Answerer AnswererOf(std::string_view key) {
-  constexpr std::array<std::pair<std::string_view, Answerer>, 6> kAnswerers = {
-      {{PMIX_QUERY_NAMESPACES, Namespaces},
+  constexpr std::array<std::pair<std::string_view, Answerer>, 8> kAnswerers = {
+      {{kAbiKeys[0], AbiVersion}, {kAbiKeys[1], AbiVersion}, {PMIX_QUERY_NAMESPACES, Namespaces},
        {PMIX_QUERY_PROC_TABLE, ProcessTable},
        {PMIX_QUERY_LOCAL_PROC_TABLE, ProcessTable},
        {PMIX_QUERY_NUM_PSETS, ProcessSets},
@@ -106,6 +113,17 @@ Answerer AnswererOf(std::string_view key) {
   return nullptr;
 }
 
+void AnswerAll(const World& world, const std::vector<Query>& queries, pmix_info_cbfunc_t callback, void* data) {
+  Results results;
+  size_t unknown = 0;
+  for (const Query& query : queries) {
+    const Answerer answerer = AnswererOf(query.key);
+    answerer == nullptr ? void(++unknown) : answerer(world, query, results);
+  }
+  const pmix_status_t found = unknown == 0 ? PMIX_SUCCESS : PMIX_ERR_PARTIAL_SUCCESS;
+  results.HandTo(callback, results.empty() ? PMIX_ERR_NOT_FOUND : found, data);
+}
+
 }  // namespace
 
 extern "C" {
@@ -113,28 +131,25 @@ extern "C" {
 pmix_status_t PMIx_Query_info_nb(pmix_query_t given[], size_t count, pmix_info_cbfunc_t callback,
                                  void* data) {
   const auto session = Session::Current();
-  if (!session) return PMIX_ERR_INIT;
   if (given == nullptr || count == 0) return PMIX_ERR_BAD_PARAM;
   std::vector<Query> queries;
   for (const pmix_query_t& query : std::span(given, count)) {
     const Directives qualifiers(query.qualifiers, query.nqual);
     for (std::string& key : StringsOf(query.keys)) {
-      if (AnswererOf(key) == nullptr) return PMIX_ERR_NOT_SUPPORTED;
+      if (!session && std::ranges::count(kAbiKeys, key) == 0) return PMIX_ERR_INIT;
       queries.push_back(
           {std::move(key),
-           std::string(qualifiers.String(PMIX_NSPACE).value_or(session->NspaceOf(nullptr))),
+           std::string(qualifiers.String(PMIX_NSPACE).value_or(session ? session->NspaceOf(nullptr) : "")),
            std::string(qualifiers.String(PMIX_PSET_NAME).value_or(""))});
     }
   }
+  if (std::ranges::none_of(queries, AnswererOf, &Query::key)) return PMIX_ERR_NOT_SUPPORTED;
+  if (!session) return AnswerAll({}, queries, callback, data), PMIX_SUCCESS;
   session->connection().Send(local::ListJobs{}, [queries, node = session->data().own_node(),
                                                  callback, data](Answer& answer) {
-    Results results;
-    if (answer.status != PMIX_SUCCESS) return results.HandTo(callback, answer.status, data);
-    const World world{
-        Decode<std::vector<local::Listing>>(answer.payload).value_or(std::vector<local::Listing>()),
-        node};
-    for (const Query& query : queries) AnswererOf(query.key)(world, query, results);
-    results.HandTo(callback, results.empty() ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS, data);
+    if (answer.status != PMIX_SUCCESS) return Results().HandTo(callback, answer.status, data);
+    const auto jobs = Decode<std::vector<local::Listing>>(answer.payload);
+    AnswerAll({jobs.value_or(std::vector<local::Listing>()), node}, queries, callback, data);
   });
   return PMIX_SUCCESS;
 }

@@ -26,14 +26,11 @@ REFUSE(Get_credential_nb)
 REFUSE(Validate_credential)
 REFUSE(Validate_credential_nb)
 REFUSE(Register_attributes)
+REFUSE(Resource_block)
+REFUSE(Resource_block_nb)
+void PMIx_Heartbeat() {}
 
-// Hardware and fabrics.
-REFUSE(Load_topology)
-REFUSE(Get_cpuset)
-REFUSE(Parse_cpuset_string)
-REFUSE(Get_relative_locality)
-REFUSE(Compute_distances)
-REFUSE(Compute_distances_nb)
+// Fabrics.
 REFUSE(Fabric_register)
 REFUSE(Fabric_register_nb)
 REFUSE(Fabric_update)
@@ -45,12 +42,18 @@ REFUSE(Fabric_deregister_nb)
 REFUSE(tool_init)
 REFUSE(tool_finalize)
 REFUSE(tool_attach_to_server)
+REFUSE(tool_set_server_module)
 REFUSE(tool_disconnect)
 REFUSE(tool_get_servers)
 REFUSE(tool_set_server)
 REFUSE(IOF_pull)
 REFUSE(IOF_push)
 REFUSE(IOF_deregister)
+bool PMIx_tool_is_connected() { return false; }
+pmix_status_t PMIx_tool_connect_to_server(pmix_proc_t* /*proc*/, pmix_info_t* /*info*/,
+                                          size_t /*ninfo*/) {
+  return PMIX_ERR_NOT_SUPPORTED;
+}
 
 // The server interface, which Open MPI 4.1 links for the sake of its own daemon.
 REFUSE(server_init)
@@ -62,6 +65,14 @@ REFUSE(server_setup_application)
 REFUSE(server_setup_local_support)
 REFUSE(server_dmodex_request)
 REFUSE(server_IOF_deliver)
+REFUSE(server_collect_inventory)
+REFUSE(server_deliver_inventory)
+REFUSE(server_collect_job_info)
+REFUSE(server_define_process_set)
+REFUSE(server_delete_process_set)
+REFUSE(server_register_resources)
+REFUSE(server_deregister_resources)
+REFUSE(server_generate_locality_string)
 REFUSE(generate_regex)
 REFUSE(generate_ppn)
 

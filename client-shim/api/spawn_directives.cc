@@ -134,8 +134,12 @@ class SpawnReader {
     if (given.maxprocs < 0) return PMIX_ERR_BAD_PARAM;
     local::SpawnApp& app = spawn_.apps.emplace_back(
         local::SpawnApp{StringsOf(given.argv), static_cast<uint32_t>(given.maxprocs)});
-    if (given.cmd != nullptr)
-      (app.argv.empty() ? app.argv.emplace_back() : app.argv.front()) = given.cmd;
+    if (given.cmd != nullptr) {
+      // Open MPI's arguments begin with the program, and MPICH's do not.
+      const auto name = [](std::string_view path) { return path.substr(path.rfind('/') + 1); };
+      if (app.argv.empty() || name(app.argv.front()) != name(given.cmd)) app.argv.emplace(app.argv.begin());
+      app.argv.front() = given.cmd;
+    }
     if (!View(given.cwd).empty()) app.directives.push_back({"wdir", given.cwd});
     for (const char* key : {PMIX_DEBUG_DAEMONS_PER_NODE, PMIX_DEBUG_DAEMONS_PER_PROC})
       app.count = of_job.Number(key).value_or(app.count);

@@ -17,6 +17,8 @@ constexpr const char* kSharedMemoryVariable = "MUSTER_SHARED_MEMORY";
 
 bool IsReserved(std::string_view key) { return key.starts_with("pmix"); }
 
+bool IsOfAnyRank(const Question& question) { return question.rank == kAnyRank && !IsReserved(question.key); }
+
 // The names under which Open MPI 5 and 4.1 ask for the topology.
 bool IsTopology(std::string_view key) { return key == "pmix.hwlocxml2" || key == "pmix.ltopo"; }
 
@@ -236,6 +238,7 @@ std::optional<Finding> Data::FindInSegment(Job& job, const Question& question) c
     job.segment.reset();
     return std::nullopt;
   }
+  if (IsOfAnyRank(question) && segment.header().collection_owed != 0) return std::nullopt;
   const Patience patience = PatienceFor(question);
   const bool certain = patience == Patience::kNone || (patience == Patience::kAskOwner && !remote);
   return certain ? std::optional(Finding{}) : std::nullopt;
@@ -260,10 +263,23 @@ std::optional<Finding> Data::TryGet(const Question& question) {
 void Data::Get(const Question& question, std::function<void(Finding)> done) {
   const local::OpenJob open{std::string(question.nspace), question.may_wait, question.timeout_ms};
   OpenJob(open, [this, kept = KeptQuestion(question), done = std::move(done)](
-                    pmix_status_t status, const JobInfo* /*job*/) {
+                    pmix_status_t status, const JobInfo* job) {
     if (const std::optional<Finding> finding = TryGet(kept.View())) return done(*finding);
     if (status != PMIX_SUCCESS) return done({status});
-    AskAgent(kept.View(), done);
+    if (!IsOfAnyRank(kept.View())) return AskAgent(kept.View(), done);
+    Question of_first = kept.View();
+    of_first.rank = 0;
+    of_first.may_wait = false;
+    AskEachRank(of_first, job->size(), done);
+  });
+}
+
+// Above the modex cutoff, a fence has not brought the data of other nodes.
+void Data::AskEachRank(const Question& question, uint32_t ranks, std::function<void(Finding)> done) {
+  Get(question, [this, kept = KeptQuestion(question), ranks, done = std::move(done)](Finding finding) {
+    Question next = kept.View();
+    if (finding.status != PMIX_ERR_NOT_FOUND || ++next.rank == ranks) return done(finding);
+    AskEachRank(next, ranks, done);
   });
 }
 

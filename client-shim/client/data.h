@@ -80,6 +80,7 @@ class Data {
     RankSet ranks;
   };
 
+  void AskEachRank(const Question& question, uint32_t ranks, std::function<void(Finding)> done);
   void AskAgent(const Question& question, std::function<void(Finding)> done);
 
   // These need `mutex_`.

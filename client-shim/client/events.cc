@@ -8,6 +8,36 @@
 #include "client-shim/values/packing.h"
 
 namespace muster::shim {
+namespace {
+
+// Each of the keys may have one process or an array of them.
+std::vector<pmix_proc_t> ProcsUnder(const Directives& directives, std::initializer_list<const char*> keys) {
+  std::vector<pmix_proc_t> procs;
+  for (const char* key : keys) {
+    const pmix_value_t* value = directives.Find(key);
+    if (value == nullptr || value->data.ptr == nullptr) continue;
+    if (value->type == PMIX_PROC) procs.push_back(*value->data.proc);
+    if (value->type != PMIX_DATA_ARRAY || value->data.darray->type != PMIX_PROC) continue;
+    const auto* first = static_cast<const pmix_proc_t*>(value->data.darray->array);
+    procs.insert(procs.end(), first, first + value->data.darray->size);
+  }
+  return procs;
+}
+
+std::vector<pmix_proc_t> AffectedIn(const Directives& directives) {
+  return ProcsUnder(directives, {PMIX_EVENT_AFFECTED_PROC, PMIX_EVENT_AFFECTED_PROCS});
+}
+
+// An empty list stands for all.
+bool Overlap(std::span<const pmix_proc_t> some, std::span<const pmix_proc_t> others) {
+  const auto same = [](const pmix_proc_t& a, const pmix_proc_t& b) {
+    return NspaceView(a.nspace) == NspaceView(b.nspace) &&
+           (a.rank == b.rank || a.rank == PMIX_RANK_WILDCARD || b.rank == PMIX_RANK_WILDCARD);
+  };
+  return some.empty() || others.empty() || std::ranges::find_first_of(some, others, same) != some.end();
+}
+
+}  // namespace
 
 // One event on its way. A handler may finish later, on any thread and even after PMIx_Finalize, so
 // the chain owns itself.
@@ -59,10 +89,13 @@ class Events::Chain {
       return std::find(items.begin(), items.end(), item) != items.end();
     };
     const bool to_defaults = !Directives(info_.data(), info_.size()).Flag(PMIX_EVENT_NON_DEFAULT);
+    const std::vector<pmix_proc_t> affected = AffectedIn({info_.data(), info_.size()});
     const std::lock_guard lock(events_.mutex_);
     for (const Handler& handler : events_.handlers_) {
       const bool wants = handler.codes.empty() ? to_defaults : holds(handler.codes, event_.code);
-      if (wants && !holds(called_, handler.id)) return handler;
+      if (wants && !holds(called_, handler.id) && Overlap(handler.affected, affected) &&
+          Overlap(handler.sources, {&source_, 1}))
+        return handler;
     }
     constexpr size_t kMaxUnheard = 1024;
     if (called_.empty()) events_.unheard_.push_back(event_);
@@ -108,11 +141,11 @@ Events::Tier Events::TierOf(size_t code_count, const Directives& directives) {
   return code_count == 1 ? Tier::kOneCode : Tier::kSeveralCodes;
 }
 
-std::vector<Events::Handler>::iterator Events::PlaceFor(Tier tier, const Directives& directives) {
-  const auto begin = std::partition_point(handlers_.begin(), handlers_.end(),
-                                          [&](const Handler& held) { return held.tier < tier; });
-  const auto end = std::partition_point(begin, handlers_.end(),
-                                        [&](const Handler& held) { return held.tier == tier; });
+std::vector<Events::Handler>::iterator Events::PlaceFor(Tier tier, Pin pin, const Directives& directives) {
+  const auto like = std::ranges::equal_range(handlers_, std::pair(tier, pin), {},
+                                             [](const Handler& held) { return std::pair(held.tier, held.pin); });
+  const auto begin = like.begin();
+  const auto end = like.end();
   const auto named = [&](std::string_view name) {
     return std::find_if(begin, end, [&](const Handler& held) { return held.name == name; });
   };
@@ -120,9 +153,8 @@ std::vector<Events::Handler>::iterator Events::PlaceFor(Tier tier, const Directi
   if (const auto name = directives.String(PMIX_EVENT_HDLR_AFTER)) {
     return named(*name) == end ? end : named(*name) + 1;
   }
-  const bool ahead = directives.Flag(PMIX_EVENT_HDLR_PREPEND) ||
-                     directives.Flag(PMIX_EVENT_HDLR_FIRST_IN_CATEGORY);
-  return ahead ? begin : end;
+  // As in OpenPMIx, the latest comes first.
+  return directives.Flag(PMIX_EVENT_HDLR_APPEND) ? end : begin;
 }
 
 int Events::Register(std::vector<pmix_status_t> codes, const Directives& directives,
@@ -133,13 +165,17 @@ int Events::Register(std::vector<pmix_status_t> codes, const Directives& directi
                                  [&](const Handler& held) { return held.tier == tier; });
   if (taken && (tier == Tier::kFirst || tier == Tier::kLast)) return PMIX_ERR_EVENT_REGISTRATION;
   const pmix_value_t* object = directives.Find(PMIX_EVENT_RETURN_OBJECT);
-  handlers_.insert(PlaceFor(tier, directives),
+  const Pin pin = directives.Flag(PMIX_EVENT_HDLR_FIRST_IN_CATEGORY)  ? Pin::kFirst
+                  : directives.Flag(PMIX_EVENT_HDLR_LAST_IN_CATEGORY) ? Pin::kLast
+                                                                      : Pin::kNone;
+  handlers_.insert(PlaceFor(tier, pin, directives),
                    {.id = ++last_id_,
                     .tier = tier,
                     .name = std::string(directives.String(PMIX_EVENT_HDLR_NAME).value_or("")),
                     .codes = std::move(codes),
                     .function = function,
-                    .return_object = object == nullptr ? nullptr : object->data.ptr});
+                    .return_object = object == nullptr ? nullptr : object->data.ptr,
+ .pin = pin, .affected = AffectedIn(directives), .sources = ProcsUnder(directives, {PMIX_EVENT_CUSTOM_RANGE})});
   return static_cast<int>(last_id_);
 }
 

@@ -46,6 +46,9 @@ class Events {
   // Handlers run in the order of these, as the standard has it.
   enum class Tier { kFirst, kOneCode, kSeveralCodes, kAllCodes, kLast };
 
+  // Within a tier.
+  enum class Pin { kFirst, kNone, kLast };
+
   struct Handler {
     size_t id;
     Tier tier;
@@ -53,12 +56,15 @@ class Events {
     std::vector<pmix_status_t> codes;
     pmix_notification_fn_t function;
     void* return_object;
+    Pin pin;
+    std::vector<pmix_proc_t> affected;  // It hears only of these, unless there are none.
+    std::vector<pmix_proc_t> sources;   // And only from these.
   };
 
   class Chain;
 
   static Tier TierOf(size_t code_count, const Directives& directives);
-  std::vector<Handler>::iterator PlaceFor(Tier tier, const Directives& directives);
+  std::vector<Handler>::iterator PlaceFor(Tier tier, Pin pin, const Directives& directives);
 
   Connection& connection_;
   const std::shared_ptr<Life> life_{new Life};  // make_shared needs libstdc++.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client-shim/values/memory.h"
+#include "common/base/hash.h"
 
 namespace muster::shim {
 
@@ -25,17 +26,32 @@ class Groups {
                                                        : constructs_.insert(at, {key, 0})->second;
   }
 
-  void Add(std::string name, std::vector<pmix_proc_t> members) {
+  // Under which the members of one construct post a key.
+  static std::string KeyOf(uint64_t construct, std::string_view key) {
+    return "muster.group." + std::to_string(construct) + "." + std::to_string(StableHash(key));
+  }
+
+  // The same by the group's context id. Open MPI asks long after it has destructed the group.
+  std::string KeyWithin(uint64_t context, std::string_view key) {
     const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::lower_bound(contexts_, std::pair(context, uint64_t{0}));
+    return found != contexts_.end() && found->first == context ? KeyOf(found->second, key) : std::string(key);
+  }
+
+  void Add(std::string name, std::vector<pmix_proc_t> members, uint64_t context, uint64_t construct) {
+    const std::lock_guard lock(mutex_);
+    contexts_.emplace(std::ranges::lower_bound(contexts_, std::pair(context, construct)), context, construct);
     groups_.push_back({std::move(name), std::move(members)});
   }
 
-  bool Remove(std::string_view name) {
+  // Returns its members; none if there is no such group.
+  std::vector<pmix_proc_t> Remove(std::string_view name) {
     const std::lock_guard lock(mutex_);
     const auto found = Find(name);
-    if (found == groups_.end()) return false;
+    if (found == groups_.end()) return {};
+    std::vector<pmix_proc_t> members = std::move(found->members);
     groups_.erase(found);
-    return true;
+    return members;
   }
 
   // A group's name may stand where a namespace does, with a wildcard or an index among its members.
@@ -68,6 +84,7 @@ class Groups {
   std::mutex mutex_;
   std::vector<Group> groups_;
   std::vector<std::pair<uint64_t, uint64_t>> constructs_;  // By key.
+  std::vector<std::pair<uint64_t, uint64_t>> contexts_;  // The construct of each context id.
 };
 
 }  // namespace muster::shim

@@ -77,11 +77,24 @@ Value OfEachApp(const Subject& s, uint32_t AppInfo::*member) {
   return NewString(Join(numbers, ' '));
 }
 
+Value ProcValue(std::string_view nspace, Rank rank) {
+  auto* proc = Allocate<pmix_proc_t>();
+  if (proc != nullptr) *proc = MakeProc(nspace, rank);
+  return New(PMIX_PROC, proc);
+}
+
 Value Parent(const Subject& s) {
-  if (s.job.parent_nspace.empty()) return nullptr;
-  auto* parent = Allocate<pmix_proc_t>();
-  if (parent != nullptr) *parent = MakeProc(s.job.parent_nspace, s.job.parent_rank);
-  return New(PMIX_PROC, parent);
+  return s.job.parent_nspace.empty() ? nullptr : ProcValue(s.job.parent_nspace, s.job.parent_rank);
+}
+
+Value LocalProcs(const Subject& s) {
+  const RankSet peers = Peers(s);
+  auto* procs = Allocate<pmix_proc_t>(peers.size());
+  auto* array = procs == nullptr ? nullptr : Allocate<pmix_data_array_t>();
+  if (array == nullptr) return std::free(procs), nullptr;
+  *array = {.type = PMIX_PROC, .array = procs};
+  peers.ForEach([&](Rank rank) { procs[array->size++] = MakeProc(s.job.nspace, rank); });
+  return New(PMIX_DATA_ARRAY, array);
 }
 
 struct Fact {
@@ -99,6 +112,8 @@ constexpr std::array kFacts = {
     Fact{PMIX_JOB_NUM_APPS, [](const Subject& s) { return U32(s.job.apps.size()); }},
     Fact{PMIX_NUM_NODES, [](const Subject& s) { return U32(s.job.nodes.size()); }},
     Fact{PMIX_NODE_LIST, [](const Subject& s) { return NewString(NodeList(s.job)); }},
+    Fact{PMIX_ALLOCATED_NODELIST, [](const Subject& s) { return NewString(NodeList(s.job)); }},
+    Fact{PMIX_NPROC_OFFSET, [](const Subject& /*s*/) { return RankValue(0); }},
     Fact{PMIX_NODE_MAP_RAW, [](const Subject& s) { return NewString(NodeList(s.job)); }},
     Fact{PMIX_PROC_MAP_RAW, RanksByNode},
     Fact{PMIX_PARENT_ID, Parent},
@@ -118,6 +133,8 @@ constexpr std::array kFacts = {
     Fact{PMIX_LOCAL_SIZE, [](const Subject& s) { return U32(Peers(s).size()); }},
     Fact{PMIX_LOCAL_PEERS, [](const Subject& s) { return StringIfAny(RankList(Peers(s))); }},
     Fact{PMIX_LOCALLDR, LocalLeader},
+    Fact{PMIX_LOCAL_PROCS, LocalProcs},
+    Fact{PMIX_NODE_SIZE, [](const Subject& s) { return U32(Peers(s).size()); }},
     // PMIX_NODE_OVERSUBSCRIBED, which only newer headers define.
     Fact{"pmix.ndosub", [](const Subject& s) { return TrueIf(s.job.oversubscribed); }},
 
@@ -129,6 +146,7 @@ constexpr std::array kFacts = {
 // These need a rank.
 constexpr std::array kRankFacts = {
     Fact{PMIX_RANK, [](const Subject& s) { return RankValue(*s.rank); }},
+    Fact{PMIX_PROCID, [](const Subject& s) { return ProcValue(s.job.nspace, *s.rank); }},
     Fact{PMIX_GLOBAL_RANK, [](const Subject& s) { return RankValue(*s.rank); }},
     Fact{PMIX_APP_RANK, [](const Subject& s) { return RankValue(*s.rank - App(s).first_rank); }},
     Fact{PMIX_LOCAL_RANK, [](const Subject& s) { return U16(s.job.map.LocalIndexOf(*s.rank)); }},

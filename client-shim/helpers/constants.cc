@@ -297,10 +297,6 @@ pmix_status_t PMIx_Error_code(const char* name) {
   return INT32_MIN;
 }
 
-// An attribute that is in no dictionary stands for itself, and the shim has none.
-const char* PMIx_Get_attribute_string(const char* name) { return name == nullptr ? "" : name; }
-const char* PMIx_Get_attribute_name(const char* key) { return key == nullptr ? "" : key; }
-
 // Open MPI 4.1 refuses a version whose first character is below '3'.
 const char* PMIx_Get_version() { return "Muster " MUSTER_VERSION " (PMIx Standard 4.2)"; }
 

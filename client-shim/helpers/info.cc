@@ -80,6 +80,8 @@ bool PMIx_Info_is_optional(const pmix_info_t* info) { return !PMIx_Info_is_requi
 
 void* PMIx_Info_list_start() { return new InfoList; }
 
+size_t PMIx_Info_list_get_size(void* list) { return list == nullptr ? 0 : AsList(list).size(); }
+
 void PMIx_Info_list_release(void* list) {
   if (list == nullptr) return;
   for (pmix_info_t& info : AsList(list)) Destruct(PMIX_INFO, &info);

@@ -9,4 +9,17 @@ namespace muster::shim {
 extern const Foreign kHwlocBitmap;
 extern const Foreign kHwlocTopology;
 
+// Null if there is no hwloc 2.
+void* FindHwlocFunction(const char* name);
+
+// Returns `missing` then.
+template <class Result, class... Arguments>
+Result CallHwloc(const char* name, Result missing, Arguments... arguments) {
+  void* function = FindHwlocFunction(name);
+  return function == nullptr ? missing : reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+}
+
+// With all devices. Without `xml`, hwloc looks at the machine. Null if it fails.
+void* LoadHwlocTopology(const char* xml, uint64_t flags);
+
 }  // namespace muster::shim

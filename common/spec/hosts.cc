@@ -198,6 +198,8 @@ absl::StatusOr<std::vector<v1::Placement::Seat>> ParseRankFile(const UserFile& f
   return Invalid(file.path, " has no line for rank ", seats.size());
 }
 
+bool IsValidHostName(const std::string& name) { return CheckName("host", name).ok(); }
+
 bool MayBeSameHost(const std::string& a, const std::string& b) {
   const std::string shorter = Lower(a.size() < b.size() ? a : b);
   const std::string longer = Lower(a.size() < b.size() ? b : a);

@@ -28,6 +28,9 @@ absl::StatusOr<HostList> ParseSlurmHosts(const std::string& nodes, const std::st
 // "rank 0=a slot=0:1-2" on each line. The result is by rank, and has no gap.
 absl::StatusOr<std::vector<v1::Placement::Seat>> ParseRankFile(const UserFile& file);
 
+// A name or an IP address, which no command would take for an option.
+bool IsValidHostName(const std::string& name);
+
 // False of "+n2" and "+e", which stand for hosts of another list.
 inline bool IsHostName(const std::string& host) { return !host.starts_with('+'); }
 

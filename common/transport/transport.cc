@@ -151,6 +151,17 @@ void ForwardLog(gpr_log_func_args* entry) {
   if (entry->severity == GPR_LOG_SEVERITY_ERROR) log::Warning("grpc: ", entry->message);
 }
 
+// gRPC's own resolver knows only DNS and /etc/hosts, and clusters also name hosts through LDAP, NIS or
+// their batch system. The variable is the only way to choose, and must not reach ranks.
+void StartGrpc() {
+  constexpr const char* kResolver = "GRPC_DNS_RESOLVER";
+  gpr_set_log_function(ForwardLog);
+  const bool is_chosen = std::getenv(kResolver) != nullptr;
+  setenv(kResolver, "native", /*replace=*/0);
+  grpc_init();
+  if (!is_chosen) unsetenv(kResolver);
+}
+
 }  // namespace
 
 // The methods of one service, registered as generated code would so that reflection lists them.
@@ -242,7 +253,7 @@ absl::Status Security::Permits(const rpc::Address& address) const {
 
 Transport::Transport(EventLoop& loop, Security security)
     : state_(new State{.loop = loop, .security = std::move(security)}) {
-  gpr_set_log_function(ForwardLog);
+  StartGrpc();
   // Debian's Abseil would otherwise look for deadlocks at each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const std::optional<Credentials>& credentials = state_->security.credentials;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "common/gpu_visibility.h"
 #include "common/spec/words.h"
 
 namespace muster::controller {
@@ -173,7 +174,8 @@ class Seater::Dealer {
 };
 
 Seater::Seater(const v1::JobSpec& spec, const Offer& offer)
-    : placement_(spec.placement()),
+    : spec_(spec),
+      placement_(spec.placement()),
       offer_(offer),
       hardware_(*offer.hardware),
       oversubscribe_(spec.oversubscribe()),
@@ -213,6 +215,7 @@ Seater::Cpus Seater::ListCpus(Among among) const {
 std::vector<uint32_t> Seater::ListFreeGpus() const {
   std::vector<uint32_t> gpus(placement_.gpus_per_rank() == 0 ? 0 : hardware_.gpus_size());
   std::iota(gpus.begin(), gpus.end(), 0);
+  std::erase_if(gpus, [this](int gpu) { return !EntryFor(hardware_.gpus(gpu), VariablesOf(spec_)); });
   if (gpus.empty() || offer_.taken == nullptr) return gpus;
   for (const auto& [job, seating] : *offer_.taken) {
     for (const wire::Seating::Seat& seat : seating.seats()) {

@@ -66,6 +66,7 @@ class Seater {
   uint32_t In(v1::Level level, uint32_t thread) const { return ObjectOf(hardware_, level, thread); }
   absl::Status Lacks(const auto&... what) const;
 
+  const v1::JobSpec& spec_;
   const v1::Placement& placement_;
   const Offer& offer_;
   const wire::Hardware& hardware_;

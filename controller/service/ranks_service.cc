@@ -86,6 +86,7 @@ class RankCall {
     *spec.mutable_limits() = inherited.limits();
     // Ranks behind a gateway can read only what others behind one have posted.
     if (inherited.pmi() == v1::PMI_OPENPMIX) spec.set_pmi(v1::PMI_OPENPMIX);
+    spec.mutable_placement()->set_universe_size(job_.record.layout().universe_size());
     spec.MergeFrom(spawn.spec());
 
     child.mutable_job()->set_user(job_.job().user());

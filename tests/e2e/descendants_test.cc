@@ -60,6 +60,7 @@ TEST_F(DescendantsTest, AnIdleProcessThatHoldsTheOutputDoesNotHangTheJob) {
 }
 
 TEST_F(DescendantsTest, AChildThatStopsBeforeItsExecDoesNotKeepTheJobFromEnding) {
+  environment_["LSAN_OPTIONS"] = "detect_leaks=0";  // It cannot work under strace.
   const Words stopping = {"strace", "-fqqo/dev/null", "-einject=setpgid:signal=STOP"};
   EXPECT_THAT(Execute(Inside(stopping + Words{MusterPath(), "run", "-n", "2", "--timeout", "1",
                                               "sleep", "1000"})),

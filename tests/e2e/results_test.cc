@@ -73,6 +73,7 @@ TEST_F(ResultsTest, WithoutAutoCleanupTheOthersFinishAndTheJobFails) {
 }
 
 TEST_F(ResultsTest, AnErrorFromClosingAnOutputFileFailsTheJob) {
+  environment_["LSAN_OPTIONS"] = "detect_leaks=0";  // It cannot work under strace.
   WriteScript(PathOf("out"), "");
   Command command = Script(1, "echo result", {"-outfile-pattern", "out"});
   command.argv =

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "agent/keeper/confines.h"
-#include "agent/topology.h"
+#include "agent/hardware/topology.h"
 #include "cli/run/arguments.h"
 #include "common/base/posix.h"
 #include "common/spec/words.h"
@@ -32,7 +32,7 @@ class PlacementTest : public ::testing::Test, public AgentSession {
     const char* variable = shape.ends_with(".xml") ? "HWLOC_XMLFILE" : "HWLOC_SYNTHETIC";
     setenv(variable, shape.c_str(), 1);
     wire::Register agent;
-    *agent.mutable_hardware() = agent::DiscoverTopology(agent::Detail::kDevices)->hardware;
+    *agent.mutable_hardware() = agent::DiscoverTopology(agent::Detail::kGpus)->hardware;
     unsetenv(variable);
     agent.mutable_hardware()->set_cpu_quota(quota);
     agent.mutable_node()->set_name(name);

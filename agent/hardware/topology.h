@@ -22,8 +22,8 @@ struct Topology {
 // How much to find out at once. Each takes several times as long as the one before.
 enum class Detail {
   kSketch,   // Enough for ranks that are not bound. Those that never call init need no more.
-  kCpus,     // With packages, caches and memory.
-  kDevices,  // And network cards and GPUs.
+  kWhole,   // All that hwloc knows, with the network cards.
+  kGpus,    // And the GPUs that ranks can be given.
 };
 
 // It changes the environment for a moment, so no other thread may be reading that.

@@ -1,4 +1,4 @@
-#include "agent/topology.h"
+#include "agent/hardware/topology.h"
 
 #include <hwloc.h>
 #include <unistd.h>
@@ -8,8 +8,9 @@
 #include <map>
 #include <memory>
 
+#include "agent/hardware/gpus.h"
+#include "agent/hardware/topology_cache.h"
 #include "common/base/posix.h"
-#include "common/spec/words.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -76,49 +77,12 @@ void AddLevels(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& thread
   }
 }
 
-// Null for a device that is no GPU to compute on, such as Intel's integrated graphics.
-const char* VisibilityVariable(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& device) {
-  const bool displays = device.class_id >> 8 == 0x03;
-  const bool accelerates = device.class_id >> 8 == 0x12;
-  if (!displays && !accelerates) return nullptr;
-  if (device.vendor_id == 0x10de) return "CUDA_VISIBLE_DEVICES";
-  if (device.vendor_id == 0x1002) return "ROCR_VISIBLE_DEVICES";
-  return device.vendor_id == 0x8086 && displays && device.bus != 0 ? "ZE_AFFINITY_MASK" : nullptr;
-}
-
-// Vendors number their devices in the order of the bus. Where this process has been told which it
-// may see, as under a batch system, it keeps to those.
-void AddGpus(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& threads,
-             wire::Hardware& hardware) {
-  std::map<std::tuple<int, int, int, int>, hwloc_obj_t> devices;
-  for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_pcidev(topology, device));) {
-    const auto& pci = device->attr->pcidev;
-    if (VisibilityVariable(pci) != nullptr)
-      devices[{pci.domain, pci.bus, pci.dev, pci.func}] = device;
-  }
-  std::map<std::string, uint32_t> counts;
-  for (const auto& [address, device] : devices) {
-    const char* variable = VisibilityVariable(device->attr->pcidev);
-    const uint32_t number = counts[variable]++;
-    const absl::StatusOr<RankSet> visible = spec::ReadNumbers(std::string(GetEnv(variable)));
-    // An empty list or -1 hides all of them. So does one of UUIDs, which hwloc does not know here.
-    if (std::getenv(variable) != nullptr && !(visible.ok() && visible->Contains(number))) continue;
-    wire::Hardware::Gpu& gpu = *hardware.add_gpus();
-    gpu.set_variable(variable);
-    gpu.set_number(number);
-    hwloc_const_cpuset_t near = hwloc_get_non_io_ancestor_obj(topology, device)->cpuset;
-    for (uint32_t thread = 0; thread < threads.size(); ++thread) {
-      if (hwloc_bitmap_isset(near, threads[thread]->os_index) != 0) gpu.add_near_threads(thread);
-    }
-  }
-}
-
-wire::Hardware Summarise(hwloc_topology_t topology, const keeper::Confines& confines) {
+wire::Hardware Summarise(hwloc_topology_t topology, Detail detail, const keeper::Confines& confines) {
   const std::vector<hwloc_obj_t> threads = UsableThreads(topology, confines);
   wire::Hardware hardware;
   for (hwloc_obj_t thread : threads) hardware.add_os_cpus(thread->os_index);
   AddLevels(topology, threads, hardware);
-  AddGpus(topology, threads, hardware);
+  if (detail == Detail::kGpus) AddGpus(topology, threads, hardware);
   if (hwloc_topology_is_thissystem(topology) != 0)
     hardware.set_cpu_quota(confines.cpus.empty() ? keeper::CpuQuota() : confines.cpu_quota);
   return hardware;
@@ -138,7 +102,7 @@ bool IsHwlocTold() {
 // Nothing if Linux does not say which threads share a core.
 std::optional<Topology> Sketch() {
   const keeper::Confines confines = keeper::Confines::OfThisProcess();
-  Topology sketch{.complete = [] { return DiscoverTopology(Detail::kCpus); }};
+  Topology sketch{.complete = [] { return DiscoverTopology(Detail::kWhole); }};
   wire::Hardware& hardware = sketch.hardware;
   hardware.set_cpu_quota(confines.cpu_quota);
   for (int level = 0; level < v1::Level_ARRAYSIZE; ++level) hardware.add_levels();
@@ -157,30 +121,56 @@ std::optional<Topology> Sketch() {
   return sketch;
 }
 
+// With all devices: an MPI library looks its network card up in it, and some crash if that is missing.
+// Without `xml` hwloc looks at the machine. Null if it fails.
+TopologyHandle LoadTopology(uint64_t flags, const std::string& xml = "") {
+  TopologyHandle topology = InitWithoutPlugins();
+  // The x86 component moves this thread to every CPU in turn, to learn little that Linux has not.
+  const bool loaded =
+      topology && hwloc_topology_set_flags(topology.get(), flags | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) == 0 &&
+      hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_ALL) == 0 &&
+      (xml.empty() || hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size() + 1)) == 0) &&
+      hwloc_topology_load(topology.get()) == 0;
+  if (!loaded) topology.reset();
+  return topology;
+}
+
+std::string XmlOf(const TopologyHandle& topology) {
+  char* buffer = nullptr;
+  int length = 0;
+  if (!topology || hwloc_topology_export_xmlbuffer(topology.get(), &buffer, &length, 0) != 0) return "";
+  std::string xml = buffer;
+  hwloc_free_xmlbuffer(topology.get(), buffer);
+  return xml;
+}
+
+// What is stored is the whole machine, and each process leaves out what its cpuset does.
+TopologyHandle LoadThroughCache() {
+  constexpr uint64_t kAsAllowed = HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_THISSYSTEM_ALLOWED_RESOURCES;
+  const TopologyCache cache;
+  if (const std::optional<std::string> xml = cache.Read()) {
+    if (TopologyHandle topology = LoadTopology(kAsAllowed, *xml)) return topology;
+  }
+  const std::string xml = XmlOf(LoadTopology(HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED));
+  cache.Store(xml);
+  return LoadTopology(kAsAllowed, xml);
+}
+
 }  // namespace
 
 absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::Confines& confines) {
   if (detail == Detail::kSketch && !IsHwlocTold()) {
     if (std::optional<Topology> sketch = Sketch()) return *std::move(sketch);
   }
-  const TopologyHandle topology = InitWithoutPlugins();
+  // Another container's CPUs may be outside this one's cpuset.
+  const TopologyHandle topology = !confines.cpus.empty() ? LoadTopology(HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED)
+                                  : IsHwlocTold()        ? LoadTopology(0)
+                                                         : LoadThroughCache();
   if (!topology) return Failure();
-  // The x86 component moves this thread to every CPU in turn, to learn little that Linux has not.
-  // And another container's CPUs may be outside this one's cpuset.
-  hwloc_topology_set_flags(
-      topology.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
-                          (confines.cpus.empty() ? 0 : HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED));
-  if (detail == Detail::kDevices) {
-    hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-  }
-  if (hwloc_topology_load(topology.get()) != 0) return Failure();
-  Topology result{.hardware = Summarise(topology.get(), confines),
+  Topology result{.hardware = Summarise(topology.get(), detail, confines),
                   .is_real = hwloc_topology_is_thissystem(topology.get()) != 0};
-  char* xml = nullptr;
-  int length = 0;
-  if (hwloc_topology_export_xmlbuffer(topology.get(), &xml, &length, 0) != 0) return Failure();
-  result.xml = xml;
-  hwloc_free_xmlbuffer(topology.get(), xml);
+  result.xml = XmlOf(topology);
+  if (result.xml.empty()) return Failure();
   return result;
 }
 

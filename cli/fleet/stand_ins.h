@@ -1,7 +1,7 @@
 // Nodes for a dry run that logs in nowhere. Each has this machine's hardware, and no agent.
 #pragma once
 
-#include "cli/ssh/fleet.h"
+#include "cli/fleet/fleet.h"
 
 namespace muster::cli {
 

@@ -1,4 +1,4 @@
-#include "cli/ssh/stand_ins.h"
+#include "cli/fleet/stand_ins.h"
 
 #include "cli/report.h"
 #include "common/check.h"
