@@ -20,8 +20,20 @@ muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
 add_executable(print_lines programs/print_lines.c)
 set_target_properties(print_lines PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
-# Preloaded, each makes the system misbehave in one way.
-foreach(fault failing_sync network_disk slow_directory)
+add_executable(sanitized programs/sanitized.c)
+set_target_properties(sanitized PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+if(NOT MUSTER_SANITIZERS)
+  target_link_options(sanitized PRIVATE -fsanitize=address)
+endif()
+
+if(TARGET mpi_openmpi5)
+  add_executable(shmem_ring programs/shmem_ring.c)
+  target_link_libraries(shmem_ring PRIVATE ${MUSTER_TOOLS_DIR}/openmpi5/lib/liboshmem.so mpi_openmpi5)
+  set_target_properties(shmem_ring PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+endif()
+
+# Each stands in for a part of the system, or makes it misbehave in one way.
+foreach(fault failing_sync gpu_libraries network_disk slow_directory)
   add_library(${fault} MODULE programs/${fault}.c)
   target_compile_definitions(${fault} PRIVATE _GNU_SOURCE)
   set_target_properties(${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
@@ -48,8 +60,10 @@ endif()
 # It is linked against the system's libpmix, as an application would be, and gets ours by preloading.
 # Under a sanitizer the shim is linked in instead, so that it is checked too.
 add_executable(pmix_probe
-  programs/control_scenarios.cc programs/dynamic_scenarios.cc programs/exchange_scenarios.cc
-  programs/name_scenarios.cc programs/pmix_probe.cc)
+  programs/control_scenarios.cc programs/dynamic_scenarios.cc programs/event_scenarios.cc
+  programs/exchange_scenarios.cc
+  programs/hardware_scenarios.cc programs/name_scenarios.cc programs/pmix_probe.cc programs/standard_scenarios.cc)
+target_link_libraries(pmix_probe PRIVATE -l:libhwloc.so.15)
 set_target_properties(pmix_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 if(MUSTER_SANITIZERS)
   target_link_libraries(pmix_probe PRIVATE muster_shim)
@@ -89,11 +103,11 @@ target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 muster_test(e2e_tests
   SOURCES e2e/address_space_test.cc e2e/commands_test.cc e2e/descendants_test.cc
           e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc e2e/ending_test.cc
-          e2e/exchange_test.cc e2e/flags_test.cc e2e/io_test.cc e2e/kept_output_test.cc
-          e2e/mpi_test.cc e2e/package_test.cc e2e/personal_service_test.cc e2e/results_test.cc
-          e2e/run_test.cc e2e/service_test.cc e2e/signals_test.cc e2e/socket_test.cc
-          e2e/spawn_directives_test.cc e2e/spellings_test.cc e2e/store_files_test.cc
-          e2e/store_test.cc e2e/submit_test.cc e2e/ways_in_test.cc
+          e2e/exchange_test.cc e2e/flags_test.cc e2e/hardware_test.cc e2e/io_test.cc
+          e2e/kept_output_test.cc e2e/mpi_test.cc e2e/package_test.cc e2e/personal_service_test.cc
+          e2e/results_test.cc e2e/run_test.cc e2e/service_test.cc e2e/settings_test.cc
+          e2e/signals_test.cc e2e/socket_test.cc e2e/spawn_directives_test.cc e2e/spellings_test.cc
+          e2e/store_files_test.cc e2e/store_test.cc e2e/submit_test.cc e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*:*OnANetwork*:*LossOfPower"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")

@@ -1,5 +1,7 @@
 #include "agent/gateway/collectives.h"
 
+#include <thread>
+
 #include "client-shim/values/memory.h"
 #include "client-shim/values/packing.h"
 #include "common/base/hash.h"
@@ -98,12 +100,12 @@ void Collectives::Enter(const Members& members, bool collect, shim::Data::Also h
   }
 }
 
-void Collectives::Read(const Owner& owner, const std::string& key, DoneWithBytes done) {
+void Collectives::Read(const Owner& owner, const std::string& key, DoneWithBytes done, bool afresh) {
   const Ranks::Handle session = ranks_.Find(kAnyRank);
   if (!session) return done(PMIX_ERR_UNREACH, "");
   const Rank asker = session->self().rank;
   session->data().Get(
-      {.nspace = owner.first, .rank = owner.second, .key = key},
+      {.nspace = owner.first, .rank = owner.second, .key = key, .refresh = afresh},
       [this, owner, key, asker, done = std::move(done)](shim::Finding finding) {
         // The rank in whose name this was asked has finalized meanwhile.
         if (finding.status != PMIX_SUCCESS)
@@ -172,8 +174,15 @@ void Collectives::Join(std::span<const pmix_proc_t> procs, shim::Data::Also how,
   });
 }
 
+uint64_t Collectives::NextContextId(std::string_view group, std::span<const pmix_proc_t> procs) {
+  uint64_t id = StableHash(group);
+  for (const pmix_proc_t& proc : procs) id += StableHash(shim::NspaceView(proc.nspace), proc.rank);
+  const std::lock_guard lock(mutex_);
+  return StableHash(std::to_string(group_operations_[id]++), id) >> 1 | 1;
+}
+
 // Registering a job makes OpenPMIx ask again for all that is outstanding of it.
-void Collectives::Fetch(const pmix_proc_t& proc, const void* request, DoneWithBytes done) {
+void Collectives::Fetch(const pmix_proc_t& proc, const Wanted& wanted, const void* request, DoneWithBytes done) {
   std::unique_lock lock(mutex_);
   if (!fetches_.insert(request).second) return;
   lock.unlock();
@@ -184,10 +193,42 @@ void Collectives::Fetch(const pmix_proc_t& proc, const void* request, DoneWithBy
     relock.unlock();
     done(status, std::move(bytes));
   };
-  Resolve({&proc, 1}, [this, proc, finish](pmix_status_t status, const Members& /*members*/) {
+  Resolve({&proc, 1}, [this, proc, wanted, finish](pmix_status_t status, const Members& /*members*/) {
     if (status != PMIX_SUCCESS || proc.rank == PMIX_RANK_WILDCARD) return finish(status, "");
-    Read({proc.nspace, proc.rank}, kRankKey, finish);
+    ReadUntil({proc.nspace, proc.rank}, wanted, finish, /*afresh=*/false);
   });
+}
+
+// The bytes have each key as plain text.
+void Collectives::ReadUntil(const Owner& owner, const Wanted& wanted, const DoneWithBytes& done, bool afresh) {
+  const auto look = [=, this](pmix_status_t status, std::string bytes) {
+    if (status != PMIX_SUCCESS || bytes.find(wanted.key) != std::string::npos ||
+        (afresh && std::chrono::steady_clock::now() > wanted.deadline))
+      return done(status, std::move(bytes));
+    if (!afresh) return ReadUntil(owner, wanted, done, /*afresh=*/true);
+    const std::lock_guard lock(mutex_);
+    retries_.emplace_back([=, this] { ReadUntil(owner, wanted, done, /*afresh=*/true); });
+    has_retries_.notify_one();
+  };
+  Read(owner, kRankKey, look, afresh);
+}
+
+void Collectives::FollowCommits() {
+  using std::chrono::milliseconds;
+  constexpr milliseconds kShortest(20);
+  for (milliseconds pause = kShortest;; pause = std::min(pause * 5 / 4, milliseconds(1000))) {
+    std::this_thread::sleep_for(kShortest);
+    std::unique_lock lock(mutex_);
+    has_retries_.wait_for(lock, pause - kShortest, [this] { return !retries_.empty(); });
+    const std::vector<std::function<void()>> retries = std::exchange(retries_, {});
+    std::vector<Rank> committed;
+    for (const auto& [rank, bytes] : posted_) committed.push_back(rank);
+    lock.unlock();
+    for (const auto& retry : retries) retry();
+    for (const Rank rank : committed) {
+      if (ranks_.Find(rank)) WatchForCommit(rank);
+    }
+  }
 }
 
 }  // namespace muster::gateway

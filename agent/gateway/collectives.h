@@ -5,6 +5,8 @@
 // counts the fences of that set.
 #pragma once
 
+#include <chrono>
+#include <condition_variable>
 #include <set>
 
 #include "agent/gateway/job_registry.h"
@@ -28,8 +30,20 @@ class Collectives {
              DoneWithBytes done);
   void Join(std::span<const pmix_proc_t> procs, shim::Data::Also how, const Done& done);
 
+  // The same on all nodes that take part in an operation on this group, and different each time.
+  uint64_t NextContextId(std::string_view group, std::span<const pmix_proc_t> procs);
+
+  // What the rank that fetches is looking for, if it says so, and until when.
+  struct Wanted {
+    std::string key;
+    std::chrono::steady_clock::time_point deadline;
+  };
   // `request` tells a request from one that OpenPMIx repeats.
-  void Fetch(const pmix_proc_t& proc, const void* request, DoneWithBytes done);
+  void Fetch(const pmix_proc_t& proc, const Wanted& wanted, const void* request, DoneWithBytes done);
+
+  // OpenPMIx tells only of a rank's first commit. So this looks for later ones, ever less often, and
+  // repeats the fetches that wait for one. It needs a thread of its own.
+  [[noreturn]] void FollowCommits();
 
  private:
   using Members = std::map<std::string, RankSet>;
@@ -42,7 +56,8 @@ class Collectives {
   void Post(Rank rank, const std::string& key, std::string_view bytes, const Done& done);
   void Enter(const Members& members, bool collect, shim::Data::Also how, const Done& done);
   void Gather(const Members& members, const std::string& key, DoneWithBytes done);
-  void Read(const Owner& owner, const std::string& key, DoneWithBytes done);
+  void Read(const Owner& owner, const std::string& key, DoneWithBytes done, bool afresh = false);
+  void ReadUntil(const Owner& owner, const Wanted& wanted, const DoneWithBytes& done, bool afresh);
 
   const keeper::GatewayBrief& brief_;
   JobRegistry& jobs_;
@@ -50,7 +65,10 @@ class Collectives {
   std::mutex mutex_;
   std::map<Rank, std::string> posted_;
   std::map<std::string, uint64_t> fences_;
+  std::map<uint64_t, uint64_t> group_operations_;
   std::set<const void*> fetches_;
+  std::vector<std::function<void()>> retries_;
+  std::condition_variable has_retries_;
 };
 
 }  // namespace muster::gateway

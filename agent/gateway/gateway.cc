@@ -1,5 +1,7 @@
 #include "agent/gateway/gateway.h"
 
+#include <thread>
+
 #include "agent/gateway/collectives.h"
 #include "agent/keeper/protocol.h"
 #include "client-shim/api/arguments.h"
@@ -113,9 +115,15 @@ pmix_status_t OnFence(const pmix_proc_t procs[], size_t nprocs, const pmix_info_
   return PMIX_SUCCESS;
 }
 
-pmix_status_t OnFetch(const pmix_proc_t* proc, const pmix_info_t /*info*/[], size_t /*ninfo*/,
+pmix_status_t OnFetch(const pmix_proc_t* proc, const pmix_info_t info[], size_t ninfo,
                       pmix_modex_cbfunc_t callback, void* data) {
-  state->collectives.Fetch(*proc, data, Answering(callback, data));
+  constexpr int64_t kPatienceSeconds = 3;
+  const shim::Directives directives(info, ninfo);
+  const std::string_view key = directives.String(PMIX_REQUIRED_KEY).value_or("");
+  const bool may_come = !key.starts_with("pmix") && !directives.Flag(PMIX_IMMEDIATE);
+  const std::chrono::seconds patience(directives.Number(PMIX_TIMEOUT).value_or(kPatienceSeconds));
+  state->collectives.Fetch(*proc, {std::string(may_come ? key : ""), std::chrono::steady_clock::now() + patience},
+                           data, Answering(callback, data));
   return PMIX_SUCCESS;
 }
 
@@ -144,8 +152,14 @@ pmix_status_t OnSpawn(const pmix_proc_t* proc, const pmix_info_t info[], size_t 
         return launched == PMIX_SUCCESS && session ? state->jobs.Introduce(*session, nspace, answer)
                                                    : answer(launched);
       });
+  // Gateways read each other's data only if they run the same library.
+  std::vector<pmix_info_t> directives(info, info + ninfo);
+  if (char* library = std::getenv(keeper::kRanksPmixVariable)) {
+    const pmix_envar_t same{const_cast<char*>(keeper::kRanksPmixVariable), library};
+    directives.push_back({.key = PMIX_SET_ENVAR, .value = {.type = PMIX_ENVAR, .data = {.envar = same}}});
+  }
   const pmix_status_t status =
-      As<PMIx_Spawn_nb>(proc, info, ninfo, apps, napps, +spawned, then.get());
+      As<PMIx_Spawn_nb>(proc, directives.data(), directives.size(), apps, napps, +spawned, then.get());
   if (status == PMIX_SUCCESS) std::ignore = then.release();
   return status;
 }
@@ -163,6 +177,27 @@ pmix_status_t OnNotify(pmix_status_t code, const pmix_proc_t* source, pmix_data_
   const pmix_status_t status =
       As<PMIx_Notify_event>(source, code, source, range, info, ninfo, ignore, nullptr);
   return status == PMIX_SUCCESS ? PMIX_OPERATION_SUCCEEDED : status;
+}
+
+// A construct is a fence that carries the members' data. Each node works out the same context id.
+pmix_status_t OnGroup(pmix_group_operation_t operation, char name[], const pmix_proc_t procs[], size_t nprocs,
+                      const pmix_info_t info[], size_t ninfo, pmix_info_cbfunc_t callback, void* data) {
+  const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
+  // OpenPMIx 5.0 would otherwise ask twice, and free the request twice.
+  if (!constructs && shim::Directives(info, ninfo).Flag(PMIX_GROUP_LOCAL_ONLY)) return PMIX_OPERATION_SUCCEEDED;
+  const pmix_value_t* own = shim::Directives(info, ninfo).Find(PMIX_GROUP_ENDPT_DATA);
+  const size_t context = state->collectives.NextContextId(name, {procs, nprocs});
+  const auto answer = [=, members = std::vector(procs, procs + nprocs)](pmix_status_t status, std::string bytes) {
+    const pmix_data_array_t membership{PMIX_PROC, members.size(), const_cast<pmix_proc_t*>(members.data())};
+    const pmix_byte_object_t all{bytes.data(), bytes.size()};
+    shim::Results results;
+    if (constructs) results.Add(PMIX_GROUP_CONTEXT_ID, &context, PMIX_SIZE);
+    if (constructs) results.Add(PMIX_GROUP_MEMBERSHIP, &membership, PMIX_DATA_ARRAY);
+    if (constructs && !bytes.empty()) results.Add(PMIX_GROUP_ENDPT_DATA, &all, PMIX_BYTE_OBJECT);
+    results.HandTo(callback, status, data);
+  };
+  state->collectives.Fence({procs, nprocs}, own == nullptr ? "" : std::string(own->data.bo.bytes, own->data.bo.size), answer);
+  return PMIX_SUCCESS;
 }
 
 // Open MPI then prints its message itself, on the rank's own stderr.
@@ -193,7 +228,8 @@ pmix_server_module_t Module() {
                 return As<PMIx_Allocation_request_nb>(
                     proc, directive, const_cast<pmix_info_t*>(info), ninfo, callback, data);
               },
-          .job_control = As<PMIx_Job_control_nb>};
+          .job_control = As<PMIx_Job_control_nb>,
+          .group = OnGroup};
 }
 
 void StartServer(const keeper::GatewayBrief& brief) {
@@ -231,6 +267,7 @@ void StartServer(const keeper::GatewayBrief& brief) {
 std::vector<std::string> Serve(const keeper::GatewayBrief& brief, segment::Reader& segment) {
   StartServer(brief);
   state = new State{brief, JobRegistry(brief, segment)};
+  if (brief.job.nodes.size() > 1) std::thread(&Collectives::FollowCommits, &state->collectives).detach();
   const pmix_proc_t first =
       shim::MakeProc(brief.job.nspace, brief.job.RanksOn(brief.node).ranges().front().begin);
   char** entries = nullptr;

@@ -42,10 +42,8 @@ class InfoList {
     PMIx_Info_load(&infos.emplace_back(), key, &array, PMIX_DATA_ARRAY);
   }
 
-  // `encode` turns the list under `raw_key` into OpenPMIx's compact form.
-  void AddMap(const char* key, const shim::Subject& subject, const char* raw_key,
-              pmix_status_t (*encode)(const char*, char**)) {
-    pmix_value_t* raw = shim::FactAbout(subject, raw_key);
+  // Takes over the list in `raw`, which `encode` turns into OpenPMIx's compact form.
+  void AddMap(const char* key, pmix_value_t* raw, pmix_status_t (*encode)(const char*, char**)) {
     char* encoded = nullptr;
     Require(encode(raw->data.string, &encoded), "encode the job's map");
     shim::Free(PMIX_VALUE, raw, 1);
@@ -81,7 +79,7 @@ JobRegistry::JobRegistry(const keeper::GatewayBrief& brief, segment::Reader& seg
 }
 
 // Another job has no ranks here as far as OpenPMIx is concerned: any on this node have a gateway of
-// their own.
+// their own. So the map has them elsewhere, or Open MPI would look for them in shared memory.
 void JobRegistry::Register(const JobInfo& job, segment::Reader* own_segment, Done done) const {
   const auto list = std::make_shared<InfoList>();
   const std::string directory = own_segment == nullptr ? "" : MakeSessionDirectory();
@@ -90,8 +88,11 @@ void JobRegistry::Register(const JobInfo& job, segment::Reader* own_segment, Don
       subject, {PMIX_JOBID, PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS, PMIX_JOB_NUM_APPS,
                 PMIX_NUM_NODES, PMIX_PARENT_ID, PMIX_SPAWNED, "OMPI_APP_SIZES", "OMPI_FIRST_RANKS",
                 "pmix.ndosub", PMIX_TMPDIR, PMIX_NSDIR, PMIX_TDIR_RMCLEAN});
-  list->AddMap(PMIX_NODE_MAP, subject, PMIX_NODE_MAP_RAW, OpenPmix::Get().generate_regex);
-  list->AddMap(PMIX_PROC_MAP, subject, PMIX_PROC_MAP_RAW, OpenPmix::Get().generate_ppn);
+  std::string nodes;
+  for (const std::string& node : job.nodes.All())
+    nodes.append(nodes.empty() ? "" : ",").append(own_segment == nullptr && node == node_ ? "beside-" : "").append(node);
+  list->AddMap(PMIX_NODE_MAP, shim::NewString(nodes), OpenPmix::Get().generate_regex);
+  list->AddMap(PMIX_PROC_MAP, shim::FactAbout(subject, PMIX_PROC_MAP_RAW), OpenPmix::Get().generate_ppn);
   list->AddText(PMIX_HWLOC_XML_V2, own_segment, kWholeJob, kTopologyKey);
   for (Rank rank = 0; rank < job.size(); ++rank) {
     subject.rank = rank;

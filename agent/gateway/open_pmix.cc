@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "agent/keeper/gateway_brief.h"
 #include "common/base/posix.h"
 
 namespace muster::gateway {
@@ -14,7 +15,11 @@ namespace {
 OpenPmix Load() {
   const std::string named(GetEnv("MUSTER_OPENPMIX"));
   // Its plug-ins look for its symbols among the global ones. This program exports none.
-  void* library = dlopen(named.empty() ? "libpmix.so.2" : named.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  const auto load = [](const char* path) { return dlopen(path, RTLD_NOW | RTLD_GLOBAL); };
+  // That of the ranks may be built for another container's C library.
+  const char* of_ranks = std::getenv(keeper::kRanksPmixVariable);
+  void* library = named.empty() && of_ranks != nullptr ? load(of_ranks) : nullptr;
+  if (library == nullptr) library = load(named.empty() ? "libpmix.so.2" : named.c_str());
   if (library == nullptr)
     Die(std::string(dlerror()) + "; install OpenPMIx (libpmix2), or name it in MUSTER_OPENPMIX");
   const auto find = [&]<class Function>(const char* name, Function& function) {

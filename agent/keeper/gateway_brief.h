@@ -8,6 +8,9 @@
 
 namespace muster::keeper {
 
+// Names the OpenPMIx that the ranks have loaded, if the gateway should prefer it to the system's.
+inline constexpr const char* kRanksPmixVariable = "MUSTER_OPENPMIX_OF_RANKS";
+
 inline constexpr std::string_view kGatewayBriefFile = "gateway-brief";
 
 // The gateway keeps this file from a rank's finalize until its next init. OpenPMIx's client waits

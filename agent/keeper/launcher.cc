@@ -121,8 +121,8 @@ std::optional<LaunchFailed> Launcher::Prepare() {
 // It must find the system's OpenPMIx, and not one that comes with the program.
 Environment Launcher::GatewayEnvironment() const {
   Environment environment = apps_[plan_.ranks.front().app]->environment;
-  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD"})
-    environment.Apply({Action::kUnset, name});
+  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD", "PMIX_DESTDIR", "PMIX_INSTALL_PREFIX", "PMIX_MCA_", "PMIX_PREFIX"})
+    environment.Apply({Action::kUnsetPrefix, name});
   return environment;
 }
 

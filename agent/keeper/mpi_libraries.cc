@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "agent/keeper/account.h"
+#include "agent/keeper/children.h"
 #include "common/base/mapping.h"
 #include "common/base/posix.h"
 
@@ -237,6 +238,19 @@ LoadedMpi FindLoadedMpi(pid_t pid) {
     for (pid_t child = 0; children >> child;) processes.push_back(child);
   }
   return found;
+}
+
+std::string FindNewerPmix() {
+  constexpr std::string_view kName = "/libpmix.so.2.";
+  constexpr int kOfVersion5 = 13;
+  for (const Descendant& process : ListDescendants()) {
+    const std::string maps = ReadFile(process.directory + "/maps").value_or("");
+    const size_t name = maps.find(kName);
+    if (name == std::string::npos || std::atoi(&maps[name + kName.size()]) < kOfVersion5) continue;
+    const size_t begin = maps.find('/', maps.rfind('\n', name) + 1);
+    return maps.substr(begin, maps.find('\n', name) - begin);
+  }
+  return "";
 }
 
 }  // namespace muster::keeper

@@ -29,4 +29,8 @@ struct LoadedMpi {
 // In the process or one of its descendants.
 LoadedMpi FindLoadedMpi(pid_t pid);
 
+// The path of an OpenPMIx of version 5 or later that a descendant has loaded; or empty. Such a client
+// cannot make groups with the server of another version.
+std::string FindNewerPmix();
+
 }  // namespace muster::keeper

@@ -221,9 +221,13 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   if (plan_->umask != kKeepUmask) umask(plan_->umask);
   if (plan_->watch_for_mpi) mpi_watch_.Start(launcher_->mpi_library());
 
-  due_gateway_ = launcher_->needs_gateway();
-  if (gateway_segment_) gateway_environment_ = launcher_->GatewayEnvironment();
-  if (gateway_segment_ && !due_gateway_) standby_ = StandbyPort::Open();
+  if (gateway_segment_) {
+    gateway_environment_ = launcher_->GatewayEnvironment();
+    // The children of ranks that came by that port come by it too, and so see the same server.
+    if (!launcher_->needs_gateway() || gateway_environment_->Find(kRanksPmixVariable) != nullptr)
+      standby_ = StandbyPort::Open();
+  }
+  due_gateway_ = launcher_->needs_gateway() && !standby_;
   knows_topology_ = !plan_->topology_xml.empty();
   StartGateway();
 }
@@ -239,6 +243,8 @@ void Shepherd::OnStandbyCall() {
   if (!standby_->IsCalledByOwner()) return standby_->Accept().Reset();
   due_gateway_ = true;
   mpi_watch_.Stop();
+  if (const std::string library = FindNewerPmix(); !library.empty())
+    gateway_environment_->Apply({.name = kRanksPmixVariable, .value = library});
   Announce(EncodeFrame(Prepared{files_.directory(), /*behind_gateway=*/true}));
   StartGateway();
 }

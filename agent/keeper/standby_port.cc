@@ -33,6 +33,8 @@ std::vector<EnvironmentEdit> StandbyPort::Variables(const std::string& nspace, c
   return {{.name = "PMIX_SERVER_URI2", .value = uri},
           {.name = "PMIX_SERVER_URI21", .value = uri},
           {.name = "PMIX_SERVER_URI3", .value = uri},
+          // The oldest that all clients accept. The real one is not known yet.
+          {.name = "PMIX_VERSION", .value = "3.2.0"},
           {.name = "PMIX_BFROP_BUFFER_TYPE", .value = "PMIX_BFROP_BUFFER_NON_DESC"},
           {.name = "PMIX_GDS_MODULE", .value = "hash"},
           {.name = "PMIX_SECURITY_MODE", .value = "native"},

@@ -67,6 +67,8 @@ StopSignals::StopSignals(EventLoop& loop) {
     log::Info("stopping");
     loop.Stop();
   };
+  // The loop puts this back. A daemon that is leaving of its own accord is then only hurried.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int /*signal*/) { _exit(0); });
   interrupt_ = loop.OnSignal(SIGINT, stop);
   terminate_ = loop.OnSignal(SIGTERM, stop);
 }

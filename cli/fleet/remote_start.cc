@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "common/base/posix.h"
 #include "common/spec/text_file.h"
 #include "common/spec/words.h"
 
@@ -16,10 +17,12 @@ namespace {
 Login::Options StartBySrun(std::vector<std::string> words, const wire::Invitation& invitation) {
   const std::string nodes = absl::StrJoin(
       invitation.guests(), ",", [](std::string* out, const wire::Guest& guest) { *out += guest.host().name(); });
+  // But Slurm gives an overlapping step too few of the GPUs that were asked for by their total.
+  if (GetEnv("SLURM_GPUS").empty() || !GetEnv("SLURM_STEP_NUM_TASKS").empty()) words.emplace_back("--overlap");
   words.insert(words.end(),
                {"--job-name=muster", Cat("--nodes=", invitation.guests_size()),
                 Cat("--ntasks=", invitation.guests_size()), "--ntasks-per-node=1", "--nodelist=" + nodes,
-                "--overlap", "--whole", "--mem=0", "--cpu-bind=none", "--mpi=none", "--export=ALL",
+                "--whole", "--mem=0", "--cpu-bind=none", "--mpi=none", "--export=ALL",
                 "--input=all", "--unbuffered", "--kill-on-bad-exit=0", "--no-kill", "--wait=0", "--chdir=/",
                 invitation.program(), "guest-agent"});
   // srun takes these for options, and the user has meant them for ranks.

@@ -1,6 +1,7 @@
 #include "client-shim/client/job_facts.h"
 
 #include <pmix.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -97,6 +98,15 @@ Value LocalProcs(const Subject& s) {
   return New(PMIX_DATA_ARRAY, array);
 }
 
+// Of the caller's own node.
+Value Memory(const Subject& /*s*/) { return New(PMIX_UINT64, uint64_t(sysconf(_SC_PHYS_PAGES)) * getpagesize()); }
+
+// The caller's own, too.
+Value Restarts(const Subject& /*s*/) {
+  const char* count = std::getenv("MUSTER_RESTART_COUNT");
+  return U32(count == nullptr ? 0 : std::strtoul(count, nullptr, 10));
+}
+
 struct Fact {
   std::string_view key;
   Value (*derive)(const Subject&);
@@ -107,6 +117,7 @@ constexpr std::array kFacts = {
     Fact{PMIX_JOB_SIZE, [](const Subject& s) { return U32(s.job.size()); }},
     Fact{PMIX_UNIV_SIZE, [](const Subject& s) { return U32(s.job.universe_size); }},
     Fact{PMIX_MAX_PROCS, [](const Subject& s) { return U32(s.job.universe_size); }},
+    Fact{PMIX_SESSION_ID, [](const Subject& /*s*/) { return U32(0); }},
     Fact{PMIX_NSPACE, [](const Subject& s) { return NewString(s.job.nspace); }},
     Fact{PMIX_JOBID, [](const Subject& s) { return NewString(std::to_string(Number(s.job.id))); }},
     Fact{PMIX_JOB_NUM_APPS, [](const Subject& s) { return U32(s.job.apps.size()); }},
@@ -129,6 +140,9 @@ constexpr std::array kFacts = {
     Fact{PMIX_WDIR, [](const Subject& s) { return StringIfAny(App(s).working_directory); }},
 
     Fact{PMIX_HOSTNAME, [](const Subject& s) { return NewString(Host(s)); }},
+    Fact{PMIX_HOSTNAME_ALIASES, [](const Subject& s) { return NewString(Host(s)); }},
+    Fact{PMIX_HOSTNAME_KEEP_FQDN, [](const Subject& /*s*/) { return New(PMIX_BOOL, true); }},
+    Fact{PMIX_AVAIL_PHYS_MEMORY, Memory},
     Fact{PMIX_NODEID, NodeIndex},
     Fact{PMIX_LOCAL_SIZE, [](const Subject& s) { return U32(Peers(s).size()); }},
     Fact{PMIX_LOCAL_PEERS, [](const Subject& s) { return StringIfAny(RankList(Peers(s))); }},
@@ -147,6 +161,7 @@ constexpr std::array kFacts = {
 constexpr std::array kRankFacts = {
     Fact{PMIX_RANK, [](const Subject& s) { return RankValue(*s.rank); }},
     Fact{PMIX_PROCID, [](const Subject& s) { return ProcValue(s.job.nspace, *s.rank); }},
+    Fact{PMIX_REINCARNATION, Restarts},
     Fact{PMIX_GLOBAL_RANK, [](const Subject& s) { return RankValue(*s.rank); }},
     Fact{PMIX_APP_RANK, [](const Subject& s) { return RankValue(*s.rank - App(s).first_rank); }},
     Fact{PMIX_LOCAL_RANK, [](const Subject& s) { return U16(s.job.map.LocalIndexOf(*s.rank)); }},

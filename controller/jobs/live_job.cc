@@ -182,6 +182,8 @@ wire::SessionResponse LiveJob::LaunchOrder() const {
   *launch.mutable_spec() = spec();
   launch.mutable_spec()->clear_apps();
   launch.mutable_spec()->clear_placement();
+  if (const uint32_t cpus = spec().placement().cpus_per_rank(); cpus > 0)
+    launch.mutable_spec()->mutable_placement()->set_cpus_per_rank(cpus);
   launch.set_secret(record.secret());
   launch.set_by_owner(record.by_owner());
   return order;

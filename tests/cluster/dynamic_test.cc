@@ -28,11 +28,21 @@ TEST_P(ClusterDynamicMpiTest, SpawnsInEveryWayAndMeetsByName) {
   if (GetParam() == "openmpi5") ExpectRecovery(kHosts);
 }
 
+TEST_P(ClusterDynamicMpiTest, SpawnsAndMeetsWithTheLibrarysOwnChoiceOfTransport) {
+  std::erase_if(environment_, [](const auto& variable) {
+    return variable.first.starts_with("FI_") || variable.first.starts_with("MPIR_") ||
+           variable.first.starts_with("OMPI_MCA_btl") || variable.first == "OMPI_MCA_pml";
+  });
+  EXPECT_THAT(Execute(Scenario(2, {"merge"})).out, HasSubstr("merged 4\n"));
+  // Under any launcher, the address that UCX gives MPICH is too long for the name of a port.
+  if (GetParam() != "mpich5") ExpectTwoLaunchesMeet();
+}
+
 class ClusterDynamicTest : public Cluster {};
 
 TEST_F(ClusterDynamicTest, NamesEventsAndGroupsBehaveAsOnOneNode) {
   StartAll();
-  for (const std::string scenario : {"names", "first-read", "notify", "groups", "queries"}) {
+  for (const std::string scenario : {"names", "first-read", "notify", "groups", "group-data", "queries"}) {
     SCOPED_TRACE(scenario);
     ExpectProbePasses(5, {scenario});
   }
@@ -58,6 +68,17 @@ TEST_F(ClusterDynamicTest, GatewaysRelayDirectModexAndEvents) {
   const Words run = {"run", "-n", "5", "--pmi", "openpmix", ProgramPath("pmix_probe")};
   EXPECT_EQ(CountOf(Muster(run + Words{"wire-up", "direct", "100", "1"}).out, "passed"), 5);
   EXPECT_EQ(CountOf(Muster(run + Words{"announce"}).out, "passed"), 5);
+  EXPECT_THAT(Muster({"run", "-N", "1", "-n", "2", "--pmi", "openpmix", ProgramPath("pmix_probe"), "later-commits"}),
+              Prints("passed\npassed\n"));
+}
+
+TEST_F(ClusterDynamicTest, OpenShmemRunsOnOneNodeAndAcrossNodes) {
+  MUSTER_REQUIRE(Exists(ProgramPath("shmem_ring")), "conda-forge's Open MPI 5 is not installed");
+  StartAll();
+  for (const char* mapping : {"slot", "node"}) {
+    const Outcome outcome = Muster({"run", "-n", "2", "--map-by", mapping, ProgramPath("shmem_ring")});
+    EXPECT_EQ(SortedLines(outcome.out), (Words{"0 after 1", "1 after 0"})) << outcome;
+  }
 }
 
 TEST_F(ClusterDynamicTest, Pmi2WiresUpAcrossNodes) {

@@ -39,6 +39,8 @@ INSTANTIATE_TEST_SUITE_P(Modes, ClusterExchangeTest,
                          ::testing::Values("Collected", "Direct", "AlongAChain"),
                          ParameterAsName());
 
+TEST_P(ClusterExchangeTest, AKeyIsFoundWithoutItsOwnersRank) { ExpectProbePasses(5, {"any-rank"}); }
+
 TEST_P(ClusterExchangeTest, OpenMpi4) { ExpectOneWorld("openmpi4"); }
 TEST_P(ClusterExchangeTest, OpenMpi4WithItsOwnPmix) { ExpectOneWorld("openmpi416"); }
 TEST_P(ClusterExchangeTest, OpenMpi5) { ExpectOneWorld("openmpi5"); }

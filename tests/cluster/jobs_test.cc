@@ -101,13 +101,15 @@ TEST_F(ClusterJobsTest, AProgramOrDirectoryMissingOnOneNodeRollsTheOthersBack) {
               Prints(""));
   EXPECT_THAT(Muster({"run", "-n", "8", "software/solver"}),
               FailsWith(127, "rank 4 on n3: cannot run 'software/solver': not found"));
-  EXPECT_THAT(ProcessesNamed("sleep"), ElementsAre());
+  // The probe that asks other nodes for the program may outlast the job by a moment.
+  const auto none_left = [&] { return ProcessesNamed("sleep").empty(); };
+  EXPECT_TRUE(Eventually(none_left));
   ExpectNextJobRuns();
 
   std::filesystem::create_directory(PathOf("software/case"));
   EXPECT_THAT(Muster({"run", "-n", "8", "--wdir", "software/case", "sleep", "1000"}),
               FailsWith(125, "rank 4 on n3: cannot enter the working directory"));
-  EXPECT_THAT(ProcessesNamed("sleep"), ElementsAre());
+  EXPECT_TRUE(Eventually(none_left));
   ExpectNextJobRuns();
 }
 

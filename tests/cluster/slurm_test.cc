@@ -15,9 +15,10 @@ class SlurmTest : public Sandbox {
   void SetUp() override {
     MUSTER_REQUIRE(InTestbed(), "a cluster of network namespaces needs root");
     MUSTER_REQUIRE(Exists(ToolPath("debian/usr/sbin/slurmd-wlm")), "Slurm is not unpacked");
-    // Its programs know each other by their paths. The mounts are the test bed's alone.
+    // Its programs know each other by their paths, and themselves by their names. The mounts are the test bed's alone.
     ASSERT_THAT(Shell("mount -t overlay -o lowerdir=" + ToolPath("debian/usr") +
-                      ":/usr slurm /usr && mkdir -p spool/n1 spool/n2 spool/n3 && for n in 0 1 2; do mknod gpu$n c 1 3; done"),
+                      ":/usr slurm /usr && mkdir -p spool/n1 spool/n2 spool/n3 && for n in 0 1 2; do mknod gpu$n c 1 3; done"
+                      " && for n in slurmctld slurmd slurmstepd; do ln -s /usr/sbin/$n-wlm $n; done"),
                 Prints(""));
     WriteScript(PathOf("slurm.conf"),
                 "ClusterName=test\nSlurmctldHost=head\nSlurmUser=root\nAuthType=auth/none\n"
@@ -35,9 +36,9 @@ class SlurmTest : public Sandbox {
     environment_["SLURM_CONF"] = PathOf("slurm.conf");
     // Without MUSTER_TEST, which would make them leftovers.
     const Variables own = {{"SLURM_CONF", PathOf("slurm.conf")}};
-    ASSERT_TRUE(daemons_.emplace_back(Command{{"/usr/sbin/slurmctld-wlm", "-D"}, own}).AwaitErr("Running as primary"))
+    ASSERT_TRUE(daemons_.emplace_back(Command{{PathOf("slurmctld"), "-D"}, own}).AwaitErr("Running as primary"))
         << daemons_.back().err();
-    for (const char* host : {"n1", "n2", "n3"}) daemons_.emplace_back(Command{{"on-host", host, "/usr/sbin/slurmd-wlm", "-D", "-d", "/usr/sbin/slurmstepd-wlm"}, own});
+    for (const char* host : {"n1", "n2", "n3"}) daemons_.emplace_back(Command{{"on-host", host, PathOf("slurmd"), "-D", "-d", PathOf("slurmstepd")}, own});
     ASSERT_TRUE(Eventually([&] { return Shell("sinfo -h -t idle -r -o %D").out == "3\n"; }))
         << daemons_.back().err();
   }

@@ -202,8 +202,8 @@ TEST_F(SshTest, AgentsStartTheRestOfALargeFleetIfTheyCan) {
 }
 
 TEST_F(SshTest, AnAgentListensOnlyWhereItsControllerReachesIt) {
-  EXPECT_THAT(Execute(Script(1, "ss -Hltn not sport 22 | grep -c ' 10.77.0.1:'; ss -Hltn not sport 22 | wc -l", {"-H", "n1"})),
-              Prints("1\n1\n"));
+  EXPECT_THAT(Execute(Script(1, "ss -Hltn not sport 22 | awk '{print $4}' | cut -d: -f1 | sort", {"-H", "n1"})),
+              Prints("10.77.0.1\n127.0.0.1\n"));
 }
 
 TEST_F(SshTest, WithoutSrunTheHostsOfAnAllocationAreReachedOverSsh) {

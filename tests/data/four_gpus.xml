@@ -18,6 +18,9 @@
     </object>
     <object type="PCIDev" pci_busid="0000:01:00.0" pci_type="0302 [10de:20b0] [10de:134f] a1" pci_link_speed="0"/>
     <object type="PCIDev" pci_busid="0000:02:00.0" pci_type="0302 [10de:20b0] [10de:134f] a1" pci_link_speed="0"/>
+    <object type="PCIDev" pci_busid="0000:10:00.0" pci_type="0207 [15b3:101b] [15b3:0007] 00" pci_link_speed="0">
+      <object type="OSDev" name="mlx5_0" osdev_type="3"/>
+    </object>
   </object>
   <object type="Package" os_index="1" cpuset="0xf0" complete_cpuset="0xf0" nodeset="0x2" complete_nodeset="0x2">
     <object type="NUMANode" os_index="1" cpuset="0xf0" complete_cpuset="0xf0" nodeset="0x2" complete_nodeset="0x2"/>
@@ -35,6 +38,9 @@
     </object>
     <object type="PCIDev" pci_busid="0000:05:00.0" pci_type="0302 [10de:20b0] [10de:134f] a1" pci_link_speed="0"/>
     <object type="PCIDev" pci_busid="0000:06:00.0" pci_type="0302 [10de:20b0] [10de:134f] a1" pci_link_speed="0"/>
+    <object type="PCIDev" pci_busid="0000:20:00.0" pci_type="0207 [15b3:101b] [15b3:0007] 00" pci_link_speed="0">
+      <object type="OSDev" name="mlx5_1" osdev_type="3"/>
+    </object>
   </object>
 </object>
 </topology>

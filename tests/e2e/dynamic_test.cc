@@ -133,6 +133,30 @@ TEST_F(MeetingTest, AllocatedSlotsAreHeldForTheJobsOwnChildren) {
   EXPECT_THAT(run.Wait(), FailsWith(0, "logged\nand later\n"));
 }
 
+TEST_F(MeetingTest, GroupsCarryTheirMembersDataHoweverTheyAreNamed) { ExpectProbePasses(3, {"group-data"}); }
+
+TEST_F(MeetingTest, HandlersRunInTheirOrderAndForTheirRanks) { ExpectProbePasses(2, {"handler-order"}); }
+
+TEST_F(MeetingTest, AMessageThatAllRanksLogIsPrintedOnce) {
+  EXPECT_EQ(SortedLines(Execute(Probe(4, {"help"})).err), (Words{"help with one", "help with two"}));
+}
+
+TEST_F(MeetingTest, AChildHasItsParentsUniverse) {
+  const std::string probe = ProgramPath("pmix_probe");
+  EXPECT_THAT(Muster({"run", "-n", "1", "-usize", "32", probe, "spawn-command", "1", "", probe, "show", "pmix.univ.size"}).out,
+              HasSubstr("u32:32"));
+}
+
+TEST_F(MeetingTest, MpichIsToldOfDeadRanks) {
+  const std::string script = R"(
+    ask() { echo "$1" >&$PMI_FD; read -r reply <&$PMI_FD; }
+    ask 'cmd=init pmi_version=1 pmi_subversion=1'; ask cmd=get_my_kvsname; name=$(grep -oP 'kvsname=\K\S+' <<<$reply)
+    [ $PMI_RANK = 0 ] || kill -9 $$
+    until [[ $reply = *value=1,2* ]]; do sleep 0.01; ask "cmd=get kvsname=$name key=PMI_dead_processes"; done
+    ask cmd=finalize; echo told)";
+  EXPECT_THAT(Muster({"run", "-n", "3", "--recoverable", "bash", "-c", script}), Prints("told\n"));
+}
+
 TEST_F(MeetingTest, TheUniverseIsWhatCouldBeSpawnedAndMoreIsRefused) {
   const std::string other = Submit(1, kUntilGo);
   EXPECT_THAT(Execute(Probe(1, {"show", "pmix.univ.size"})).out, HasSubstr("u32:3"));

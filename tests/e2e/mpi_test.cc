@@ -124,7 +124,7 @@ TEST_F(ShimTest, ServesAnMpiProgramUnderGlibc234) {
 }
 
 TEST_F(ShimTest, ExportsOnlyPmixSymbols) {
-  EXPECT_THAT(Shell("exported $0 | grep -v ^PMIx_"), ElementsAre("pmix_framework_names"));
+  EXPECT_THAT(Shell("exported $0 | grep -v ^PMIx_"), ElementsAre("__asan_default_options", "pmix_framework_names", "pmix_value_load", "pmix_value_unload", "pmix_value_xfer"));
 }
 
 TEST_F(ShimTest, HasEverySymbolThatOpenMpiImports) {
@@ -137,11 +137,11 @@ TEST_F(ShimTest, HasEverySymbolThatOpenMpiImports) {
   EXPECT_THAT(Shell(imported + " | comm -23 - <(exported $0)"), ElementsAre());
 }
 
-TEST_F(ShimTest, HasEveryClientFunctionOfPmix5) {
-  MUSTER_REQUIRE(Exists(ToolPath("openmpi5/lib")), "conda-forge's Open MPI 5 is not installed");
-  EXPECT_THAT(Shell("exported " + ToolPath("openmpi5/lib/libpmix.so.2") +
-                    " | grep ^PMIx_ | grep -vE '^PMIx_(server|tool)_' | comm -23 - <(exported $0)"),
-              ElementsAre());
+TEST_F(ShimTest, HasEveryFunctionOfPmix5And6) {
+  for (const std::string library : {"openmpi5/lib/libpmix.so.2", "pmix6/lib/libpmix.so.2"}) {
+    MUSTER_REQUIRE(Exists(ToolPath(library)), "conda-forge's " + library + " is not installed");
+    EXPECT_THAT(Shell("exported " + ToolPath(library) + " | grep ^PMIx_ | comm -23 - <(exported $0)"), ElementsAre());
+  }
 }
 
 }  // namespace

@@ -31,9 +31,30 @@ TEST_F(WaysInTest, OnlyAnMpiWithItsOwnPmixGetsAGateway) {
 TEST_F(WaysInTest, TheGatewayServesAnMpiThatHasLostThePreload) {
   for (const std::string stack : {"openmpi4", "openmpi5"}) {
     MUSTER_REQUIRE(Exists(ProgramPath("allreduce-" + stack)), stack + " is not installed");
-    const Outcome outcome = Muster({"run", "-n", "3", "--pmi", "openpmix", "env", "-u",
-                                    "LD_PRELOAD", ProgramPath("allreduce-" + stack)});
-    EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(3, 3)) << outcome;
+    for (const Words& way : {Words{"env", "-u", "LD_PRELOAD"}, {"env", "LD_PRELOAD=libm.so.6"}, {"--pmi", "openpmix"}}) {
+      const Outcome outcome = Muster(Words{"run", "-n", "3"} + way + Words{ProgramPath("allreduce-" + stack)});
+      EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(3, 3)) << outcome;
+    }
+  }
+}
+
+TEST_F(WaysInTest, AnMpiThatHasLostThePreloadSpawnsAndOpensSessions) {
+  const std::string program = ProgramPath("mpi_dynamic-openmpi5");
+  MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 5 is not installed");
+  const Words run = {"run", "-n", "2", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca",
+                     "btl_tcp_if_include", "lo", "env", "-u", "LD_PRELOAD", program};
+  EXPECT_THAT(Muster(run + Words{"merge"}), Prints("merged 4\n"));
+  const Outcome outcome = Muster(run + Words{"sessions"});
+  EXPECT_EQ(Lines(outcome.out), Words(4, "session of 2")) << outcome;
+}
+
+TEST_F(WaysInTest, TheGatewayRunsOpenPmix6ForAnyMpi) {
+  environment_["MUSTER_OPENPMIX"] = ToolPath("pmix6/lib/libpmix.so.2");
+  for (const std::string stack : {"openmpi4", "openmpi416"}) {
+    MUSTER_REQUIRE(Exists(environment_["MUSTER_OPENPMIX"]) && Exists(ProgramPath("allreduce-" + stack)),
+                   "conda-forge's OpenPMIx 6 or " + stack + " is not installed");
+    const Outcome outcome = Muster({"run", "-n", "2", "--pmi", "openpmix", ProgramPath("allreduce-" + stack)});
+    EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(2, 2)) << outcome;
   }
 }
 
@@ -62,7 +83,7 @@ TEST_F(WaysInTest, EachModeOffersOnlyItsOwnWay) {
     return Execute(Script(1, "echo ${LD_PRELOAD:+shim} ${PMI_FD:+pmi} ${PMIX_SERVER_URI3:+gateway}",
                           {"--pmi", mode}));
   };
-  EXPECT_THAT(offered("auto"), Prints("shim pmi\n"));
+  EXPECT_THAT(offered("auto"), Prints("shim pmi gateway\n"));
   EXPECT_THAT(offered("shim"), Prints("shim\n"));
   EXPECT_THAT(offered("pmi"), Prints("pmi\n"));
   EXPECT_THAT(offered("openpmix"), Prints("gateway\n"));

@@ -117,6 +117,25 @@ void Waits(const Arguments& /*arguments*/) {
   EXPECT(never.get() == kNotFound);  // Once the owner has finished.
 }
 
+void AnyRank(const Arguments& /*arguments*/) {
+  if (self.rank == size - 1) Put("unique", "found");
+  Commit();
+  Fence({Flag(PMIX_COLLECT_DATA)});
+  EXPECT(Get(Peer(PMIX_RANK_UNDEF), "unique") == "found");
+  Fence();
+}
+
+// The ranks take turns, and no fence carries what they commit.
+void LaterCommits(const Arguments& /*arguments*/) {
+  for (const std::string turn : {"one", "two", "three"}) {
+    if (self.rank > 0) EXPECT(Get(Peer(self.rank - 1), "turn." + turn, {Info(PMIX_TIMEOUT, 60)}) == turn);
+    Put("turn." + turn, turn);
+    Commit();
+    if (self.rank == 0) EXPECT(Get(Peer(size - 1), "turn." + turn, {Info(PMIX_TIMEOUT, 60)}) == turn);
+  }
+  Fence();
+}
+
 // Rank 0 asks for more at once than may wait. Only the excess is refused, and at once.
 void Flood(const Arguments& /*arguments*/) {
   constexpr size_t kMaxWaiting = 65'536;

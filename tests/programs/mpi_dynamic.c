@@ -94,6 +94,17 @@ static void Multiple(void) {
   MergeAndCount(children, 0);
 }
 
+// KEY VALUE...: spawns two children with those info keys.
+static void SpawnWith(void) {
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Comm children = MPI_COMM_NULL;
+  char* argv[] = {"child", NULL};
+  MPI_Info_create(&info);
+  for (char** word = arguments; *word != NULL; word += 2) MPI_Info_set(info, word[0], word[1]);
+  MPI_Comm_spawn(program, argv, 2, info, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
+  MergeAndCount(children, 0);
+}
+
 static void Missing(void) {
   MPI_Comm children = MPI_COMM_NULL;
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -259,6 +270,7 @@ static const struct {
     {"report", Report},
     {"rounds", Rounds},
     {"server", Server},
+    {"spawn-with", SpawnWith},
 };
 
 int main(int argc, char** argv) {

@@ -132,6 +132,8 @@ void WireUp(const Arguments& arguments);
 void ExchangeUntil(const Arguments& arguments);
 void Scopes(const Arguments& arguments);
 void Waits(const Arguments& arguments);
+void LaterCommits(const Arguments& arguments);
+void AnyRank(const Arguments& arguments);
 void Flood(const Arguments& arguments);
 void Subsets(const Arguments& arguments);
 void ManyFences(const Arguments& arguments);
@@ -140,6 +142,16 @@ void FenceTimeout(const Arguments& arguments);
 void Threads(const Arguments& arguments);
 void Departed(const Arguments& arguments);
 void Meet(const Arguments& arguments);
+
+// hardware_scenarios.cc
+void Nearness(const Arguments& arguments);
+
+// standard_scenarios.cc
+void Standard(const Arguments& arguments);
+
+// event_scenarios.cc
+void HandlerOrder(const Arguments& arguments);
+void Help(const Arguments& arguments);
 
 // name_scenarios.cc
 void Names(const Arguments& arguments);
@@ -160,6 +172,7 @@ void AllocateNodes(const Arguments& arguments);
 void Notify(const Arguments& arguments);
 void Announce(const Arguments& arguments);
 void Groups(const Arguments& arguments);
+void GroupData(const Arguments& arguments);
 void SpawnAndVisit(const Arguments& arguments);
 void Spawned(const Arguments& arguments);
 void SpawnCommand(const Arguments& arguments);

@@ -42,5 +42,11 @@ TEST(PmiWireTest, AMappingIsTriplesOrNothing) {
   EXPECT_FALSE(agent::pmi::ProcessMapping(map));
 }
 
+TEST(PmiWireTest, AMappingThatGoesRoundTheNodesIsSaidOnce) {
+  RankMap map;
+  for (uint32_t rank = 0; rank < 4 * 200; ++rank) map.Append(NodeId{rank % 4}, 1);
+  EXPECT_EQ(agent::pmi::ProcessMapping(map), "(vector,(0,4,1))");
+}
+
 }  // namespace
 }  // namespace muster
