@@ -1,12 +1,14 @@
 muster_library(muster_cli
-  SOURCES client.cc client_file.cc command_line.cc diagnosis_commands.cc follow.cc input_sender.cc job_commands.cc
-          job_control.cc job_list.cc line_merger.cc listings.cc name_commands.cc output_feed.cc
-          output_writer.cc report.cc settings.cc standalone.cc state.cc store_commands.cc
+  SOURCES client.cc client_file.cc command_line.cc diagnosis_commands.cc follow.cc input_sender.cc
+          job_commands.cc job_control.cc job_list.cc line_merger.cc links.cc listings.cc
+          mpi_installations.cc name_commands.cc output_feed.cc output_writer.cc raw_terminal.cc
+          report.cc settings.cc standalone.cc state.cc store_commands.cc
           daemons/agent.cc daemons/controller.cc daemons/monitor.cc daemons/serve.cc
           fleet/addresses.cc fleet/allocation.cc fleet/fleet.cc fleet/guest_agent.cc
           fleet/host_lists.cc fleet/login.cc fleet/remote_start.cc fleet/stand_ins.cc
-          run/arguments.cc run/batch_scripts.cc run/hydra.cc run/launch.cc run/open_mpi.cc
-          run/options.cc run/redirected_input.cc
+          run/arguments.cc run/batch_scripts.cc run/dialect.cc run/hydra.cc run/intel.cc run/launch.cc
+          run/line.cc run/open_mpi.cc run/options.cc run/parameters.cc run/redirected_input.cc
+          run/singleton.cc
           service/down.cc service/presence.cc service/up.cc
   USES muster_agent muster_controller muster_keeper muster_transport)
 target_link_libraries(muster_cli PRIVATE CLI11::CLI11 libevent)

@@ -12,12 +12,21 @@
 #include "cli/report.h"
 #include "cli/run/options.h"
 #include "common/job_model.h"
+#include "common/spec/words.h"
 #include "common/text.h"
 
 namespace muster::cli {
 namespace {
 
 constexpr int kMaxDays = 36'500;
+
+CLI::Validator AsSeconds() {
+  return {[](std::string& text) {
+            const absl::StatusOr<double> seconds = spec::ReadDuration(text);
+            if (seconds.ok()) text = std::to_string(*seconds);
+            return Cat(seconds.status().message());
+          }, ""};
+}
 
 class CommandLine {
  public:
@@ -28,6 +37,7 @@ class CommandLine {
     AddMeetingCommands();
     AddNodeCommands();
     AddServiceCommands();
+    AddSetupCommands();
     AddController();
     AddAgent();
     AddCertificateCommands();
@@ -168,7 +178,7 @@ class CommandLine {
     CLI::App* lookup = with_key(Add(app_, "lookup", "Print the value of a name",
                                     [this] { return Lookup(connection_, key_, wait_, timeout_); }));
     lookup->add_option("--timeout", timeout_, "Seconds to wait at most")
-        ->check(CLI::Range(0.0, 1e9))
+        ->transform(AsSeconds())->check(CLI::Range(0.0, 1e9))
         ->needs(lookup->add_flag("--wait", wait_, "Wait for it to be published"));
     with_key(
         Add(app_, "unpublish", "Remove a name", [this] { return Unpublish(connection_, key_); }));
@@ -198,7 +208,7 @@ class CommandLine {
         ->add_option_function<double>(
             "--node-timeout", [&timeout](double seconds) { timeout = absl::Seconds(seconds); },
             "Seconds of silence after which a node is lost (default: 300)")
-        ->check(CLI::Range(0.1, 86400.0));
+        ->transform(AsSeconds())->check(CLI::Range(0.1, 86400.0));
   }
 
   static void AddSize(CLI::App* command, const std::string& name, uint64_t& bytes, int64_t least,
@@ -220,11 +230,17 @@ class CommandLine {
     up->add_option_function<double>(
           "--launch-timeout", [this](double seconds) { up_.ssh.timeout = absl::Seconds(seconds); },
           "Seconds for every host to answer (default: 30)")
-        ->check(CLI::Range(0.1, 86400.0));
+        ->transform(AsSeconds())->check(CLI::Range(0.1, 86400.0));
     AddNodeTimeout(up, up_.ssh.node_timeout);
     // What is run on those hosts.
     Add(app_, "guest-agent", "", [this] { return RunGuestAgent(file_); })->group("")->add_option("FILE", file_);
     Add(app_, "down", "End its jobs and stop it", [] { return Down(); });
+  }
+
+  void AddSetupCommands() {
+    Add(app_, "links", "Make mpirun and mpiexec call Muster", [this] { return MakeLinks(directory_); })
+        ->add_option("DIR", directory_, "Where to put the links")->required();
+    Add(app_, "singleton-relay", "", [this] { return RelayForSingleton(port_); })->group("")->add_option("PORT", port_);
   }
 
   void AddController() {
@@ -314,7 +330,7 @@ class CommandLine {
     command
         ->add_option("--keeper-grace", agent_.keeper_grace_seconds,
                      "Seconds that ranks outlive their agent (default: 330)")
-        ->check(CLI::Range(0.0, 86400.0));
+        ->transform(AsSeconds())->check(CLI::Range(0.0, 86400.0));
     command->add_option("--modex-cutoff", agent_.modex_cutoff,
                         "Ranks from which a fence carries no data (default: 4096)");
     command
@@ -386,6 +402,7 @@ class CommandLine {
   std::string value_;
   bool wait_ = false;
   double timeout_ = 0;
+  uint16_t port_ = 0;
   bool follow_ = false;
   bool with_stdin_ = false;
   bool json_ = false;

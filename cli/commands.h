@@ -20,6 +20,12 @@ namespace muster::cli {
 int Run(const std::string& command, std::span<const std::string> words);
 int Submit(std::span<const std::string> words);
 
+// run/singleton.cc
+absl::Status RelayForSingleton(uint16_t port);
+
+// links.cc
+absl::Status MakeLinks(const std::string& directory);
+
 // job_commands.cc
 // Waits for all, and returns the status of the first in the list that has failed.
 int Wait(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids);

@@ -10,6 +10,7 @@
 #include "cli/input_sender.h"
 #include "cli/job_control.h"
 #include "cli/output_feed.h"
+#include "cli/raw_terminal.h"
 #include "cli/report.h"
 #include "common/base/posix.h"
 #include "common/job_model.h"
@@ -39,12 +40,13 @@ bool StderrHasRoom() {
 
 class AttachedRun {
  public:
-  AttachedRun(Client& client, bool quiet) : client_(client), loop_(client.loop()), quiet_(quiet) {
+  AttachedRun(Client& client, const RunManners& manners) : client_(client), loop_(client.loop()), quiet_(manners.quiet) {
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
       if (signal == SIGHUP && IsIgnored(signal)) continue;  // As under nohup.
-      signals_.push_back(loop_.OnSignal(signal, [this, signal] { OnEndingSignal(signal); }));
+      if (!manners.forwarded_signals.contains(signal))
+        signals_.push_back(loop_.OnSignal(signal, [this, signal] { OnEndingSignal(signal); }));
     }
-    for (const int signal : {SIGUSR1, SIGUSR2, SIGALRM})
+    for (const int signal : manners.forwarded_signals)
       signals_.push_back(loop_.OnSignal(signal, [this, signal] { Forward(signal); }));
   }
 
@@ -64,10 +66,12 @@ class AttachedRun {
       held_ = client_.embedded();
     }
     Attach();
-    if (TakesStdin(request.spec())) input_.emplace(client_, job_.id());
+    if (TakesStdin(request.spec())) input_.emplace(client_, job_.id(), /*offset=*/0, [this] { OnInputChange(); });
+    if (request.spec().pty()) resized_ = loop_.OnSignal(SIGWINCH, [this] { PassOnSize(); });
     if (first_signal_ != 0) End(first_signal_);
     SendNext();
     failure_.Update(client_.Run());
+    raw_.reset();
     return Conclude();
   }
 
@@ -99,8 +103,25 @@ class AttachedRun {
 
   void OnJob(const v1::Job& job) {
     job_ = job;
+    AdjustTerminal();
     WatchForStall();
     StopIfDone();
+  }
+
+  void OnInputChange() {
+    AdjustTerminal();
+    StopIfDone();
+  }
+
+  // Ctrl-C is for this process unless the rank with the terminal can take it.
+  void AdjustTerminal() {
+    const bool is_ranks = resized_ && job_.state() == v1::JOB_STATE_RUNNING && !input_->is_closed() && !suspension_;
+    if (!is_ranks) raw_.reset();
+    if (is_ranks && !raw_) raw_.emplace();
+  }
+
+  void PassOnSize() {
+    if (const auto size = SizeOfTerminal(STDIN_FILENO)) input_->Resize(*size);
   }
 
   void OnOutputChange() {
@@ -128,7 +149,7 @@ class AttachedRun {
     const std::optional<absl::Status> outcome = output_->outcome();
     if (!outcome) return;
     failure_.Update(*outcome);
-    if (IsFinished(job_) || !outcome->ok()) loop_.Stop();
+    if ((IsFinished(job_) && !(input_ && input_->has_lent())) || !outcome->ok()) loop_.Stop();
   }
 
   // The first is passed on, the second kills, and at the third we leave, which kills too.
@@ -147,6 +168,7 @@ class AttachedRun {
   // In embedded mode the order passes through this process, which must not stop before it has.
   void Suspend() {
     StopIn(absl::Seconds(2));
+    raw_.reset();
     Forward(SIGTSTP);
   }
 
@@ -159,6 +181,7 @@ class AttachedRun {
 
   void Continue() {
     suspension_.reset();
+    AdjustTerminal();
     if (std::exchange(held_, false)) {
       v1::ReleaseRequest release;
       release.set_job_id(job_.id());
@@ -241,6 +264,8 @@ class AttachedRun {
   absl::Status failure_;
   std::optional<OutputFeed> output_;  // Set once there is a job.
   std::optional<InputSender> input_;
+  Subscription resized_;  // Null unless a rank has a terminal.
+  std::optional<RawTerminal> raw_;
   rpc::ScopedStream watch_;
   Subscription watch_again_;
   std::list<Subscription> calls_;
@@ -252,8 +277,8 @@ class AttachedRun {
 
 }  // namespace
 
-int RunAttached(Client& client, const v1::SpawnRequest& request, bool quiet, bool& interrupted) {
-  AttachedRun run(client, quiet);
+int RunAttached(Client& client, const v1::SpawnRequest& request, const RunManners& manners, bool& interrupted) {
+  AttachedRun run(client, manners);
   const int status = run.Run(request);
   interrupted = run.first_signal() == SIGINT && status == ExitForSignal(SIGINT);
   return status;

@@ -3,14 +3,21 @@
 
 #include <absl/status/statusor.h>
 
+#include <set>
+
 #include "cli/client.h"
 #include "muster/v1/jobs.pb.h"
 
 namespace muster::cli {
 
+struct RunManners {
+  bool quiet = false;
+  std::set<int> forwarded_signals;  // They do not end the job.
+};
+
 // Spawns an attached job and stays with it: output, input and signals. Returns the exit status, and
 // sets `interrupted` if Ctrl-C is its cause. JobControl::BlockSignals must have been called.
-int RunAttached(Client& client, const v1::SpawnRequest& request, bool quiet, bool& interrupted);
+int RunAttached(Client& client, const v1::SpawnRequest& request, const RunManners& manners, bool& interrupted);
 
 // Writes a job's output, up to now or, with `follow`, to its end.
 absl::Status ShowOutput(Client& client, uint64_t job_id, bool follow);

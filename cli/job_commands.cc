@@ -17,6 +17,7 @@
 #include "common/base/posix.h"
 #include "common/job_model.h"
 #include "common/rpc/public_methods.h"
+#include "common/spec/words.h"
 
 namespace muster::cli {
 namespace {
@@ -39,18 +40,6 @@ absl::Status ShowKeptOutput(Client& client, uint64_t job_id, bool follow) {
     Remark(
         Cat("the output of job ", job_id, " went to the command that ran it, and is not stored"));
   return ShowOutput(client, job_id, follow);
-}
-
-// "15", "TERM" or "SIGTERM", in any case.
-absl::StatusOr<int> ParseSignal(const std::string& text) {
-  const std::string name = absl::AsciiStrToUpper(text);
-  for (int signal = 1; signal < NSIG; ++signal) {
-    const char* known = sigabbrev_np(signal);
-    if (name == Cat(signal) || (known != nullptr && (name == known || name == Cat("SIG", known)))) {
-      return signal;
-    }
-  }
-  return absl::InvalidArgumentError(Cat("there is no signal '", text, "'"));
 }
 
 }  // namespace
@@ -93,7 +82,7 @@ absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow) {
 }
 
 int Kill(const ConnectionFlags& flags, std::vector<uint64_t> job_ids, const std::string& signal) {
-  const absl::StatusOr<int> number = signal.empty() ? SIGTERM : ParseSignal(signal);
+  const absl::StatusOr<int> number = signal.empty() ? SIGTERM : spec::ReadSignal(signal);
   if (!number.ok()) return ExitStatusOf(number.status());
   // The latest first, or the slots that one job frees would start the next just before its end.
   std::ranges::sort(job_ids, std::greater());

@@ -9,7 +9,7 @@ muster_library(muster_controller
           nodes/node_table.cc
           output/disk_shelf.cc output/disk_thread.cc output/job_output.cc output/output_budget.cc
           output/output_log.cc output/outputs.cc output/store_shelf.cc
-          placement/admission.cc placement/drawing.cc placement/placement.cc placement/seater.cc
+          placement/admission.cc placement/cycle.cc placement/drawing.cc placement/placement.cc placement/seater.cc
           service/agents_service.cc service/connections_service.cc service/core.cc
           service/jobs_service.cc service/names_service.cc service/ranks_service.cc
           service/nodes_service.cc service/output_service.cc service/stdin_service.cc

@@ -16,6 +16,7 @@ target_compile_definitions(muster_test_support PRIVATE
 
 muster_mpi_program(mpi_failure programs/mpi_failure.c)
 muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
+muster_mpi_program(whereabouts programs/whereabouts.c)
 
 add_executable(print_lines programs/print_lines.c)
 set_target_properties(print_lines PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
@@ -33,7 +34,7 @@ if(TARGET mpi_openmpi5)
 endif()
 
 # Each stands in for a part of the system, or makes it misbehave in one way.
-foreach(fault failing_sync gpu_libraries network_disk slow_directory)
+foreach(fault failing_sync gpu_libraries many_cpus network_disk slow_directory)
   add_library(${fault} MODULE programs/${fault}.c)
   target_compile_definitions(${fault} PRIVATE _GNU_SOURCE)
   set_target_properties(${fault} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})

@@ -15,8 +15,8 @@ keeper::OutputPlan PlanOutput(const wire::LaunchJob& launch, const JobData& job,
   const bool spawned = launch.outline().has_origin();
   // Whether no other node or job can be writing to it already.
   const auto is_own = [&](const std::string& pattern) {
-    return (job.info().nodes.size() == 1 || spec::HasField(pattern, "rhp")) &&
-           (!spawned || spec::HasField(pattern, "jng"));
+    return (job.info().nodes.size() == 1 || spec::HasField(pattern, "rRhp")) &&
+           (!spawned || spec::HasField(pattern, "ijng"));
   };
   return {.whole_lines = spawned || formatted || job.info().size() > 1,
           .formatted = formatted,
@@ -58,7 +58,8 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job, con
       .umask = spec.has_umask() ? spec.umask() & 0777 : keeper::kKeepUmask,
       .limits = LimitsOf(spec),
       .nspace = info.nspace,
-      .replace_shared_files = !launch.outline().has_origin()};
+      .replace_shared_files = !launch.outline().has_origin(),
+.pty = spec.pty()};
   if (spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_OPENPMIX) {
     plan.gateway =
         spec.pmi() == v1::PMI_OPENPMIX ? keeper::Gateway::kAlways : keeper::Gateway::kIfNeeded;

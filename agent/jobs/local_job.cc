@@ -63,6 +63,7 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       grace_(GraceOf(launch.spec())),
       max_restarts_(launch.spec().max_restarts()),
       continuous_(launch.spec().continuous()),
+      allowed_exits_{launch.spec().allow_exit_statuses(), launch.spec().allow_missing_finalize()},
       awaited_by_parent_(IsChildOfMpi(launch)),
       shepherd_(std::move(shepherd)),
       hold_(launch.spec().hold()),
@@ -141,6 +142,11 @@ void LocalJob::Handle(const keeper::SignalsDelivered& event) {
   Report();
 }
 
+Verdicts LocalJob::On(Rank rank) const {
+  const JobInfo& info = data_->info();
+  return {rank, context_.own_node, info.apps.size() > 1 ? info.apps[info.AppIndexOf(rank)].argv.front() : ""};
+}
+
 void LocalJob::Remark(const std::string& text) {
   report_.add_remarks(ToText(text));
   Report();
@@ -202,7 +208,7 @@ void LocalJob::Handle(const keeper::RankExited& event) {
   const Rank rank = event.rank;
   if (event.finalized_at_gateway) context_.exchange.NoteFinalize(*data_, rank, Protocol::kPmix);
   const RankState state = data_->StateOf(rank);
-  const std::optional<v1::JobResult> failure = On(rank).OnExit(event, state);
+  const std::optional<v1::JobResult> failure = On(rank).OnExit(event, state, allowed_exits_);
   witness_.NoteExit(event);
   endings_.Note(event);
   hung_up_.erase(rank);
@@ -271,7 +277,8 @@ void LocalJob::Handle(const keeper::StdinTaken& event) {
 }
 
 void LocalJob::WriteStdin(const wire::StdinData& data) {
-  Tell(keeper::StdinData{data.offset(), data.data(), data.close()});
+  Tell(keeper::StdinData{data.offset(), data.data(), data.close(), data.until_read(),
+                         static_cast<uint16_t>(data.terminal().rows()), static_cast<uint16_t>(data.terminal().columns())});
 }
 
 void LocalJob::Signal(const wire::SignalJob& order) {

@@ -100,7 +100,7 @@ class LocalJob final : public JobHost {
   void OnShepherdGone();
 
   void Tell(const auto& message) { shepherd_->Send(EncodeFrame(message)); }
-  Verdicts On(Rank rank) const { return {rank, context_.own_node}; }
+  Verdicts On(Rank rank) const;
   void Enter(wire::JobReport::Phase phase);
   void Report() const;
   void Remark(const std::string& text);
@@ -118,6 +118,7 @@ class LocalJob final : public JobHost {
   const absl::Duration grace_;
   const uint32_t max_restarts_;
   const bool continuous_;
+  const AllowedExits allowed_exits_;
   const bool awaited_by_parent_;
   std::unique_ptr<FramePipe> shepherd_;
   v1::Hold hold_;

@@ -1,5 +1,6 @@
 #include "agent/jobs/output_format.h"
 
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 #include <google/protobuf/util/json_util.h>
 
@@ -23,7 +24,11 @@ OutputFormatter::OutputFormatter(const wire::LaunchJob& launch, std::string node
                                                      : 0),
       nspace_(launch.outline().nspace()),
       node_(std::move(node)),
-      node_index_(FromProto(launch.outline().node_names()).Find(node_).value_or(0)) {}
+      node_index_(FromProto(launch.outline().node_names()).Find(node_).value_or(0)) {
+  uint64_t size = 0;
+  for (const v1::App& app : launch.outline().apps()) size += app.count();
+  rank_digits_ = static_cast<int>(Cat(size).size());
+}
 
 std::string OutputFormatter::Expand(const std::string& pattern, Rank rank, bool is_stderr,
                                     uint64_t job, absl::Time time) const {
@@ -33,6 +38,8 @@ std::string OutputFormatter::Expand(const std::string& pattern, Rank rank, bool 
       FromText(pattern),
       {{"%%", "%"},
        {"%r", Cat(rank)},
+       {"%R", absl::StrFormat("%0*d", rank_digits_, rank)},
+       {"%i", Cat(jobs_since_root_ + 1)},
        {"%h", node_},
        {"%p", Cat(node_index_)},
        {"%s", StreamName(is_stderr)},

@@ -30,6 +30,7 @@ class OutputFormatter {
   const std::string nspace_;
   const std::string node_;
   const ptrdiff_t node_index_;
+  int rank_digits_ = 0;
 };
 
 }  // namespace muster::agent

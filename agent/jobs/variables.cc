@@ -239,7 +239,6 @@ void AddTorchVariables(const JobData& job, const std::string& own_node, Edits& e
                 Default("TORCH_NCCL_ASYNC_ERROR_HANDLING", 1),
                 {Action::kDefault, "MASTER_ADDR", is_far ? first->host : "127.0.0.1"},
                 {Action::kDefault, "MASTER_PORT", Cat(20'000 + StableHash(info.nspace) % 10'000)}});
-  if (job.here().size() > 1) edits.push_back(Default("OMP_NUM_THREADS", 1));
 }
 
 // Programs that find themselves in a Slurm job take their rank from its variables.
@@ -282,8 +281,6 @@ Edits JobVariables(const wire::LaunchJob& launch, const JobData& job, const JobU
                                Set("SLURM_NODEID", Number(*job.FindNode(site.node)))});
   }
   AddDirectives(spec.environment_directives(), edits);
-  if (const uint32_t cpus = spec.placement().cpus_per_rank(); cpus > 0)
-    edits.push_back(Default("OMP_NUM_THREADS", cpus));
   if (spec.torch_environment()) AddTorchVariables(job, site.node, edits);
   return edits;
 }
@@ -297,6 +294,10 @@ Edits AppVariables(const wire::LaunchJob& launch, const JobData& job, const Laun
              {Action::kPrepend, "LD_LIBRARY_PATH", prefix + "/lib"}};
   }
   AddDirectives(asked.environment_directives(), edits);
+  const uint32_t own_cpus = asked.binding().cpus_per_rank();
+  if (const uint32_t cpus = own_cpus > 0 ? own_cpus : launch.spec().placement().cpus_per_rank(); cpus > 0)
+    edits.push_back(Default("OMP_NUM_THREADS", cpus));
+  if (launch.spec().torch_environment() && job.here().size() > 1) edits.push_back(Default("OMP_NUM_THREADS", 1));
   AddWiring(launch, job, site.node, site.socket, edits);
   if (UsesShim(launch.spec())) AddOpenMpiInfo(job.info(), job.info().apps[index], edits);
   return edits;

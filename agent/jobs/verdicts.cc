@@ -26,13 +26,14 @@ std::string_view LikelyCauseOfNoContact(const std::string& library) {
 }
 
 JobResult Verdicts::Make(JobResult::Cause cause, int exit_status, std::string_view what) const {
-  JobResult result = MakeResult(cause, exit_status, Cat("rank ", rank_, " on ", node_, what));
+  const bool names_program = !program_.empty() && cause != JobResult::CAUSE_LAUNCH_FAILED;
+  JobResult result = MakeResult(cause, exit_status, Cat(names_program ? program_.substr(0, kMaxMessageBytes) + ": " : "", "rank ", rank_, " on ", node_, what));
   result.set_rank(rank_);
   result.set_node(node_);
   return result;
 }
 
-std::optional<JobResult> Verdicts::OnExit(const keeper::RankExited& exit, RankState state) const {
+std::optional<JobResult> Verdicts::OnExit(const keeper::RankExited& exit, RankState state, AllowedExits allowed) const {
   const int wait_status = exit.wait_status;
   const char* memory =
       exit.out_of_memory ? ", and the kernel reports a kill for lack of memory" : "";
@@ -42,10 +43,11 @@ std::optional<JobResult> Verdicts::OnExit(const keeper::RankExited& exit, RankSt
                 Cat(" was killed by ", DescribeSignal(signal),
                     WCOREDUMP(wait_status) ? " and dumped core" : "", memory));
   }
-  if (const int status = WEXITSTATUS(wait_status); status != 0) {
+  const bool owes_finalize = state.open_protocols != 0 && !allowed.without_finalize;
+  if (const int status = WEXITSTATUS(wait_status); status != 0 && (!allowed.with_status || owes_finalize)) {
     return Make(JobResult::CAUSE_RANK_EXITED, status, Cat(" exited with status ", status, memory));
   }
-  if (state.open_protocols == 0) return std::nullopt;
+  if (!owes_finalize) return std::nullopt;
   return Make(JobResult::CAUSE_RANK_DESERTED, kExitFailure, " exited without calling finalize");
 }
 

@@ -16,12 +16,19 @@ namespace muster::agent {
 // Why an MPI library may not have found Muster, and what to try.
 std::string_view LikelyCauseOfNoContact(const std::string& library);
 
+struct AllowedExits {
+  bool with_status = false;
+  bool without_finalize = false;
+};
+
 class Verdicts {
  public:
-  Verdicts(Rank rank, std::string node) : rank_(rank), node_(std::move(node)) {}
+  // `program` is empty if the job has only one.
+  Verdicts(Rank rank, std::string node, std::string program)
+      : rank_(rank), node_(std::move(node)), program_(std::move(program)) {}
 
   // Nothing if the exit is in order.
-  std::optional<v1::JobResult> OnExit(const keeper::RankExited& exit, RankState state) const;
+  std::optional<v1::JobResult> OnExit(const keeper::RankExited& exit, RankState state, AllowedExits allowed) const;
 
   v1::JobResult OnAbort(int status, std::string_view message) const;
   v1::JobResult OnLaunchFailure(const keeper::LaunchFailed& failure) const;
@@ -36,6 +43,7 @@ class Verdicts {
 
   Rank rank_;
   std::string node_;
+  std::string program_;
 };
 
 }  // namespace muster::agent

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -46,7 +47,8 @@ Child ChildFor(const Exec& exec) {
 void BecomeRank(const Exec& exec, Child& child) {
   // First, because it clears the parent-death signal.
   const bool is_user = GiveUpRealUser();
-  setpgid(0, 0);
+  exec.controls_terminal ? setsid() : setpgid(0, 0);
+  if (exec.controls_terminal) ioctl(exec.stdio[0], TIOCSCTTY, 0);
   if (!exec.outlives_parent) prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (exec.debugged) prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   for (int fd = 0; fd < 3; ++fd) dup2(exec.stdio[fd], fd);

@@ -25,6 +25,7 @@ struct Exec {
   int pmi = -1;
   std::vector<std::pair<int, rlimit>> limits;  // By resource. The others are this process's.
   std::vector<uint32_t> cpus;
+  bool controls_terminal = false;  // That of its stdin, in a session of its own.
   bool outlives_parent = false;
   bool debugged = false;
   bool stopped = false;  // Before its first instruction.

@@ -1,6 +1,8 @@
 // Writes a job's standard input into the pipes of the ranks that take it, each byte once.
 #pragma once
 
+#include <sys/ioctl.h>
+
 #include <string>
 #include <vector>
 
@@ -15,6 +17,7 @@ class InputPipes {
  public:
   explicit InputPipes(AgentLink& link) : link_(link) {}
 
+  // Or the master of a terminal.
   void Add(Fd pipe);
   // Also of those that have been closed.
   const std::set<FileId>& ids() const { return ids_; }
@@ -33,6 +36,7 @@ class InputPipes {
   };
 
   void Write();
+  bool AwaitsReader();
   void Report();
 
   AgentLink& link_;
@@ -41,6 +45,10 @@ class InputPipes {
   uint64_t offset_ = 0;  // Of `block_`.
   std::string block_;
   bool ends_ = false;  // The input ends after `block_`.
+  // The pipe holds one page until its first bytes have been read, so that room in it is news of that.
+  enum class FirstRead { kUnwatched, kWanted, kAwaited } first_read_ = FirstRead::kUnwatched;
+  int usual_pipe_bytes_ = 0;
+  winsize size_{};  // For a terminal, unless it is empty.
   bool started_ = false;
   bool closed_ = false;
   bool report_owed_ = false;

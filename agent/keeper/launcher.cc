@@ -258,6 +258,7 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
             .pmi = streams.rank_pmi.get(),
             .limits = limits_,
             .cpus = rank.cpus,
+            .controls_terminal = streams.output.interactive,
             .debugged = plan_.debugged,
             .stopped = plan_.stop_on_exec};
   exec.argv.front() += rank.name_suffix;

@@ -185,6 +185,7 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   // A PMIx client that was linked in statically names the variable by which it finds its server.
   ProgramKind kind{
       .is_binary = true,
+      .is_dynamic = !program.is_static(),
       .needs_gateway = std::ranges::none_of(needed, brings_pmix) && program.Has("PMIX_SERVER_URI"),
       .has_own_stdio = program.is_static() && program.Has("glibc.malloc.")};
   if (kind.needs_gateway) return kind;
@@ -206,6 +207,8 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   kind.needs_gateway = HasBundledPmix(*home);
   return kind;
 }
+
+bool LibraryHasText(const std::string& path, std::string_view text) { return ElfFile(path).Has(text); }
 
 LoadedMpi FindLoadedMpi(pid_t pid) {
   constexpr size_t kMaxProcesses = 32;

@@ -9,6 +9,7 @@ namespace muster::keeper {
 
 struct ProgramKind {
   bool is_binary = false;
+  bool is_dynamic = false;
   std::string mpi_library;  // One that it names itself; or empty.
   std::string open_mpi_directory;  // That of its libmpi, if that is Open MPI's and can be found.
   // Its PMIx client is of a kind that preloading cannot replace.
@@ -19,6 +20,9 @@ struct ProgramKind {
 
 // Reads the program's ELF headers, and runs nothing. `library_path` is its LD_LIBRARY_PATH.
 ProgramKind ExamineProgram(const std::string& path, const std::string& library_path);
+
+// Among its constants.
+bool LibraryHasText(const std::string& path, std::string_view text);
 
 struct LoadedMpi {
   std::string library;       // Its path; empty if there is none.

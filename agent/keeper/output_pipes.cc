@@ -115,7 +115,7 @@ void OutputPipes::Read(size_t index) {
   const std::string_view bytes(buffer_.get(), held + count);
   const void* newline = memrchr(bytes.data() + held, '\n', count);
   size_t ready = newline == nullptr ? 0 : static_cast<const char*>(newline) + 1 - bytes.data();
-  if (!plan_.whole_lines || bytes.size() - ready >= kLineBytes)
+  if (!plan_.whole_lines || pipe.interactive || bytes.size() - ready >= kLineBytes)
     ready = plan_.formatted ? WholeCharacters(bytes) : bytes.size();
   if (ready > 0) PassOn(pipe, bytes.substr(0, ready));
   pipe.unfinished = bytes.substr(ready);

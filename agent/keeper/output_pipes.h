@@ -19,6 +19,7 @@ namespace muster::keeper {
 
 // Our end of one of a rank's two streams.
 struct OutputSource : OutputTarget {
+  bool interactive = false;  // It echoes what a user types, which must not wait for a newline.
   Fd fd;
 };
 

@@ -215,11 +215,12 @@ struct Launch {
   // Output files that are not a rank's own are emptied by the first of the job's nodes to open
   // them.
   bool replace_shared_files = false;
+  bool pty = false;  // For the rank that takes stdin.
   static auto Fields(auto& m) {
     return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable, m.files,
                     m.output, m.with_shim, m.with_pmi_socket, m.debugged, m.stop_on_exec, m.gateway,
                     m.gateway_brief, m.watch_for_mpi, m.account, m.umask, m.limits, m.nspace,
-                    m.replace_shared_files);
+                    m.replace_shared_files, m.pty);
   }
 };
 
@@ -280,7 +281,10 @@ struct StdinData {
   uint64_t offset = 0;
   std::string_view bytes;
   bool last = false;
-  static auto Fields(auto& m) { return std::tie(m.offset, m.bytes, m.last); }
+  bool until_read = false;  // As in v1::WriteStdinRequest.
+  uint16_t rows = 0;        // A new size for a terminal, unless it is 0.
+  uint16_t columns = 0;
+  static auto Fields(auto& m) { return std::tie(m.offset, m.bytes, m.last, m.until_read, m.rows, m.columns); }
 };
 
 // Answers a rank and forgets its requests before `answered`, as one step.

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "cli/run/options.h"
+#include "cli/run/parameters.h"
 #include "common/base/posix.h"
 #include "common/check.h"
 #include "common/job_model.h"
@@ -14,88 +15,24 @@ namespace muster::cli {
 namespace {
 
 using spec::Invalid;
-using WordSpan = std::span<const std::string>;
 
-// Takes one option and its values off the front of `words`.
-absl::Status TakeOption(WordSpan& words, Parse& parse) {
-  const spec::Setting word(words.front());
-  const bool joined = word.name.size() < words.front().size();
-  words = words.subspan(1);
-  const Option* option = FindOption(word.name);
-  if (option == nullptr) {
-    const std::string nearest = NearestOption(word.name);
-    return Invalid("unknown option '", word.name, "'",
-                   nearest.empty() ? "" : Cat("; did you mean ", nearest, "?"));
-  }
-
-  parse.values.clear();
-  if (joined) parse.values.push_back(word.value);
-  const size_t wanted =
-      option->values.empty() ? 0 : spec::Split(std::string(option->values), ' ').size();
-  if (joined && wanted == 0) return Invalid(word.name, " takes no value");
-  while (parse.values.size() < wanted) {
-    // NAME VALUE may also be written NAME=VALUE.
-    if (parse.values.size() == 1 && parse.values[0].find('=') != std::string::npos) {
-      const spec::Setting both(parse.values[0]);
-      parse.values = {both.name, both.value};
-      break;
-    }
-    if (words.empty()) return Invalid(word.name, " needs a value: ", option->values);
-    parse.values.push_back(words.front());
-    words = words.subspan(1);
-  }
-  parse.values.resize(2);
-
-  absl::Status status = option->Apply(parse);
+absl::Status ApplyGiven(const GivenOption& given, Parse& parse) {
+  parse.values = given.values;
+  parse.in_app_file = given.in_app_file;
+  absl::Status status = given.option->Apply(parse);
   if (status.ok()) return status;
   const std::string reason = Cat(status.message());
-  return Invalid(word.name,
-                 reason.starts_with("needs ") || reason.starts_with("cannot be ") ? " " : ": ",
-                 reason);
+  return Invalid(given.place, given.spelling,
+                 reason.starts_with("needs ") || reason.starts_with("cannot be ") ? " " : ": ", reason);
 }
 
-absl::Status TakeOptions(WordSpan& words, Parse& parse) {
-  while (!words.empty() && words.front().starts_with('-') && words.front() != "--" &&
-         !parse.only_asks()) {
-    MUSTER_RETURN_IF_ERROR(TakeOption(words, parse));
+absl::Status ApplyLine(Parse& parse) {
+  for (const Program& program : parse.line) {
+    if (&program != parse.line.data()) parse.builder.AddApp();
+    for (const GivenOption& given : program.options) MUSTER_RETURN_IF_ERROR(ApplyGiven(given, parse));
+    for (const std::string& word : program.argv) parse.builder.app().add_argv(ToText(word));
   }
-  if (!words.empty() && words.front() == "--") words = words.subspan(1);
-  return absl::OkStatus();
-}
-
-// Programs with their options and arguments, and colons between them.
-absl::Status TakeApps(WordSpan words, Parse& parse) {
-  while (true) {
-    if (!parse.builder.app().argv().empty()) parse.builder.AddApp();
-    MUSTER_RETURN_IF_ERROR(TakeOptions(words, parse));
-    if (parse.only_asks()) return absl::OkStatus();
-    v1::App& app = parse.builder.app();
-    for (; !words.empty() && words.front() != ":"; words = words.subspan(1))
-      app.add_argv(ToText(words.front()));
-    if (parse.app_file)
-      return app.argv().empty() ? absl::OkStatus()
-                                : Invalid("a program cannot go with a file of programs");
-    // Hydra's files and scripts may have a line or a part of options alone.
-    if (app.argv().empty() ? words.empty() && !parse.in_app_file : app.argv(0).empty())
-      return Invalid("no program is given");
-    if (words.empty()) return absl::OkStatus();
-    words = words.subspan(1);
-  }
-}
-
-absl::Status TakeAppFile(Parse& parse) {
-  const absl::StatusOr<spec::UserFile> file =
-      ReadUserFile(*std::exchange(parse.app_file, std::nullopt));
-  if (!file.ok()) return file.status();
-  parse.in_app_file = true;
-  MUSTER_RETURN_IF_ERROR(
-      spec::ForEachLine(*file, spec::Comments::kWholeLines, [&](const std::string& line) {
-        const absl::StatusOr<std::vector<std::string>> words = spec::SplitCommand(line);
-        const absl::Status status = words.ok() ? TakeApps(*words, parse) : words.status();
-        return parse.app_file ? Invalid("a file of programs cannot name another") : status;
-      }));
-  return parse.builder.app().argv().empty() ? Invalid(file->path, " ends without a program")
-                                            : absl::OkStatus();
+  return FinishOptions(parse);
 }
 
 }  // namespace
@@ -109,20 +46,25 @@ absl::StatusOr<spec::UserFile> ReadUserFile(const std::string& path) {
   return spec::UserFile{path, *std::move(bytes), access(path.c_str(), X_OK) == 0};
 }
 
-absl::StatusOr<RunArguments> ParseRunArguments(WordSpan words, const std::string& directory,
-                                               bool attached) {
-  Parse parse{.builder = spec::Builder({directory, DefaultNodeName(), ReadUserFile})};
+absl::StatusOr<RunArguments> ParseRunArguments(std::span<const std::string> words, const std::string& directory,
+                                               bool attached, const std::string& link) {
+  absl::StatusOr<Line> line = ReadLine(words);
+  if (!line.ok()) return line.status();
+  if (FindGiven(*line, "help") != nullptr) return RunArguments{RunArguments::Action::kHelp};
+  if (FindGiven(*line, "version") != nullptr) return RunArguments{RunArguments::Action::kVersion};
+  MUSTER_RETURN_IF_ERROR(AddOptionsOfParameters(*line));
+
+  Parse parse{.builder = spec::Builder({directory, DefaultNodeName(), ReadUserFile}), .line = *std::move(line), .is_link = !link.empty()};
+  parse.dialect = ChooseDialect(parse.line, link);
   parse.builder.AddApp();
   if (attached) parse.builder.spec().set_stdin_rank(0);
-  MUSTER_RETURN_IF_ERROR(TakeApps(words, parse));
-  if (parse.only_asks()) return std::move(parse.result);
-  if (parse.app_file) MUSTER_RETURN_IF_ERROR(TakeAppFile(parse));
-  MUSTER_RETURN_IF_ERROR(FinishOptions(parse));
+  MUSTER_RETURN_IF_ERROR(ApplyLine(parse));
   const ConnectionFlags& connection = parse.result.connection;
   if (connection.no_service && !connection.controller.empty())
     return Invalid("--no-service cannot go with --controller");
   if (connection.no_service && !attached)
     return Invalid("--no-service cannot go with submit, which needs a service");
+  if (parse.spec().pty() && !attached) return Invalid("--pty cannot go with submit, which does not stay with the job");
 
   absl::StatusOr<v1::JobSpec> spec = parse.builder.Finish();
   if (!spec.ok()) return spec.status();
@@ -130,6 +72,7 @@ absl::StatusOr<RunArguments> ParseRunArguments(WordSpan words, const std::string
     if (app.count() > 0 || spec->apps_size() == 1) continue;
     return Invalid("with several programs each needs -n, and ", app.argv(0), " has none");
   }
+  if (parse.dialect == Dialect::kOpenMpi4) ApplyOpenMpi4Defaults(*spec);
   parse.result.spec = *std::move(spec);
   return std::move(parse.result);
 }

@@ -5,6 +5,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <csignal>
 #include <optional>
 #include <set>
 #include <span>
@@ -26,6 +27,7 @@ struct RunArguments {
   std::optional<std::set<std::string>> inherited;
   ConnectionFlags connection;
   SshFlags ssh;
+  std::set<int> forwarded_signals = {SIGUSR1, SIGUSR2, SIGALRM};
   bool chooses_stdin = false;
   bool probes_hosts = false;  // For a dry run.
   bool quiet = false;
@@ -33,9 +35,10 @@ struct RunArguments {
 };
 
 // INVALID_ARGUMENT names the word that is wrong. `directory` is what relative paths are meant from.
-// An `attached` job gives its stdin to rank 0 unless it is told otherwise.
+// An `attached` job gives its stdin to rank 0 unless it is told otherwise. `link` is the name,
+// such as "mpiexec", by which the command was called in place of another launcher.
 absl::StatusOr<RunArguments> ParseRunArguments(std::span<const std::string> words,
-                                               const std::string& directory, bool attached = false);
+                                               const std::string& directory, bool attached = false, const std::string& link = "");
 
 absl::StatusOr<spec::UserFile> ReadUserFile(const std::string& path);
 

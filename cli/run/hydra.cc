@@ -6,6 +6,7 @@
 #include "cli/run/parse.h"
 #include "common/base/posix.h"
 #include "common/check.h"
+#include "common/spec/policies.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {
@@ -14,17 +15,36 @@ namespace {
 // With -rankmap the job names a host for each rank, and it travels in one message.
 constexpr uint64_t kMaxMappedRanks = 1 << 18;
 
-// They are for all programs, and ranks beyond their slots go round them again.
+// Ranks beyond their slots go round them again. They are for all programs, unless a later one has
+// hosts too, as Intel's launcher allows.
 absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list) {
   if (!list.ok()) return list.status();
   for (v1::Host& host : list->hosts) {
     if (host.slots() == 0) host.set_slots(1);
-    p.hydra_hosts.hosts.push_back(host);
   }
+  p.placement().set_wrap(true);
+  if (std::ranges::count_if(p.line, [](const Program& one) { return FindGiven({one}, "host") != nullptr; }) > 1) {
+    p.builder.AddHosts(*list, /*from_file=*/false);
+    return absl::OkStatus();
+  }
+  p.hydra_hosts.hosts.insert(p.hydra_hosts.hosts.end(), list->hosts.begin(), list->hosts.end());
   p.hydra_hosts.excluded.insert(p.hydra_hosts.excluded.end(), list->excluded.begin(),
                                 list->excluded.end());
-  p.placement().set_wrap(true);
   return absl::OkStatus();
+}
+
+// Hydra has one binding for the job. Several are Muster's own way to bind each program.
+bool BindsAsHydra(const Parse& p) {
+  std::map<std::string_view, std::set<std::string>> values;
+  for (const Program& program : p.line) {
+    for (const GivenOption& given : program.options) values[given.name()].insert(given.value());
+  }
+  return IsHydra(p.dialect) && values["bind-to"].size() <= 1 && values["map-by"].size() <= 1 && !values.contains("gpus-per-rank");
+}
+
+bool IsInAllocation() {
+  return std::ranges::any_of(std::array{"SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE"},
+                             [](const char* name) { return !GetEnv(name).empty(); });
 }
 
 }  // namespace
@@ -32,6 +52,35 @@ absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list) {
 absl::Status AddHydraHosts(Parse& p) { return AddToJob(p, spec::ParseHostList(p.value())); }
 
 absl::Status AddHydraHostFile(Parse& p) { return AddToJob(p, p.builder.ReadHostFile(p.value())); }
+
+absl::Status AddHostList(Parse& p) { return IsHydra(p.dialect) ? AddHydraHosts(p) : p.builder.Apply("host", p.value()); }
+
+absl::Status AddHostFile(Parse& p) { return IsHydra(p.dialect) ? AddHydraHostFile(p) : p.builder.Apply("hostfile", p.value()); }
+
+// By itself it does nothing there.
+absl::Status MapBy(Parse& p) { return BindsAsHydra(p) ? absl::OkStatus() : p.builder.Apply("map-by", p.value()); }
+
+absl::Status BindTo(Parse& p) { return BindsAsHydra(p) ? BindAsHydra(p, p.value()) : p.builder.Apply("bind-to", p.value()); }
+
+absl::Status BindAsHydra(Parse& p, const std::string& value) {
+  v1::Placement& placement = p.placement();
+  placement.clear_cycle();
+  const std::optional<spec::Unit> bound = spec::ParseUnit(value);
+  if (!bound) return spec::ParseBindTo(value, placement);
+  const GivenOption* mapping = FindGiven(p.line, "map-by");
+  const spec::Unit mapped = spec::ParseUnit(mapping == nullptr ? value : mapping->value()).value_or(*bound);
+  placement.set_bind_to(bound->level);
+  placement.set_map_level(mapped.level);
+  placement.mutable_cycle()->set_bind_count(bound->count);
+  placement.mutable_cycle()->set_map_count(mapped.count);
+  if (bound->level >= v1::LEVEL_CORE && bound->count > 1) placement.set_cpus_per_rank(bound->count);
+  return absl::OkStatus();
+}
+
+absl::Status SetRanksPerHost(Parse& p) {
+  p.placement().set_wrap(true);
+  return p.builder.Apply("ranks-per-node", p.value());
+}
 
 absl::Status InheritOnly(Parse& p) {
   const std::vector<std::string> names = spec::Items(p.value());
@@ -46,13 +95,14 @@ absl::Status InheritOnlyInApp(Parse& p) {
 
 absl::Status SetLauncher(Parse& p) {
   if (p.value() == "rsh" && p.result.ssh.command.empty()) p.result.ssh.command = "rsh";
-  if (p.value() == "ssh" || p.value() == "rsh" || p.value() == "fork") return absl::OkStatus();
+  constexpr std::array kKnown = {"ssh", "rsh", "fork", "slurm", "pbs", "pbsdsh", "lsf", "sge"};
+  if (std::ranges::count(kKnown, p.value()) > 0) return absl::OkStatus();
   return spec::Invalid("cannot be honoured with '", p.value(), "'; see --launch-agent");
 }
 
 absl::Status CheckResourceManager(Parse& p) {
-  const std::string_view own = GetEnv("SLURM_JOB_ID").empty() ? "user" : "slurm";
-  if (p.value() == own || p.value() == "slurm") return absl::OkStatus();
+  constexpr std::array kRead = {"slurm", "pbs", "lsf", "sge"};
+  if (std::ranges::count(kRead, p.value()) > 0 || (p.value() == "user" && !IsInAllocation())) return absl::OkStatus();
   return spec::Invalid("cannot be honoured with '", p.value(), "'; name the hosts with -f");
 }
 
@@ -90,15 +140,14 @@ absl::Status SetUniverse(Parse& p) {
 absl::Status FinishHydraOptions(Parse& p) {
   if (p.app_limits_variables && p.spec().apps_size() > 1)
     return spec::Invalid("-envlist and -envnone cannot be honoured for one program of several");
-  p.values = {std::string(GetEnv("HYDRA_HOST_FILE"))};
+  p.values = {std::string(GetEnv(GetEnv("HYDRA_HOST_FILE").empty() ? "I_MPI_HYDRA_HOST_FILE" : "HYDRA_HOST_FILE"))};
   if (!p.value().empty() && p.hydra_hosts.hosts.empty() && !p.builder.has_hosts())
     MUSTER_RETURN_IF_ERROR(AddHydraHostFile(p));
   p.builder.AddHostsOfJob(p.hydra_hosts);
-  if (p.ranks_per_host > 0) {
-    p.placement().set_ranks_per_object(p.ranks_per_host);
-    p.placement().set_wrap(true);
-    if (p.placement().map_level() != v1::LEVEL_UNSPECIFIED)
-      return spec::Invalid("-ppn cannot go with a mapping by objects; use --map-by ppr:N:OBJECT");
+  const bool has_one_slot = p.dialect == Dialect::kHydra && p.is_link && !p.builder.has_hosts() &&
+                            FindGiven(p.line, "ppn rankmap") == nullptr && !IsInAllocation();
+  for (v1::App& app : *p.spec().mutable_apps()) {
+    if (has_one_slot && app.count() == 0) app.set_count(1);
   }
   if (p.rank_map.empty()) return absl::OkStatus();
   size_t rank = 0;

@@ -1,6 +1,5 @@
 // `muster run` and `muster submit`, from the command line to the request.
 
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,10 +9,13 @@
 #include "cli/commands.h"
 #include "cli/follow.h"
 #include "cli/job_control.h"
+#include "cli/mpi_installations.h"
+#include "cli/raw_terminal.h"
 #include "cli/report.h"
 #include "cli/run/batch_scripts.h"
 #include "cli/run/options.h"
 #include "cli/run/redirected_input.h"
+#include "cli/run/singleton.h"
 #include "cli/fleet/fleet.h"
 #include "common/base/posix.h"
 #include "common/base/resource_limits.h"
@@ -123,12 +125,10 @@ absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
 
 // Ranks then find a terminal of the same size, as they would without us.
 void PassOnTerminal(v1::JobSpec& spec) {
-  winsize size{};
-  if (!spec.output().stdout_file().empty() || spec.output().json() ||
-      ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0)
-    return;
-  spec.mutable_output()->mutable_terminal()->set_rows(size.ws_row);
-  spec.mutable_output()->mutable_terminal()->set_columns(size.ws_col);
+  std::optional<v1::OutputFormat::Terminal> size = SizeOfTerminal(STDOUT_FILENO);
+  if (!spec.output().stdout_file().empty() || spec.output().json()) size.reset();
+  if (!size && spec.pty()) size = SizeOfTerminal(STDIN_FILENO);
+  if (size) *spec.mutable_output()->mutable_terminal() = *size;
 }
 
 // The service of `muster up` must not stop a command from working that names other hosts.
@@ -175,18 +175,29 @@ absl::Status SubmitTo(Client& client, const RunArguments& arguments, v1::SpawnRe
   return response.ok() ? Print(Cat(response->job().id(), "\n")) : response.status();
 }
 
+std::string LinkOf(const std::string& command) { return command.starts_with("muster ") ? "" : command; }
+
+// Programs such as horovodrun choose their options by the names that they find here.
+std::string VersionFor(const std::string& link) {
+  constexpr std::string_view kOwn = "muster " MUSTER_VERSION "\n";
+  if (link.empty()) return std::string(kOwn);
+  const MpiFamily family = FamilyOfHiddenLauncher(link);
+  return Cat(kOwn, "It takes the place of the launcher of ",
+             family == MpiFamily::kIntel ? "Intel(R) MPI" : family == MpiFamily::kMpich ? "MPICH (HYDRA)" : "Open MPI", ".\n");
+}
+
 int Launch(const std::string& command, std::span<const std::string> words, bool attached,
            bool& interrupted) {
   const absl::StatusOr<std::string> directory = WorkingDirectory();
   absl::StatusOr<RunArguments> arguments =
-      ParseRunArguments(words, directory.value_or(kNoDirectory), attached);
+      ParseRunArguments(words, directory.value_or(kNoDirectory), attached, LinkOf(command));
   if (!arguments.ok())
     return ExitStatusOf(
         spec::Invalid(arguments.status().message(), "; see '", command, " --help'"));
   if (arguments->action == RunArguments::Action::kHelp)
     return ExitStatusOf(Print(RunUsage(command)));
   if (arguments->action == RunArguments::Action::kVersion)
-    return ExitStatusOf(Print("muster " MUSTER_VERSION "\n"));
+    return ExitStatusOf(Print(VersionFor(LinkOf(command))));
   if (!directory.ok() &&
       arguments->spec.SerializeAsString().find(kNoDirectory) != std::string::npos)
     return ExitStatusOf(directory.status());
@@ -211,14 +222,16 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
   if (!attached) return ExitStatusOf(SubmitTo(**client, *arguments, request));
   spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
   PassOnTerminal(spec);
-  return RunAttached(**client, request, arguments->quiet, interrupted);
+  return RunAttached(**client, request, {arguments->quiet, arguments->forwarded_signals}, interrupted);
 }
 
 }  // namespace
 
 int Run(const std::string& command, std::span<const std::string> words) {
   bool interrupted = false;
-  const int status = Launch(command, words, /*attached=*/true, interrupted);
+  const std::optional<Singleton> singleton = Singleton::In(words);
+  const int status = Launch(command, singleton ? singleton->words() : words, /*attached=*/true, interrupted);
+  if (singleton && status != 0) singleton->HangUp();
   // A shell leaves its loop or script only if we die of the signal.
   if (interrupted) {
     std::signal(SIGINT, SIG_DFL);

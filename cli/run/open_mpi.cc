@@ -5,55 +5,15 @@
 #include "cli/run/parse.h"
 #include "common/base/posix.h"
 #include "common/check.h"
+#include "common/spec/output.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {
-namespace {
 
 bool IsOn(const std::string& value) {
-  return value != "0" && !spec::Lower(value).starts_with('f') &&
-         !spec::Lower(value).starts_with('n');
+  const std::string word = spec::Lower(value);
+  return word != "0" && word != "disabled" && !word.starts_with('f') && !word.starts_with('n');
 }
-
-struct Policy {
-  std::string_view framework;
-  std::string kind;
-  std::string_view directive;
-};
-
-// Null unless the parameter is one of placement, as in "rmaps_base_mapping_policy".
-const Policy* PolicyNamed(const std::string& parameter) {
-  static const auto* const policies = new std::array<Policy, 3>{{{"rmaps_", "mapping", "map-by"},
-                                                                 {"rmaps_", "ranking", "rank-by"},
-                                                                 {"hwloc_", "binding", "bind-to"}}};
-  const auto* found = std::ranges::find_if(*policies, [&](const Policy& policy) {
-    return parameter.starts_with(policy.framework) &&
-           parameter.ends_with(Cat("_", policy.kind, "_policy"));
-  });
-  return found == policies->end() ? nullptr : found;
-}
-
-// The parameters that are the launcher's own, under their names in Open MPI 4 and 5.
-void ApplyToLauncher(Parse& p, const std::string& name, const std::string& value) {
-  if (name == "plm_rsh_agent" || name == "plm_ssh_agent" || name == "orte_rsh_agent") {
-    p.result.ssh.command = spec::Trim(value.substr(0, value.find(" : ")));
-  } else if (name == "plm_rsh_args" || name == "plm_ssh_args") {
-    p.result.ssh.arguments = value;
-  } else if (name.ends_with("_default_hostfile")) {
-    p.default_host_file = value;
-  } else if (name == "rmaps_base_oversubscribe" && IsOn(value)) {
-    p.spec().set_oversubscribe(true);
-  }
-}
-
-absl::Status SetLauncherParameter(Parse& p) {
-  const Policy* policy = PolicyNamed(p.value());
-  if (policy != nullptr) return p.builder.Apply(policy->directive, p.values[1]);
-  ApplyToLauncher(p, p.value(), p.values[1]);
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 // Before the first program it is for all programs, and otherwise for its own.
 absl::Status Export(Parse& p) {
@@ -86,23 +46,16 @@ absl::Status SetFaultTolerance(Parse& p) {
   return p.builder.Apply("recoverable", "");
 }
 
-// The rest of PRRTE's parameters are about its own daemons.
-absl::Status SetRuntimeParameter(Parse& p) {
-  const std::string& name = p.value();
-  const bool places_ranks = (name.starts_with("rmaps") || name.starts_with("hwloc")) &&
-                            !name.ends_with("_verbose") && name != "rmaps_base_oversubscribe";
-  if (places_ranks && PolicyNamed(name) == nullptr)
-    return spec::Invalid("cannot be honoured with ", name, "; see --map-by and --bind-to");
-  return SetLauncherParameter(p);
-}
-
-absl::Status CheckForwardedSignals(Parse& p) {
-  constexpr std::array<std::string_view, 5> kForwarded = {"alrm", "cont", "tstp", "usr1", "usr2"};
-  for (const std::string& item : spec::Items(p.value())) {
-    const std::string name = spec::Lower(item);
-    if (std::ranges::count(kForwarded, name.starts_with("sig") ? name.substr(3) : name) == 0)
-      return spec::Invalid("cannot be honoured with '", item,
-                           "'; 'muster kill -s' sends any signal");
+absl::Status ForwardSignals(Parse& p) {
+  if (p.value() == "none") p.result.forwarded_signals.clear();
+  for (const std::string& item : spec::Items(p.value() == "none" ? "" : p.value())) {
+    const absl::StatusOr<int> signal = spec::ReadSignal(item);
+    if (!signal.ok()) return signal.status();
+    constexpr std::array kNotOurs = {SIGKILL, SIGSTOP, SIGPIPE, SIGCHLD, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGTERM};
+    if (std::ranges::count(kNotOurs, *signal) > 0 || (*signal > SIGSYS && *signal < SIGRTMIN))
+      return spec::Invalid("cannot be honoured with '", item, "'; 'muster kill -s' sends any signal");
+    // These two always are.
+    if (*signal != SIGTSTP && *signal != SIGCONT) p.result.forwarded_signals.insert(*signal);
   }
   return absl::OkStatus();
 }
@@ -110,36 +63,34 @@ absl::Status CheckForwardedSignals(Parse& p) {
 absl::Status SetParameter(Parse& p) {
   if (p.value().empty()) return spec::Invalid("needs the name of a parameter");
   AddVariable(p, "OMPI_MCA_" + p.value(), p.values[1]);
-  return SetLauncherParameter(p);
+  return absl::OkStatus();
 }
 
-// A line is NAME = VALUE, or options -x and --mca.
-absl::Status ReadParameterFile(Parse& p) {
-  const auto read = [&](const std::string& line) -> absl::Status {
-    if (!line.starts_with('-')) {
-      if (line.find('=') == std::string::npos)
-        return spec::Invalid("a line must read NAME = VALUE");
-      p.values = {spec::Trim(spec::Setting(line).name), spec::Trim(spec::Setting(line).value)};
-      return SetParameter(p);
-    }
-    const absl::StatusOr<std::vector<std::string>> words = spec::SplitCommand(line);
-    if (!words.ok()) return words.status();
-    for (std::span<const std::string> rest = *words; !rest.empty();) {
-      const size_t length = rest[0] == "-x" ? 2 : 3;
-      if (rest.size() < length || (length == 3 && !rest[0].ends_with("-mca")))
-        return spec::Invalid("only -x NAME and --mca NAME VALUE may be here");
-      p.values = {rest[1], rest[length - 1]};
-      MUSTER_RETURN_IF_ERROR(length == 2 ? Export(p) : SetParameter(p));
-      rest = rest.subspan(length);
-    }
-    return absl::OkStatus();
-  };
-  for (const std::string& path : spec::Items(p.value())) {
-    const absl::StatusOr<spec::UserFile> file = ReadUserFile(path);
-    MUSTER_RETURN_IF_ERROR(file.ok() ? spec::ForEachLine(*file, spec::Comments::kWholeLines, read)
-                                     : file.status());
-  }
+absl::Status SetDefaultSlots(Parse& p) {
+  if (p.value() == "cores") return absl::OkStatus();
+  if (p.value() == "hwthreads") return p.builder.Apply("use-hwthread-cpus", "");
+  uint32_t slots = 0;
+  MUSTER_RETURN_IF_ERROR(spec::ReadCount("", p.value(), slots));
+  p.builder.set_default_slots(slots);
   return absl::OkStatus();
+}
+
+// A list of mappers, or of those to leave out, only limits what the policy may choose.
+absl::Status SetMapper(Parse& p) { return p.value() == "seq" ? p.builder.Apply("map-by", "seq") : absl::OkStatus(); }
+
+// Open MPI 4 takes it for a directory, and prints as well.
+absl::Status SetOutputFilename(Parse& p) {
+  const size_t colon = p.value().rfind(':');
+  const std::vector<std::string> last = spec::Items(colon == std::string::npos ? "" : spec::Lower(p.value().substr(colon + 1)));
+  const auto has = [&](const char* qualifier) { return std::ranges::count(last, qualifier); };
+  const bool qualified = !last.empty() && has("copy") + has("nocopy") + has("nojobid") == std::ssize(last);
+  const std::string path = qualified ? p.value().substr(0, colon) : p.value();
+  if (path.empty() || (p.dialect != Dialect::kOpenMpi4 && !path.ends_with('/')))
+    return p.builder.Apply("output-filename", p.value());
+  const std::string stem = Cat(spec::EscapePattern(path), path.ends_with('/') ? "" : "/", qualified && has("nojobid") > 0 ? "" : "%i/", "rank.%R/");
+  p.spec().mutable_output()->set_copy(!qualified || has("nocopy") == 0);
+  MUSTER_RETURN_IF_ERROR(p.builder.Apply("outfile-pattern", stem + "stdout"));
+  return p.builder.Apply("errfile-pattern", stem + "stderr");
 }
 
 absl::Status Display(Parse& p) {
@@ -164,7 +115,9 @@ absl::Status SetRuntimeOptions(Parse& p) {
     if (!name.ok()) return name.status();
     if (*name == "timeout") {
       MUSTER_RETURN_IF_ERROR(ReadSeconds(setting.value, *p.spec().mutable_timeout()));
-    } else if (*name == "error-nonzero-status" || *name == "fwd-environment" ||
+    } else if (*name == "error-nonzero-status") {
+      p.spec().set_allow_exit_statuses(!IsOn(setting.value));
+    } else if (*name == "fwd-environment" ||
                *name == "report-state-on-timeout") {
       if (!IsOn(setting.value)) return spec::Invalid(item, " cannot be honoured");
     } else if (*name == "donotlaunch") {
@@ -177,30 +130,23 @@ absl::Status SetRuntimeOptions(Parse& p) {
   return absl::OkStatus();
 }
 
-// They count where no option has said otherwise.
-absl::Status ReadOpenMpiVariables(Parse& p) {
-  const SshFlags given = p.result.ssh;
-  const std::string given_file = p.default_host_file;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (!text.starts_with("OMPI_MCA_") && !text.starts_with("PRTE_MCA_")) continue;
-    const spec::Setting parameter(std::string(text.substr(std::string_view("OMPI_MCA_").size())));
-    ApplyToLauncher(p, parameter.name, parameter.value);
-    const Policy* policy = PolicyNamed(parameter.name);
-    // Within a rank, they were meant for the job around it.
-    if (policy == nullptr || p.builder.has_policy(policy->kind) || !GetEnv("MUSTER_JOB_ID").empty())
-      continue;
-    const absl::Status status = p.builder.Apply(policy->directive, parameter.value);
-    if (!status.ok()) return spec::Invalid(text, ": ", status.message());
+void ApplyOpenMpi4Defaults(v1::JobSpec& spec) {
+  using v1::Placement;
+  Placement& placement = *spec.mutable_placement();
+  const bool has_mapping = placement.map_by() != Placement::MAP_BY_UNSPECIFIED || placement.ranks_per_object() > 0 ||
+                           placement.map_level() != v1::LEVEL_UNSPECIFIED || !placement.seats().empty();
+  const bool asks_binding = placement.bind_to() != v1::LEVEL_UNSPECIFIED || placement.cpus_per_rank() > 0;
+  if ((!has_mapping && !asks_binding) || placement.gpus_per_rank() > 0) return;
+  placement.set_balance_binding(true);
+  if (!has_mapping && placement.cpu_list().empty()) {
+    uint64_t size = 0;
+    for (const v1::App& app : spec.apps()) size += app.count();
+    const bool is_small = size > 0 && size <= 2 && placement.cpus_per_rank() <= 1;
+    placement.set_map_level(!is_small ? v1::LEVEL_NUMA : placement.hardware_threads() ? v1::LEVEL_HWTHREAD : v1::LEVEL_CORE);
   }
-  if (!given.command.empty()) p.result.ssh.command = given.command;
-  if (!given.arguments.empty()) p.result.ssh.arguments = given.arguments;
-  if (!given_file.empty()) p.default_host_file = given_file;
-
-  const std::string timeout(GetEnv("MPIEXEC_TIMEOUT"));
-  if (timeout.empty() || p.spec().has_timeout()) return absl::OkStatus();
-  const absl::Status status = ReadSeconds(timeout, *p.spec().mutable_timeout());
-  return status.ok() ? status : spec::Invalid("MPIEXEC_TIMEOUT ", status.message());
+  if (placement.rank_by() != Placement::RANK_BY_UNSPECIFIED || placement.map_by() == Placement::MAP_BY_NODE) return;
+  placement.set_rank_by(Placement::RANK_BY_SLOT);
+  if (has_mapping && placement.ranks_per_object() == 0) placement.set_rank_level(placement.map_level());
 }
 
 }  // namespace muster::cli

@@ -1,11 +1,11 @@
 #include "cli/run/options.h"
 
-#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include <cmath>
 #include <numeric>
 
+#include "common/base/posix.h"
 #include "common/check.h"
 #include "common/job_model.h"
 #include "common/spec/words.h"
@@ -29,6 +29,7 @@ absl::Status RefuseForService(Parse& /*p*/) {
 }
 
 absl::Status SetCount(Parse& p) {
+  if (p.value() == "0") return absl::OkStatus();  // As if it were not given.
   uint32_t count = 0;
   MUSTER_RETURN_IF_ERROR(spec::ReadCount("", p.value(), count));
   if (const uint32_t earlier = p.builder.app().count(); earlier != 0 && earlier != count) {
@@ -76,7 +77,7 @@ constexpr Option kOptions[] = {
     {"preload-binary s", "", "bring the program to the nodes, and run it there"},
     {"preload-files", "LIST", "bring these files too"},
     {"set-cwd-to-session-dir", "", "run in a directory that goes with the job"},
-    {"app configfile", "FILE", "read options and a program from each line", MUSTER_DO(p.app_file = p.value())},
+    {"app configfile", "FILE", "read options and a program from each line", Accept},
 
     {"", "", "Environment"},
     {"x", "NAME[=VALUE]", "set a variable; NAME* passes on all that begin so", Export},
@@ -86,14 +87,14 @@ constexpr Option kOptions[] = {
     {"genvlist", "LIST", "pass on only these of the caller's", InheritOnly},
     {"genvnone", "", "pass on none", InheritOnly},
     {"mca omca gmca", "NAME VALUE", "set a parameter of Open MPI", SetParameter},
-    {"tune", "FILE", "read such parameters from a file", ReadParameterFile},
+    {"tune am", "FILE", "read such parameters from a file", Accept},
     {"torch-env", "", "set RANK, WORLD_SIZE, MASTER_ADDR and the like",
      MUSTER_DO(p.spec().set_torch_environment(true))},
     {"pmi", "MODE", "auto, shim, openpmix, pmi, or none for a launcher within"},
 
     {"", "", "Hosts"},
-    {"host H", "HOST[:N],...", "run on these, with N slots each (default: 1)"},
-    {"hostfile machinefile", "FILE", "run on the hosts of a file"},
+    {"host H", "HOST[:N],...", "run on these, with N slots each (default: 1)", AddHostList},
+    {"hostfile machinefile", "FILE", "run on the hosts of a file", AddHostFile},
     {"hosts hostlist", "HOST[:N],...", "Hydra's: further ranks go round the list again", AddHydraHosts},
     {"f", "FILE", "the same from a file [HYDRA_HOST_FILE]", AddHydraHostFile},
     {"nolocal", "", "leave out the controller's host"},
@@ -111,18 +112,17 @@ constexpr Option kOptions[] = {
      [](Parse& p) { return ReadPatience(p.value(), p.result.ssh.node_timeout); }},
 
     {"", "", "Placement"},
-    {"map-by mapby", "POLICY", "slot, node, seq, an object, or ppr:N:OBJECT; then :pe=N, :span"},
+    {"map-by mapby", "POLICY", "slot, node, seq, an object, or ppr:N:OBJECT; then :pe=N, :span", MapBy},
     {"rank-by rankby", "POLICY", "slot, node, fill or span"},
-    {"bind-to bindto", "OBJECT", "none, hwthread, core, l1cache to l3cache, numa or package"},
-    {"N npernode", "N", "ranks on each node", nullptr, "ppr {}:node"},
-    {"ppn perhost", "N", "Hydra's: further ranks go round the nodes again",
-     [](Parse& p) { return spec::ReadCount("", p.value(), p.ranks_per_host); }},
+    {"bind-to bindto", "OBJECT", "none, hwthread, core, l1cache to l3cache, numa or package", BindTo},
+    {"N npernode", "N", "ranks on each node", nullptr, "ranks-per-node {}"},
+    {"ppn perhost grr", "N", "Hydra's: further ranks go round the nodes again", SetRanksPerHost},
     {"cpus-per-rank cpus-per-proc", "N", "CPUs for each rank"},
     {"cpu-list cpu-set", "LIST", "keep to these CPUs"},
     {"use-hwthread-cpus", "", "count hardware threads as CPUs"},
     {"gpus-per-rank gpus-per-proc", "N", "GPUs for each rank, and CPUs near them"},
     {"rankfile rf", "FILE", "read each rank's host and cores from a file"},
-    {"display-map display-allocation display-devel-map verbose v", "", "show who sits where"},
+    {"display-map display-allocation display-devel-map print-rank-map verbose v", "", "show who sits where"},
     {"report-bindings", "", "the same, with a line for each rank"},
     {"dry-run do-not-launch", "", "only show that, and start nothing", MUSTER_DO(p.result.action = Action::kDryRun)},
     {"probe-hosts", "", "the same, but log in to see each host's hardware",
@@ -130,26 +130,30 @@ constexpr Option kOptions[] = {
 
     {"", "", "Input and output"},
     {"stdin", "RANK", "give stdin to that rank, all or none (default: 0)", ChooseStdin},
+    {"pty", "", "give that rank a terminal, as python3 and gdb want", MUSTER_DO(p.spec().set_pty(true))},
     {"tag-output", "", "begin lines with job, rank and stream", nullptr, "output tag"},
     {"l prepend-rank", "", "begin lines with the rank", nullptr, "prepend-pattern [%r] "},
     {"prepend-pattern", "PATTERN", "or with this: %r rank, %h host, %t time"},
     {"timestamp-output", "", "begin lines with the time", nullptr, "output timestamp"},
     {"json", "", "write each line as a JSON object", nullptr, "output json"},
     {"merge-stderr-to-stdout", "", "give ranks one stream for both", nullptr, "output merge"},
-    {"output-filename", "NAME", "write to NAME.JOB.RANK.out and .err instead"},
+    {"output-filename", "NAME", "write to NAME.JOB.RANK.out and .err instead", SetOutputFilename},
     {"output-directory", "DIR", "or to DIR/JOB/rank.RANK/stdout and stderr"},
     {"outfile-pattern", "PATTERN", "or stdout to the files of a pattern"},
     {"errfile-pattern", "PATTERN", "and stderr"},
     {"output", "LIST", "any of tag, timestamp, json, file=NAME, dir=DIR, copy"},
 
     {"", "", "Failures and debugging"},
-    {"timeout", "SECONDS", "end the job with status 124 [MPIEXEC_TIMEOUT]",
+    {"timeout", "TIME", "end the job with status 124 after 90, 15m or 2h [MPIEXEC_TIMEOUT]",
      [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_timeout()); }},
     {"grace", "SECONDS", "time from an ending signal to SIGKILL (default: 3)",
      [](Parse& p) { return ReadSeconds(p.value(), *p.spec().mutable_grace()); }},
     {"recoverable enable-recovery", "", "go on when a rank fails, and tell the others"},
     {"disable-auto-cleanup", "", "the same, but exit with the status of the first failure",
      MUSTER_DO(p.spec().set_recoverable(true), p.spec().set_keep_first_failure(true))},
+    {"allow-exit-statuses", "", "take no rank's exit status for a failure", MUSTER_DO(p.spec().set_allow_exit_statuses(true))},
+    {"allow-missing-finalize", "", "nor an exit without MPI_Finalize", MUSTER_DO(p.spec().set_allow_missing_finalize(true))},
+    {"forward-signals", "LIST", "pass these on, besides USR1, USR2 and ALRM; or none", ForwardSignals},
     {"with-ft", "ulfm", "--recoverable, with Open MPI's fault tolerance on", SetFaultTolerance},
     {"max-restarts", "N", "start a rank that fails again, up to N times"},
     {"continuous", "", "start a rank again whenever it exits"},
@@ -166,8 +170,8 @@ constexpr Option kOptions[] = {
      MUSTER_DO(p.result.connection.controller = p.value())},
     {"certs", "DIR", "your certificate, for TCP [MUSTER_CERTS]", MUSTER_DO(p.result.connection.certs = p.value())},
     {"insecure", "", "use TCP without TLS [MUSTER_INSECURE=1]", MUSTER_DO(p.result.connection.insecure = true)},
-    {"help h", "", "show this", MUSTER_DO(p.result.action = Action::kHelp)},
-    {"version V info", "", "show the version", MUSTER_DO(p.result.action = Action::kVersion)},
+    {"help h", "", "show this", Accept},
+    {"version V info", "", "show the version", Accept},
 
     // Older and rarer spellings.
     {"add-host", "LIST"},
@@ -175,7 +179,7 @@ constexpr Option kOptions[] = {
     {"default-hostfile", "FILE", "", MUSTER_DO(p.default_host_file = p.value())},
     {"ppr", "N:OBJECT"},
     {"npersocket", "N", "", nullptr, "ppr {}:package"},
-    {"pernode", "", "", nullptr, "ppr 1:node"},
+    {"pernode", "", "", nullptr, "ranks-per-node 1"},
     {"bynode", "", "", nullptr, "map-by node"},
     {"byslot", "", "", nullptr, "map-by slot"},
     {"bycore", "", "", nullptr, "map-by core"},
@@ -187,7 +191,7 @@ constexpr Option kOptions[] = {
     {"usize", "N", "", SetUniverse},
     {"display", "LIST", "", Display},
     {"runtime-options rtos", "LIST", "", SetRuntimeOptions},
-    {"prtemca", "NAME VALUE", "", SetRuntimeParameter},
+    {"prtemca", "NAME VALUE", "", Accept},
     {"pmixmca gpmixmca", "NAME VALUE", "", MUSTER_DO(AddVariable(p, "PMIX_MCA_" + p.value(), p.values[1]))},
     {"launcher bootstrap", "NAME", "", SetLauncher},
     {"iface", "NAME", "", MUSTER_DO(AddVariable(p, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", p.value()))},
@@ -197,7 +201,13 @@ constexpr Option kOptions[] = {
     {"membind", "POLICY", "", AcceptDefaultMemory},
     {"quiet q", "", "", MUSTER_DO(p.result.quiet = true)},
     {"rmk", "NAME", "", CheckResourceManager},
-    {"forward-signals", "LIST", "", CheckForwardedSignals},
+    {"binding", "LIST", "", SetIntelBinding},
+    {"rr", "", "", MUSTER_DO(p.values = {"1"}, SetRanksPerHost(p).IgnoreError())},
+
+    // What parameters of Open MPI stand for.
+    {"launch-agent-options", "WORDS", "", MUSTER_DO(p.result.ssh.arguments = p.value())},
+    {"default-slots", "N", "", SetDefaultSlots},
+    {"mapper", "NAME", "", SetMapper},
 
     // These ask for what is done anyway, or choose among the insides of another launcher.
     {"allow-run-as-root noprefix pmi-port report-state-on-timeout leave-session-attached disable-x "
@@ -206,7 +216,7 @@ constexpr Option kOptions[] = {
 
     {"dvm hnp report-uri report-pid ompi-server nameserver", "", "", RefuseForService},
     {"get-stack-traces print-all-exitcodes xml xterm stop-in-app debug "
-     "display-topo enable-x tmpdir binding", "", "", Refuse},
+     "display-topo enable-x tmpdir exec-agent", "", "", Refuse},
 };
 // clang-format on
 
@@ -218,38 +228,14 @@ std::vector<std::string> NamesOf(const Option& option) {
 
 // Those whose one value holds for the whole job, by their first names. The policies of placement
 // look after themselves.
-constexpr std::array<std::string_view, 28> kOfWholeJob = {"beside",
-                                                          "certs",
-                                                          "controller",
-                                                          "default-hostfile",
-                                                          "errfile-pattern",
-                                                          "gpus-per-rank",
-                                                          "grace",
-                                                          "iface",
-                                                          "launch-agent",
-                                                          "launch-timeout",
-                                                          "launcher",
-                                                          "max-restarts",
-                                                          "name",
-                                                          "node-timeout",
-                                                          "outfile-pattern",
-                                                          "output-directory",
-                                                          "output-filename",
-                                                          "pmi",
-                                                          "ppn",
-                                                          "prepend-pattern",
-                                                          "rankmap",
-                                                          "stdin",
-                                                          "timeout",
-                                                          "usize",
-                                                          "wait-for-nodes",
-                                                          "with-ft",
-                                                          "app",
-                                                          "genvlist"};
+constexpr std::string_view kOfWholeJob =
+    " app beside certs controller default-hostfile errfile-pattern genvlist gpus-per-rank grace iface"
+    " launch-agent launch-timeout launcher max-restarts name node-timeout outfile-pattern output-directory"
+    " output-filename pmi ppn prepend-pattern rankmap stdin timeout usize wait-for-nodes with-ft ";
 
 // Among the options of one program the last counts, as an alias needs.
 absl::Status RefuseSecondValue(std::string_view name, Parse& p) {
-  if (std::ranges::count(kOfWholeJob, name) == 0) return absl::OkStatus();
+  if (kOfWholeJob.find(Cat(" ", name, " ")) == std::string_view::npos) return absl::OkStatus();
   const std::pair now(p.value(), p.spec().apps_size());
   const auto earlier = std::exchange(p.given.try_emplace(name, now).first->second, now);
   if (earlier.first == now.first || earlier.second == now.second) return absl::OkStatus();
@@ -276,17 +262,28 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// With its dashes; empty if none is near.
+std::string NearestOption(std::string_view word) {
+  const std::string name = WithoutDashes(word);
+  std::string nearest;
+  size_t least = name.size() < 3 ? 0 : std::max<size_t>(3, name.size() / 2);
+  for (const Option& option : kOptions) {
+    for (const std::string& known : NamesOf(option)) {
+      const size_t distance = known.starts_with(name) ? 1 : EditDistance(spec::Lower(name), known);
+      if (known.empty() || distance >= least) continue;
+      least = distance;
+      nearest = Spelling(known);
+    }
+  }
+  return nearest;
+}
+
 }  // namespace
 
 absl::Status ReadSeconds(const std::string& text, google::protobuf::Duration& duration) {
-  constexpr double kMaxSeconds = 1e9;
-  double seconds = 0;
-  if (!absl::SimpleAtod(text, &seconds) || std::isnan(seconds) || seconds < 0 ||
-      seconds > kMaxSeconds) {
-    return spec::Invalid("needs a number of seconds, not '", text, "'");
-  }
-  duration = ToProto(absl::Seconds(seconds));
-  return absl::OkStatus();
+  const absl::StatusOr<double> seconds = spec::ReadDuration(text);
+  if (seconds.ok()) duration = ToProto(absl::Seconds(*seconds));
+  return seconds.status();
 }
 
 void AddVariable(Parse& p, const std::string& name, const std::string& value, bool for_job) {
@@ -317,23 +314,31 @@ const Option* FindOption(std::string_view word) {
   return nullptr;
 }
 
-std::string NearestOption(std::string_view word) {
-  const std::string name = WithoutDashes(word);
-  std::string nearest;
-  size_t least = name.size() < 3 ? 0 : std::max<size_t>(3, name.size() / 2);
-  for (const Option& option : kOptions) {
-    for (const std::string& known : NamesOf(option)) {
-      const size_t distance = known.starts_with(name) ? 1 : EditDistance(spec::Lower(name), known);
-      if (known.empty() || distance >= least) continue;
-      least = distance;
-      nearest = Spelling(known);
+absl::StatusOr<const Option*> MatchOption(const std::string& word) {
+  if (const Option* exact = FindOption(word)) return exact;
+  const std::string start = WithoutDashes(word);
+  // Those of the help come first, so that a rare spelling does not make a usual one ambiguous.
+  for (const bool only_shown : {true, false}) {
+    std::map<const Option*, std::string> begun;
+    for (const Option& option : kOptions) {
+      for (const std::string& name : NamesOf(option)) {
+        if (start.size() > 2 && name.starts_with(start) && (!only_shown || !option.help.empty())) begun.try_emplace(&option, Spelling(name));
+      }
     }
+    if (begun.size() == 1) return begun.begin()->first;
+    if (begun.empty()) continue;
+    return spec::Invalid("the option '", word, "' could be any of ",
+                         absl::StrJoin(begun, ", ", [](std::string* out, const auto& each) { *out += each.second; }));
   }
-  return nearest;
+  const std::string nearest = NearestOption(word);
+  return spec::Invalid("unknown option '", word, "'", nearest.empty() ? "" : Cat("; did you mean ", nearest, "?"));
 }
 
 absl::Status FinishOptions(Parse& parse) {
-  MUSTER_RETURN_IF_ERROR(ReadOpenMpiVariables(parse));
+  if (const std::string timeout(GetEnv("MPIEXEC_TIMEOUT")); !timeout.empty() && !parse.spec().has_timeout()) {
+    const absl::Status status = ReadSeconds(timeout, *parse.spec().mutable_timeout());
+    if (!status.ok()) return spec::Invalid("MPIEXEC_TIMEOUT ", status.message());
+  }
   MUSTER_RETURN_IF_ERROR(FinishHydraOptions(parse));
   if (parse.default_host_file.empty() || parse.builder.has_hosts()) return absl::OkStatus();
   const absl::StatusOr<spec::HostList> hosts = parse.builder.ReadHostFile(parse.default_host_file);

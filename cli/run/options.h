@@ -20,8 +20,8 @@ struct Option {
 // Both take a name with any number of dashes before it.
 // Null if there is none.
 const Option* FindOption(std::string_view word);
-// With its dashes; empty if none is near.
-std::string NearestOption(std::string_view word);
+// It also takes a start that only one option has. The error suggests the nearest.
+absl::StatusOr<const Option*> MatchOption(const std::string& word);
 
 // Settles what depends on several options, or on variables where there was none.
 absl::Status FinishOptions(Parse& parse);

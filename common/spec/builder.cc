@@ -105,11 +105,12 @@ absl::Status Builder::Apply(std::string_view name, Text given) {
            [](Builder& b, Text value) {
              return b.Once("ranking", value, [&] { return ParseRankBy(value, b.placement()); });
            }},
-          {"bind-to",
+          {"bind-to", &Builder::BindTo},
+          {"cpus-per-rank", &Builder::CpusPerRank},
+          {"ranks-per-node",
            [](Builder& b, Text value) {
-             return b.Once("binding", value, [&] { return ParseBindTo(value, b.placement()); });
+             return b.Once("count for each node", value, [&] { return ReadCount("", value, b.ranks_per_node_); });
            }},
-          {"cpus-per-rank", [](Builder& b, Text value) { return b.MapBy(":pe=" + value); }},
           {"cpu-list", [](Builder& b, Text value) { return b.MapBy(":pe-list=" + value); }},
           {"gpus-per-rank",
            [](Builder& b, Text value) {
@@ -175,7 +176,12 @@ std::string Builder::Absolute(Text path) const {
 
 absl::StatusOr<HostList> Builder::ReadHostFile(Text path) const {
   const absl::StatusOr<UserFile> file = requester_.read_file(path);
-  return file.ok() ? ParseHostFile(*file) : file.status();
+  absl::StatusOr<HostList> list = file.ok() ? ParseHostFile(*file) : file.status();
+  if (!list.ok()) return list;
+  for (v1::Host& host : list->hosts) {
+    if (host.slots() == 0) host.set_slots(default_slots_);
+  }
+  return list;
 }
 
 void Builder::AddHosts(const HostList& list, bool from_file) {
@@ -203,14 +209,19 @@ bool Builder::has_hosts() const {
 }
 
 void Builder::NameOwnHost(std::string& name) const {
-  if (Lower(name) == "localhost" || name == "127.0.0.1") name = requester_.host;
+  if (Lower(name) == "localhost" || name == "127.0.0.1" || name == "::1") name = requester_.host;
 }
 
 absl::Status Builder::Hosts(Text list) {
   if (list.empty() && requester_.is_rank) return absl::OkStatus();
   absl::StatusOr<HostList> hosts = ParseHostList(list);
-  if (hosts.ok()) AddHosts(*hosts, /*from_file=*/false);
-  return hosts.status();
+  if (!hosts.ok()) return hosts.status();
+  AddHosts(*hosts, /*from_file=*/false);
+  // "HOST:*" has all its slots, as it would on a line of a file.
+  for (Text item : Items(list)) {
+    if (item.ends_with(":*") && !requester_.is_rank) AddHosts(ParseHostList(item).value_or(HostList()), /*from_file=*/true);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Builder::HostFile(Text path) {
@@ -261,6 +272,12 @@ absl::Status Builder::PreloadFiles(Text list) {
 
 // Qualifiers alone, as in ":pe=2", leave the policy open.
 absl::Status Builder::MapBy(Text text) {
+  // A later app may have the same mapping, with CPUs of its own.
+  const auto before_width = [](Text policy) { return Lower(policy).substr(0, Lower(policy).rfind(":pe=")); };
+  if (const auto earlier = policies_.find("mapping"); earlier != policies_.end() && !requester_.is_rank &&
+      earlier->second.second != spec_.apps_size() && text != earlier->second.first && text.find('=') != std::string::npos &&
+      before_width(text) == before_width(earlier->second.first) && before_width(text).size() < text.size())
+    return CpusPerRank(text.substr(text.rfind('=') + 1));
   return Once(text.starts_with(':') ? Setting(text).name : "mapping", text, [&]() -> absl::Status {
     MappingExtras extras;
     MUSTER_RETURN_IF_ERROR(ParseMapBy(text, placement(), extras));
@@ -270,6 +287,31 @@ absl::Status Builder::MapBy(Text text) {
     policies_.erase("mapping");
     return RankFile(extras.file);
   });
+}
+
+// What the first app is given holds for those that are given nothing.
+absl::Status Builder::BindTo(Text text) {
+  if (spec_.apps_size() == 1 || requester_.is_rank)
+    return Once("binding", text, [&] { return ParseBindTo(text, placement()); });
+  v1::Placement own;
+  MUSTER_RETURN_IF_ERROR(Once(Cat("binding of program ", spec_.apps_size()), text, [&] { return ParseBindTo(text, own); }));
+  v1::Binding& binding = *app().mutable_binding();
+  binding.set_bind_to(own.bind_to());
+  binding.set_unbound(own.unbound());
+  if (own.cpus_per_rank() > 0) binding.set_cpus_per_rank(own.cpus_per_rank());
+  const bool repeats_first = has_policy("binding") && policies_.at("binding").first == text;
+  const bool is_of_job = own.has_cycle() || own.gpus_per_rank() > 0 || own.overload() || own.bind_to() == v1::LEVEL_HWTHREAD;
+  if (repeats_first || !is_of_job) return absl::OkStatus();
+  return Invalid("cannot be honoured with '", text, "' for one program of several; give it before the first");
+}
+
+absl::Status Builder::CpusPerRank(Text count) {
+  if (spec_.apps_size() == 1 || requester_.is_rank) return MapBy(":pe=" + count);
+  uint32_t cpus = 0;
+  if (app().binding().cpus_per_rank() != 0) return Invalid("the CPUs of a rank are given twice");
+  MUSTER_RETURN_IF_ERROR(ReadCount("", count, cpus));
+  app().mutable_binding()->set_cpus_per_rank(cpus);
+  return absl::OkStatus();
 }
 
 // The mapper follows from the policy, so only the one that has no other policy says anything.
@@ -378,6 +420,11 @@ absl::StatusOr<v1::JobSpec> Builder::Finish() {
     const bool left_behind = app.among_files() && !extras_[index].preload_binary &&
                              !app.argv().empty() && app.argv(0).find('/') != std::string::npos;
     if (left_behind) app.set_argv(0, ToText(Absolute(FromText(app.argv(0)))));
+  }
+  if (ranks_per_node_ > 0) {
+    if (placement().ranks_per_object() > 0) return Invalid("the job's mapping is given twice: by ppr, and by a count for each node");
+    placement().map_level() == v1::LEVEL_UNSPECIFIED ? placement().set_ranks_per_object(ranks_per_node_)
+                                                     : placement().set_ranks_per_node(ranks_per_node_);
   }
   if (spec_.oversubscribe() && spec_.placement().no_oversubscribe()) {
     return Invalid("oversubscription is both allowed and refused");

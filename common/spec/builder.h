@@ -33,6 +33,8 @@ class Builder {
   // it.
   absl::Status Apply(std::string_view name, const std::string& value);
 
+  // For the hosts of files that are read from now on, where those give no count. Zero is all.
+  void set_default_slots(uint32_t slots) { default_slots_ = slots; }
   absl::StatusOr<HostList> ReadHostFile(const std::string& path) const;
   // For the latest app, or for the job as a whole.
   void AddHosts(const HostList& list, bool from_file);
@@ -60,6 +62,8 @@ class Builder {
   absl::Status Directory(const std::string& path);
   absl::Status PreloadFiles(const std::string& list);
   absl::Status MapBy(const std::string& text);
+  absl::Status BindTo(const std::string& text);
+  absl::Status CpusPerRank(const std::string& count);
   absl::Status Mapper(const std::string& name);
   absl::Status RankFile(const std::string& path);
   absl::Status Output(const std::string& list);
@@ -81,6 +85,8 @@ class Builder {
   const Requester requester_;
   v1::JobSpec spec_;
   std::vector<AppExtras> extras_;
+  uint32_t default_slots_ = 0;
+  uint32_t ranks_per_node_ = 0;
   std::set<std::string> host_files_;  // The contents of those whose hosts the job has.
   std::map<std::string, std::pair<std::string, int>> policies_;  // Each one's value, and its app.
 };

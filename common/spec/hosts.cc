@@ -4,6 +4,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
+#include <arpa/inet.h>
 
 #include <map>
 
@@ -16,9 +17,25 @@ namespace {
 
 constexpr size_t kMaxHosts = 1 << 20;
 
+// Stands for "slots=0" until the whole list has been read.
+constexpr uint32_t kNoSlots = UINT32_MAX;
+
+bool IsIpv6Address(const std::string& text) {
+  in6_addr address{};
+  return inet_pton(AF_INET6, text.c_str(), &address) == 1 && text.find('\0') == std::string::npos;
+}
+
+absl::Status ReadSlots(std::string_view what, const std::string& text, uint32_t& slots) {
+  slots = kNoSlots;
+  if (text == "0") return absl::OkStatus();
+  MUSTER_RETURN_IF_ERROR(ReadCount(what, text, slots));
+  slots = std::min(slots, kNoSlots - 1);
+  return absl::OkStatus();
+}
+
 // A leading dash would be an option to ssh.
 absl::Status CheckName(std::string_view what, const std::string& name) {
-  if (rpc::IsValidName(name) && !name.starts_with('-')) return absl::OkStatus();
+  if ((rpc::IsValidName(name) && !name.starts_with('-')) || (what == "host" && IsIpv6Address(name))) return absl::OkStatus();
   return Invalid("'", name, "' is not the name of a ", what);
 }
 
@@ -30,18 +47,21 @@ absl::Status ReadHostName(const std::string& name, std::string& out) {
   return relative ? absl::OkStatus() : CheckName("host", name);
 }
 
-// [USER@]HOST[:SLOTS]
+// [USER@]HOST[:SLOTS], where an IPv6 address needs brackets if slots follow it.
 absl::Status ReadHost(std::string word, v1::Host& host) {
   if (const size_t at = word.rfind('@'); at != std::string::npos) {
     host.set_user(word.substr(0, at));
     MUSTER_RETURN_IF_ERROR(CheckName("user", host.user()));
     word.erase(0, at + 1);
   }
-  const size_t colon = word.find(':');
-  MUSTER_RETURN_IF_ERROR(ReadHostName(word.substr(0, colon), *host.mutable_name()));
+  const size_t bracket = word.starts_with('[') ? word.find(']') : 0;
+  const size_t colon = IsIpv6Address(word) ? std::string::npos : word.find(':', bracket);
+  std::string name = word.substr(0, colon);
+  if (bracket + 1 == name.size() && bracket > 0 && IsIpv6Address(name.substr(1, bracket - 1))) name = name.substr(1, bracket - 1);
+  MUSTER_RETURN_IF_ERROR(ReadHostName(name, *host.mutable_name()));
   if (colon == std::string::npos || word.substr(colon) == ":*") return absl::OkStatus();
   uint32_t count = 0;
-  MUSTER_RETURN_IF_ERROR(ReadCount(Cat("the host ", host.name()), word.substr(colon + 1), count));
+  MUSTER_RETURN_IF_ERROR((host.name() == "+e" ? ReadCount : ReadSlots)(Cat("the host ", host.name()), word.substr(colon + 1), count));
   host.name() == "+e" ? host.set_name(Cat("+e:", count)) : host.set_slots(count);
   return absl::OkStatus();
 }
@@ -68,7 +88,7 @@ absl::Status ReadHostSetting(const Setting& setting, v1::Host& host) {
   if (setter->second == &v1::Host::set_slots && host.slots() != 0)
     return Invalid("the slots are given twice");
   uint32_t number = 0;
-  MUSTER_RETURN_IF_ERROR(ReadCount(setting.name, setting.value, number));
+  MUSTER_RETURN_IF_ERROR((setter->second == &v1::Host::set_slots ? ReadSlots : ReadCount)(setting.name, setting.value, number));
   (host.*setter->second)(number);
   return absl::OkStatus();
 }
@@ -80,11 +100,32 @@ absl::Status ReadEntry(const std::vector<std::string>& words, HostList& list) {
   for (const std::string& word : std::span(words).subspan(1)) {
     MUSTER_RETURN_IF_ERROR(ReadHostSetting(Setting(word), host));
   }
-  if (host.max_slots() != 0 && host.max_slots() < host.slots())
+  if (host.max_slots() != 0 && host.max_slots() < host.slots() && host.slots() != kNoSlots)
     return Invalid("max_slots is below slots");
   if (host.slots() == 0) host.set_slots(host.max_slots());
   excluded ? list.excluded.push_back(host.name()) : list.hosts.push_back(host);
   return absl::OkStatus();
+}
+
+// A host is one login, so its entries must agree on how that is made. One without slots is left out.
+absl::Status Reconcile(HostList& list) {
+  std::map<std::string, v1::Host> logins;
+  for (const v1::Host& host : list.hosts) {
+    v1::Host& login = logins[Lower(host.name())];
+    const bool two_ports = login.port() != 0 && host.port() != 0 && login.port() != host.port();
+    if (two_ports || (!login.user().empty() && !host.user().empty() && login.user() != host.user())) {
+      return Invalid(host.name(), " has two ", two_ports ? "ports" : "users", "; give each login a name of its own in ~/.ssh/config");
+    }
+    if (host.slots() != kNoSlots) login.MergeFrom(host);
+  }
+  for (v1::Host host : std::exchange(list.hosts, {})) {
+    const v1::Host& login = logins[Lower(host.name())];
+    if (login.name().empty()) list.excluded.push_back(host.name());
+    host.set_port(login.port());
+    host.set_user(login.user());
+    if (host.slots() != kNoSlots) list.hosts.push_back(std::move(host));
+  }
+  return list.hosts.empty() && !logins.empty() ? Invalid("no host has a slot") : absl::OkStatus();
 }
 
 // Adds the names that "n[1-2]x[08,10]" stands for.
@@ -130,6 +171,7 @@ absl::StatusOr<HostList> ParseHostList(const std::string& list) {
   HostList result;
   for (const std::string& item : Items(list)) MUSTER_RETURN_IF_ERROR(ReadEntry({item}, result));
   if (result.hosts.empty() && result.excluded.empty()) return Invalid("names no host");
+  MUSTER_RETURN_IF_ERROR(Reconcile(result));
   return result;
 }
 
@@ -139,6 +181,7 @@ absl::StatusOr<HostList> ParseHostFile(const UserFile& file) {
     return ReadEntry(SplitSettings(line), result);
   }));
   if (result.hosts.empty() && result.excluded.empty()) return Invalid(file.path, " names no host");
+  if (const absl::Status status = Reconcile(result); !status.ok()) return Invalid(file.path, ": ", status.message());
   std::map<std::string, int> lines;
   for (const v1::Host& host : result.hosts) ++lines[Lower(host.name())];
   for (v1::Host& host : result.hosts) {

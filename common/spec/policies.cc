@@ -137,6 +137,21 @@ absl::Status ReadMappingQualifier(Mapping& mapping) {
       mapping);
 }
 
+// "0+2,4-7,8x3": commas part the masks, and "x" repeats one.
+absl::Status ReadMasks(const std::string& text, Placement::Cycle& cycle) {
+  constexpr uint32_t kMaxMasks = 16384;
+  for (const std::string& item : Split(text, ',')) {
+    const std::vector<std::string> parts = Split(item, 'x');
+    const std::string list = absl::StrReplaceAll(parts.front(), {{"+", ","}});
+    uint32_t times = 1;
+    if (parts.size() > 2 || !ReadNumbers(list).ok() || (parts.size() == 2 && !ReadCount("", parts.back(), times).ok()))
+      return Invalid("'", item, "' is not a mask such as 0+2 or 4-7");
+    if (times > kMaxMasks - cycle.os_cpus_size()) return Invalid("it has more than ", kMaxMasks, " masks");
+    for (; times > 0; --times) cycle.add_os_cpus(list);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ParseMapBy(const std::string& text, Placement& placement, MappingExtras& extras) {
@@ -162,8 +177,7 @@ absl::Status ParseMapBy(const std::string& text, Placement& placement, MappingEx
 }
 
 absl::Status ParseRankBy(const std::string& text, Placement& placement) {
-  // Open MPI 4 names an object, within which it goes round as the mapping does.
-  v1::Level ignored = v1::LEVEL_UNSPECIFIED;
+  v1::Level level = v1::LEVEL_UNSPECIFIED;
   placement.set_rank_by(Placement::RANK_BY_SLOT);
   for (const std::string& word : Split(text, ':')) {
     MUSTER_RETURN_IF_ERROR(ApplyKeywordOrLevel<Placement>(
@@ -172,14 +186,24 @@ absl::Status ParseRankBy(const std::string& text, Placement& placement) {
          MUSTER_KEYWORD("node", to.set_rank_by(Placement::RANK_BY_NODE)),
          MUSTER_KEYWORD("fill", to.set_rank_by(Placement::RANK_BY_FILL)),
          MUSTER_KEYWORD("span", to.set_rank_by(Placement::RANK_BY_SPAN))},
-        placement, ignored));
+        placement, level));
   }
-  if (ignored >= v1::LEVEL_CORE && text.find(':') == std::string::npos)
-    placement.set_rank_by(Placement::RANK_BY_FILL);
+  placement.set_rank_level(level);
   return absl::OkStatus();
 }
 
+std::optional<Unit> ParseUnit(const std::string& text) {
+  const std::vector<std::string> words = Split(Lower(text), ':');
+  const auto* found = std::ranges::find(kLevels, words.front(), [](const auto& each) { return each.first; });
+  Unit unit;
+  if (found == kLevels.end() || words.size() > 2 || (words.size() == 2 && !ReadCount("", words.back(), unit.count).ok()))
+    return std::nullopt;
+  unit.level = found->second;
+  return unit;
+}
+
 absl::Status ParseBindTo(const std::string& text, Placement& placement) {
+  if (Lower(text).starts_with("user:")) return ReadMasks(text.substr(text.find(':') + 1), *placement.mutable_cycle());
   const std::vector<std::string> words = Split(absl::StrReplaceAll(text, {{",", ":"}}), ':');
   v1::Level level = v1::LEVEL_UNSPECIFIED;
   MUSTER_RETURN_IF_ERROR(ApplyKeywordOrLevel<Placement>(
@@ -187,13 +211,9 @@ absl::Status ParseBindTo(const std::string& text, Placement& placement) {
       {MUSTER_KEYWORD("none", to.set_unbound(true)),
        MUSTER_KEYWORD("machine", to.set_unbound(true)),
        MUSTER_KEYWORD("board", to.set_unbound(true)),
-       MUSTER_KEYWORD("rr", to.set_bind_to(v1::LEVEL_HWTHREAD)),
+       MUSTER_KEYWORD("rr", to.set_bind_to(v1::LEVEL_HWTHREAD), to.mutable_cycle()->set_kernel_order(true)),
        MUSTER_KEYWORD("cpu-list", to.set_bind_to(v1::LEVEL_CORE)),
-       MUSTER_KEYWORD("gpu", to.set_gpus_per_rank(std::max(to.gpus_per_rank(), 1U))),
-       {"user",
-        [](Placement& /*to*/, const std::string& /*value*/) {
-          return Invalid("user cannot be honoured; use a rank file");
-        }}},
+       MUSTER_KEYWORD("gpu", to.set_gpus_per_rank(std::max(to.gpus_per_rank(), 1U)))},
       placement, level));
   if (level != v1::LEVEL_UNSPECIFIED) placement.set_bind_to(level);
   for (const std::string& word : std::span(words).subspan(1)) {

@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include <optional>
 #include <string>
 
 #include "muster/v1/job.pb.h"
@@ -15,6 +16,13 @@ struct MappingExtras {
   bool rank_file = false;
   std::string file;  // Of ranks, or else of hosts.
 };
+
+// Hydra's OBJECT[:N].
+struct Unit {
+  v1::Level level = v1::LEVEL_UNSPECIFIED;
+  uint32_t count = 1;
+};
+std::optional<Unit> ParseUnit(const std::string& text);
 
 absl::Status ParseMapBy(const std::string& text, v1::Placement& placement, MappingExtras& extras);
 absl::Status ParseRankBy(const std::string& text, v1::Placement& placement);

@@ -28,10 +28,15 @@ enum class Comments {
 absl::Status ForEachLine(const UserFile& file, Comments comments,
                          const std::function<absl::Status(const std::string&)>& read);
 
+// The same, and gives `read` that "FILE:LINE: " too.
+absl::Status ForEachLine(const UserFile& file, Comments comments,
+                         const std::function<absl::Status(const std::string&, const std::string&)>& read);
+
 // Splits at blanks, and takes "a = b" for the one word "a=b".
 std::vector<std::string> SplitSettings(const std::string& line);
 
-// Splits as a shell does, with quotes, backslashes and a trailing comment, but expands nothing.
+// Splits as a shell does, with quotes, backslashes and a trailing comment, but expands nothing. An
+// apostrophe within a word is no quote.
 absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line);
 
 }  // namespace muster::spec

@@ -3,6 +3,11 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <absl/time/time.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
 
 namespace muster::spec {
 
@@ -28,6 +33,36 @@ Setting::Setting(const std::string& word) : name(word.substr(0, word.find('=')))
 absl::Status ReadCount(std::string_view what, const std::string& text, uint32_t& count) {
   if (absl::SimpleAtoi(text, &count) && count > 0) return absl::OkStatus();
   return Invalid(what, what.empty() ? "" : " ", "needs a number above 0, not '", text, "'");
+}
+
+absl::StatusOr<double> ReadDuration(const std::string& text) {
+  constexpr double kMaxSeconds = 1e9;
+  constexpr std::array kSecondsInField = {1, 60, 3600, 86400};
+  std::string clock = text.ends_with('d') ? text.substr(0, text.size() - 1) + ":0:0:0" : text;
+  if (std::ranges::count(text, ':') == 2) std::ranges::replace(clock, '-', ':');
+  const std::vector<std::string> fields = Split(clock, ':');
+  double seconds = 0;
+  bool is_valid = fields.size() <= kSecondsInField.size();
+  for (size_t index = 0; is_valid && index < fields.size(); ++index) {
+    double number = 0;
+    is_valid = absl::SimpleAtod(fields[fields.size() - 1 - index], &number) && number >= 0;
+    seconds += number * kSecondsInField[index];
+  }
+  if (absl::Duration with_units; !is_valid && absl::ParseDuration(text, &with_units)) {
+    is_valid = true;
+    seconds = absl::ToDoubleSeconds(with_units);
+  }
+  if (is_valid && seconds >= 0 && seconds <= kMaxSeconds) return seconds;
+  return Invalid("needs a number of seconds, or a time such as 15m, 2h or 1:30:00, not '", text, "'");
+}
+
+absl::StatusOr<int> ReadSignal(const std::string& text) {
+  const std::string name = absl::AsciiStrToUpper(text);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    const char* known = sigabbrev_np(signal);
+    if (name == Cat(signal) || (known != nullptr && (name == known || name == Cat("SIG", known)))) return signal;
+  }
+  return Invalid("there is no signal '", text, "'");
 }
 
 absl::StatusOr<RankSet> ReadNumbers(const std::string& list) {

@@ -32,6 +32,12 @@ struct Setting {
 // A whole number from 1 up. `what` is named if it is not.
 absl::Status ReadCount(std::string_view what, const std::string& text, uint32_t& count);
 
+// Seconds, as "90", "1.5s", "15m", "2h", "1d" or "[[D:]H:]M:S". Slurm's "D-H:M:S" is the last.
+absl::StatusOr<double> ReadDuration(const std::string& text);
+
+// "15", "TERM" or "SIGTERM", in any case.
+absl::StatusOr<int> ReadSignal(const std::string& text);
+
 // Such as "0-3,8".
 absl::StatusOr<RankSet> ReadNumbers(const std::string& list);
 

@@ -279,13 +279,9 @@ void Queue::StartHeads() {
 void Queue::Withhold(const LiveJob& job, std::vector<Node*>& nodes) {
   const absl::StatusOr<Laid> laid = planner_.LayOnIdleNodes(job.spec());
   if (!laid.ok()) return;
-  const RankMap map = MapOf(laid->layout);
-  const uint32_t slots_each = std::max(job.spec().placement().cpus_per_rank(), 1U);
-  for (const RankMap::Block& block : map.blocks()) {
-    for (uint32_t index = block.first_node; index < block.first_node + block.nodes; ++index) {
-      nodes.push_back(nodes_.Find(laid->layout.nodes(static_cast<int>(index)).name()));
-      nodes.back()->withheld_slots += block.ranks_each * slots_each;
-    }
+  for (int index = 0; index < laid->layout.nodes_size(); ++index) {
+    nodes.push_back(nodes_.Find(laid->layout.nodes(index).name()));
+    nodes.back()->withheld_slots += laid->seatings[index].slots();
   }
 }
 

@@ -54,6 +54,7 @@ absl::Status ValidateApp(const v1::App& app, int index, bool alone) {
       Require(alone || app.count() > 0, which, ".count is needed, since the job has several apps"));
   MUSTER_RETURN_IF_ERROR(Require((directory.empty() || directory[0] == '/') && !HasNul(directory),
                                  which, ".working_directory is not an absolute path"));
+  MUSTER_RETURN_IF_ERROR(Require(v1::Level_IsValid(app.binding().bind_to()), which, ".binding has an unknown level"));
   return ValidateDirectives(app.environment_directives());
 }
 
@@ -61,11 +62,14 @@ absl::Status ValidatePlacement(const v1::Placement& placement) {
   MUSTER_RETURN_IF_ERROR(Require(v1::Placement::MapBy_IsValid(placement.map_by()) &&
                                      v1::Placement::RankBy_IsValid(placement.rank_by()) &&
                                      v1::Level_IsValid(placement.map_level()) &&
+                                     v1::Level_IsValid(placement.rank_level()) &&
                                      v1::Level_IsValid(placement.bind_to()),
                                  "the placement has an unknown policy or level"));
   MUSTER_RETURN_IF_ERROR(Require(
       placement.seats().empty() || (placement.cpus_per_rank() == 0 && placement.cpu_list().empty()),
       "a rank file names each rank's CPUs, so it cannot go with a count or a list of them"));
+  for (const std::string& list : placement.cycle().os_cpus())
+    MUSTER_RETURN_IF_ERROR(spec::ReadNumbers(list).status());
   return placement.cpu_list().empty() ? absl::OkStatus()
                                       : spec::ReadNumbers(placement.cpu_list()).status();
 }
@@ -85,6 +89,8 @@ absl::Status ValidateFiles(const v1::JobSpec& spec) {
                                  kMaxFileBytes));
   MUSTER_RETURN_IF_ERROR(
       Require(!spec.has_input() || TakesStdin(spec), "the job has input, and no rank takes stdin"));
+  MUSTER_RETURN_IF_ERROR(Require(!spec.pty() || (spec.has_stdin_rank() && !spec.stdin_to_all()),
+                                 "a terminal needs one rank that takes stdin"));
   for (const std::string& path : {spec.output().stdout_file(), spec.output().stderr_file()}) {
     MUSTER_RETURN_IF_ERROR(Require(path.empty() || (path[0] == '/' && !HasNul(path)),
                                    "an output file needs an absolute path"));

@@ -17,27 +17,29 @@ bool IsListed(const Placement& placement) {
 Placement::RankBy RankingOf(const Placement& placement) {
   if (placement.rank_by() != Placement::RANK_BY_UNSPECIFIED) return placement.rank_by();
   if (placement.map_by() == Placement::MAP_BY_NODE) return Placement::RANK_BY_NODE;
+  if (placement.has_cycle()) return Placement::RANK_BY_SLOT;
   return placement.map_by() == Placement::MAP_BY_SPAN ? Placement::RANK_BY_SPAN
                                                       : Placement::RANK_BY_FILL;
 }
 
-// What ppr puts on a node.
 uint64_t QuotaOf(const Placement& placement, const Seater& seater) {
-  return uint64_t{placement.ranks_per_object()} * seater.Objects();
+  return placement.ranks_per_node() > 0 ? placement.ranks_per_node()
+                                        : uint64_t{placement.ranks_per_object()} * seater.Objects();
 }
 
-// Hydra's laps go on from one program to the next, as if they were one.
-std::vector<v1::App> AppsToMap(const v1::JobSpec& spec) {
-  std::vector<v1::App> apps;
+// The binding with which most ranks fit on a node.
+v1::Binding NarrowestOf(const v1::JobSpec& spec) {
+  v1::Binding narrowest;
+  const uint32_t of_job = std::max(spec.placement().cpus_per_rank(), 1U);
   for (const v1::App& app : spec.apps()) {
-    if (spec.placement().wrap() && !apps.empty() && apps.back().hosts().empty() &&
-        app.hosts().empty()) {
-      apps.back().set_count(apps.back().count() + app.count());
-    } else {
-      apps.push_back(app);
-    }
+    if (const uint32_t own = app.binding().cpus_per_rank(); own > 0 && own < of_job)
+      narrowest.set_cpus_per_rank(1);
   }
-  return apps;
+  return narrowest;
+}
+
+bool IsSameList(const auto& a, const auto& b) {
+  return std::ranges::equal(a, b, {}, &v1::Host::name, &v1::Host::name);
 }
 
 class Mapper {
@@ -49,18 +51,20 @@ class Mapper {
   }
 
   absl::StatusOr<Plan> Run() {
-    for (const v1::App& app : AppsToMap(spec_)) {
+    for (const v1::App& app : spec_.apps()) {
       ranks_of_app_.emplace_back();
-      MUSTER_RETURN_IF_ERROR(IsListed(placement_) ? FollowList(app) : Deal(app));
+      MUSTER_RETURN_IF_ERROR(IsListed(placement_) ? FollowList(app)
+                             : placement_.wrap()  ? GoRoundList(app)
+                                                  : Deal(app));
     }
     for (Node& node : nodes_) {
       if (node.ranks == 0) continue;
-      auto spots = placement_.seats().empty() ? node.seater.Seat(node.ranks_of_app)
+      auto spots = placement_.seats().empty() ? node.seater.Seat(node.batches)
                                               : node.seater.SeatAsWritten(node.written_cpus);
       if (!spots.ok()) return spots.status();
       node.spots = *std::move(spots);
     }
-    for (std::vector<Placed>& ranks : ranks_of_app_) NumberRanks(ranks);
+    for (int app = 0; app < spec_.apps_size(); ++app) NumberRanks(spec_.apps(app), ranks_of_app_[app]);
     for (Node& node : nodes_) {
       if (node.id && !node.has_seats) plan_.seatings[Number(*node.id)].clear_seats();
     }
@@ -72,7 +76,7 @@ class Mapper {
     Seater seater;
     size_t offer;
     uint32_t ranks = 0;
-    std::vector<uint32_t> ranks_of_app;
+    Seater::Batches batches;
     std::vector<std::string> written_cpus;
     Seater::Spots spots;
     std::optional<NodeId> id;
@@ -89,6 +93,7 @@ class Mapper {
     uint32_t spot;
     uint32_t position;  // Of the node in the app's list.
     uint32_t turn;      // Among the app's ranks on the node.
+    std::tuple<uint64_t, uint32_t, uint32_t> order;
   };
 
   Node* Find(const std::string& name) {
@@ -114,36 +119,43 @@ class Mapper {
     return shares;
   }
 
+  // How far a node is filled. Each of these is tried on all nodes before the next.
+  enum class Fill { kWholePackages, kSlots, kBeyondSlots };
+
   // How many more of this app's ranks the node takes in all.
-  uint64_t Capacity(const Share& share, uint64_t app_size, bool beyond_slots) const {
+  uint64_t Capacity(const Share& share, const v1::App& app, Fill fill) const {
     const Node& node = *share.node;
-    uint64_t most = beyond_slots ? node.seater.Limit() : node.seater.Room();
-    if (placement_.ranks_per_object() > 0 && !placement_.wrap()) {
-      const uint64_t quota = QuotaOf(placement_, node.seater);
-      most = most < std::min(quota, app_size) ? 0 : std::min(most, quota);
+    const bool beyond_slots = fill == Fill::kBeyondSlots;
+    const Seater seater = node.seater.With(widths_differ_ ? narrowest_ : app.binding());
+    uint64_t most = beyond_slots ? seater.Limit() : seater.Room();
+    if (fill == Fill::kWholePackages) most = std::min<uint64_t>(most, seater.RoomInPackages());
+    if (HasQuota(placement_) && !placement_.wrap()) {
+      // Each app has the whole quota, on the nodes whose listed slots are not used up.
+      const uint64_t quota = QuotaOf(placement_, seater);
+      const bool is_used_up = seater.offer().listed_slots > 0 && node.ranks >= seater.offer().listed_slots;
+      most = is_used_up || most < std::min<uint64_t>(quota, app.count()) ? 0 : std::min(most, node.ranks + quota);
     } else if (share.listed_slots > 0 && !beyond_slots && !placement_.wrap()) {
       most = std::min<uint64_t>(most, node.ranks + share.listed_slots);
     }
-    return most - std::min<uint64_t>(most, node.ranks);
+    most -= std::min<uint64_t>(most, node.ranks);
+    if (!widths_differ_ || beyond_slots) return most;
+    return std::min<uint64_t>(most, node.seater.With(app.binding()).RoomAfter(node.batches));
   }
 
-  // How many it takes before the next node has a turn.
-  uint64_t Stride(const Node& node) const {
-    const Offer& offer = node.seater.offer();
+  // How many it takes before the next node has a turn, if nothing else limits that.
+  uint64_t Stride(const Node& node, uint64_t otherwise = kMaxRanksPerNode) const {
     if (placement_.map_by() == Placement::MAP_BY_NODE) return 1;
     if (placement_.map_by() == Placement::MAP_BY_SPAN) return node.seater.Objects();
-    if (!placement_.wrap()) return kMaxRanksPerNode;
-    if (placement_.ranks_per_object() > 0) return QuotaOf(placement_, node.seater);
-    return offer.listed_slots > 0 ? offer.listed_slots : offer.slots;
+    return HasQuota(placement_) ? QuotaOf(placement_, node.seater) : otherwise;
   }
 
   // Goes round the nodes until they are full. Returns the ranks that are left.
-  uint64_t GoRound(std::vector<Share>& shares, const v1::App& app, uint64_t left, bool beyond_slots,
+  uint64_t GoRound(std::vector<Share>& shares, const v1::App& app, uint64_t left, Fill fill,
                    const std::function<uint64_t(const Node&, uint64_t left)>& stride) const {
     for (uint64_t before = 0; left > 0 && before != left;) {
       before = left;
       for (auto share = shares.begin(); share != shares.end() && left > 0; ++share) {
-        const uint64_t capacity = Capacity(*share, app.count(), beyond_slots);
+        const uint64_t capacity = Capacity(*share, app, fill);
         const uint64_t given = std::min({left, stride(*share->node, before),
                                          capacity - std::min<uint64_t>(capacity, share->ranks)});
         share->ranks += given;
@@ -156,30 +168,86 @@ class Mapper {
   absl::Status Deal(const v1::App& app) {
     std::vector<Share> shares = SharesOf(app);
     const auto usual = [this](const Node& node, uint64_t /*left*/) { return Stride(node); };
-    const bool exact = placement_.wrap() || placement_.ranks_per_object() > 0;
-    uint64_t left = GoRound(shares, app, app.count(), exact && spec_.oversubscribe(), usual);
+    // Open MPI 4 goes on with a span from the last node that it has used.
+    const auto last_used = std::find_if(shares.rbegin(), shares.rend(), [](const Share& share) { return share.node->ranks > 0; });
+    const bool goes_on = placement_.balance_binding() && placement_.map_by() == Placement::MAP_BY_SPAN && last_used != shares.rend();
+    const ptrdiff_t skipped = goes_on ? shares.rend() - last_used - 1 : 0;
+    std::ranges::rotate(shares, shares.begin() + skipped);
+    uint64_t left = app.count();
+    if (placement_.cpus_per_rank() > 1 && !placement_.balance_binding() && !HasQuota(placement_))
+      left = GoRound(shares, app, left, Fill::kWholePackages, usual);
+    left = GoRound(shares, app, left, HasQuota(placement_) && spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots, usual);
 
     uint64_t all_slots = 0;
     for (const Share& share : shares) all_slots += share.node->seater.offer().slots;
     const auto by_size = [&](const Node& node, uint64_t excess) {
       return std::clamp<uint64_t>(excess * node.seater.offer().slots / all_slots, 1, Stride(node));
     };
-    if (spec_.oversubscribe()) left = GoRound(shares, app, left, /*beyond_slots=*/true, by_size);
-    if (left > 0) {
-      return absl::FailedPreconditionError(
-          Cat(Count(shares.size(), "node"), " can take only ", app.count() - left, " of the ",
-              Count(app.count(), "rank"), " of ", app.argv(0),
-              placement_.gpus_per_rank() > 0
-                  ? Cat(", with ", Count(placement_.gpus_per_rank(), "GPU"), " each")
-                  : ""));
-    }
+    if (spec_.oversubscribe()) left = GoRound(shares, app, left, Fill::kBeyondSlots, by_size);
+    if (left > 0) return NoRoom(app, shares.size(), left);
+    std::ranges::rotate(shares, shares.end() - skipped);
     for (uint32_t position = 0; position < shares.size(); ++position) {
       Node& node = *shares[position].node;
       for (uint32_t turn = 0; turn < shares[position].ranks; ++turn)
         ranks_of_app_.back().push_back({&node, node.ranks++, position, turn});
-      if (shares[position].ranks > 0) node.ranks_of_app.push_back(shares[position].ranks);
+      if (shares[position].ranks > 0) node.batches.push_back({&app.binding(), shares[position].ranks});
     }
     return absl::OkStatus();
+  }
+
+  absl::Status NoRoom(const v1::App& app, size_t nodes, uint64_t left) const {
+    return absl::FailedPreconditionError(
+        Cat(Count(nodes, "node"), " can take only ", app.count() - left, " of the ",
+            Count(app.count(), "rank"), " of ", app.argv(0),
+            placement_.gpus_per_rank() > 0
+                ? Cat(", with ", Count(placement_.gpus_per_rank(), "GPU"), " each")
+                : ""));
+  }
+
+  // The mapping on the node goes on from where the last app has left it.
+  void Append(Node& node, const v1::App& app, uint32_t position = 0) {
+    const v1::Binding* binding = app.has_binding() ? &app.binding() : &v1::Binding::default_instance();
+    if (node.batches.empty() || node.batches.back().binding != binding) node.batches.push_back({binding, 0});
+    ++node.batches.back().ranks;
+    ranks_of_app_.back().push_back({&node, node.ranks, position, node.ranks});
+    ++node.ranks;
+  }
+
+  // Each entry of a list has its own turn, unless it only repeats the one before.
+  std::vector<Share> TurnsOf(const google::protobuf::RepeatedPtrField<v1::Host>& hosts) {
+    std::vector<Share> turns;
+    for (const v1::Host& host : hosts) {
+      Node* node = Find(host.name());
+      if (node == nullptr) continue;
+      if (turns.empty() || turns.back().node != node) turns.push_back({node});
+      turns.back().listed_slots += host.slots() > 0 ? host.slots() : node->seater.offer().slots;
+    }
+    for (Node& node : nodes_) {
+      if (hosts.empty()) turns.push_back({&node, node.seater.offer().slots});
+    }
+    return turns;
+  }
+
+  // Hydra's way. A program that has no list of its own goes on where the last one has stopped.
+  absl::Status GoRoundList(const v1::App& app) {
+    const auto& hosts = app.hosts().empty() ? placement_.hosts() : app.hosts();
+    if (last_list_ == nullptr || !IsSameList(hosts, *last_list_)) {
+      turns_ = TurnsOf(hosts);
+      next_turn_ = 0;
+    }
+    last_list_ = &hosts;
+    uint64_t left = app.count();
+    for (size_t in_vain = 0; left > 0 && in_vain <= turns_.size() && !turns_.empty(); ++in_vain) {
+      Share& turn = turns_[next_turn_];
+      const uint64_t stride = Stride(*turn.node, turn.listed_slots);
+      uint64_t given = std::min({left, stride - turn.ranks, Capacity(turn, app, spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots)});
+      if (given > 0) in_vain = 0;
+      for (; given > 0; --given, --left, ++turn.ranks) Append(*turn.node, app, turn.node->offer);
+      if (left == 0 && turn.ranks < stride) break;
+      turn.ranks = 0;
+      next_turn_ = (next_turn_ + 1) % turns_.size();
+    }
+    return left == 0 ? absl::OkStatus() : NoRoom(app, SharesOf(app).size(), left);
   }
 
   // A sequence, or a rank file.
@@ -204,38 +272,53 @@ class Mapper {
         return absl::FailedPreconditionError(
             Cat(name, " has no slot for line ", line + 1, " of the list"));
       }
-      ranks_of_app_.back().push_back({node, node->ranks++});
-      node->ranks_of_app = {node->ranks};
+      Append(*node, app);
       if (written) node->written_cpus.push_back(placement_.seats(line).cpus());
     }
     return absl::OkStatus();
   }
 
-  std::tuple<uint64_t, uint32_t, uint32_t> OrderOf(const Placed& rank) const {
-    const Seater::Spot& spot = rank.node->spots[rank.spot];
-    const uint64_t lap = placement_.wrap() ? rank.turn / Stride(*rank.node) : 0;
-    switch (RankingOf(placement_)) {
-      case Placement::RANK_BY_NODE: return {rank.turn, rank.position, 0};
-      case Placement::RANK_BY_SPAN: return {spot.turn, rank.position, spot.object};
-      // Hydra's laps keep to its order within a node too.
-      case Placement::RANK_BY_FILL:
-        return {lap, rank.position, placement_.wrap() ? 0 : spot.object};
-      default: return {lap, rank.position, 0};
+  // A rank that is mapped to something larger than the objects of the ranking counts for each of
+  // those in turn.
+  void SortByRanking(const v1::App& app, std::vector<Placed>& ranks) const {
+    const Placement::RankBy ranking = RankingOf(placement_);
+    const v1::Level level = placement_.rank_level();
+    const Node* node = nullptr;
+    std::vector<RankRange> overlaps;
+    std::map<uint32_t, uint32_t> turns;
+    for (Placed& rank : ranks) {
+      const Seater::Spot& spot = rank.node->spots[rank.spot];
+      uint32_t object = spot.object;
+      uint32_t turn = spot.turn;
+      if (level != v1::LEVEL_UNSPECIFIED) {
+        if (std::exchange(node, rank.node) != rank.node) {
+          overlaps = node->seater.With(app.binding()).Overlaps(level);
+          turns.clear();
+        }
+        const auto [first, end] = overlaps[std::min<size_t>(spot.object, overlaps.size() - 1)];
+        const uint32_t earlier = turns[first]++;
+        object = ranking == Placement::RANK_BY_FILL ? first : first + earlier % (end - first);
+        turn = earlier / (end - first);
+      }
+      switch (ranking) {
+        case Placement::RANK_BY_NODE: rank.order = {rank.turn, rank.position, 0}; break;
+        case Placement::RANK_BY_SPAN: rank.order = {turn, rank.position, object}; break;
+        case Placement::RANK_BY_FILL: rank.order = {rank.position, object, 0}; break;
+        default: rank.order = {rank.position, level == v1::LEVEL_UNSPECIFIED ? 0 : turn, level == v1::LEVEL_UNSPECIFIED ? 0 : object};
+      }
     }
+    if (!std::ranges::is_sorted(ranks, {}, &Placed::order)) std::ranges::stable_sort(ranks, {}, &Placed::order);
   }
 
-  void NumberRanks(std::vector<Placed>& ranks) {
-    const auto before = [this](const Placed& a, const Placed& b) {
-      return OrderOf(a) < OrderOf(b);
-    };
-    if (!IsListed(placement_) && !std::ranges::is_sorted(ranks, before))
-      std::ranges::stable_sort(ranks, before);
+  void NumberRanks(const v1::App& app, std::vector<Placed>& ranks) {
+    const bool as_dealt = placement_.wrap() && placement_.rank_by() == Placement::RANK_BY_UNSPECIFIED;
+    if (!IsListed(placement_) && !as_dealt) SortByRanking(app, ranks);
     for (auto rank = ranks.begin(); rank != ranks.end();) {
       Node& node = *rank->node;
       if (!node.id) {
         node.id = NodeId{static_cast<uint32_t>(plan_.offers.size())};
         plan_.offers.push_back(node.offer);
-        plan_.seatings.emplace_back().set_slots(node.seater.SlotsFor(node.spots));
+        plan_.seatings.emplace_back().set_slots(node.seater.SlotsFor(node.batches, node.spots));
       }
       uint32_t in_a_row = 0;
       for (; rank != ranks.end() && rank->node == &node; ++rank, ++in_a_row) {
@@ -252,7 +335,12 @@ class Mapper {
   std::vector<Node> nodes_;
   std::map<std::string_view, Node*> by_name_;
   std::vector<std::vector<Placed>> ranks_of_app_;
+  const v1::Binding narrowest_ = NarrowestOf(spec_);
+  const bool widths_differ_ = std::ranges::any_of(spec_.apps(), [](const v1::App& app) { return app.binding().cpus_per_rank() > 0; });
   int next_line_ = 0;
+  const google::protobuf::RepeatedPtrField<v1::Host>* last_list_ = nullptr;
+  std::vector<Share> turns_;  // Of that list.
+  size_t next_turn_ = 0;
   Plan plan_;
 };
 
@@ -263,9 +351,9 @@ absl::StatusOr<Plan> Place(const v1::JobSpec& spec, std::span<const Offer> offer
 }
 
 uint32_t RoomOn(const v1::JobSpec& spec, const Offer& offer) {
-  const Seater seater(spec, offer);
+  const Seater seater = Seater(spec, offer).With(NarrowestOf(spec));
   const Placement& placement = spec.placement();
-  if (placement.ranks_per_object() == 0 || placement.wrap()) return seater.Room();
+  if (!HasQuota(placement) || placement.wrap()) return seater.Room();
   return std::min<uint64_t>(seater.Room(), QuotaOf(placement, seater));
 }
 
@@ -277,7 +365,7 @@ uint64_t NaturalSize(const v1::JobSpec& spec, std::span<const Offer> offers) {
   for (const Offer& offer : offers) {
     const Seater seater(spec, offer);
     const bool as_listed = placement.wrap() && offer.listed_slots > 0;
-    size += placement.ranks_per_object() > 0 ? QuotaOf(placement, seater)
+    size += HasQuota(placement) ? QuotaOf(placement, seater)
             : as_listed                      ? offer.listed_slots
                                              : seater.Room();
   }

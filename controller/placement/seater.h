@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "common/base/rank_set.h"
 #include "common/hardware.h"
 #include "controller/placement/admission.h"
 
@@ -26,6 +27,11 @@ struct Offer {
   uint32_t max_ranks = kMaxRanksPerNode;
 };
 
+// Whether the placement says how many ranks a node gets.
+inline bool HasQuota(const v1::Placement& placement) {
+  return placement.ranks_per_object() > 0 || placement.ranks_per_node() > 0;
+}
+
 class Seater {
  public:
   struct Spot {
@@ -34,22 +40,36 @@ class Seater {
     wire::Seating::Seat seat;
   };
   using Spots = std::vector<Spot>;
+  // Ranks that are mapped in one go, from the first object on.
+  struct Batch {
+    const v1::Binding* binding;
+    uint32_t ranks;
+  };
+  using Batches = std::vector<Batch>;
 
   // Both must outlive the seater.
   Seater(const v1::JobSpec& spec, const Offer& offer);
+  // The same for the ranks of an app that is bound in its own way.
+  Seater With(const v1::Binding& own) const;
 
   const Offer& offer() const { return offer_; }
   // The ranks that fit without oversubscribing, and with.
   uint32_t Room() const;
   uint32_t Limit() const;
+  // Those that fit with all their CPUs in one package.
+  uint32_t RoomInPackages() const;
   // Of the level that is mapped by; 1 if there is none.
   uint32_t Objects() const;
+  // For each of those, the objects of another level that it overlaps.
+  std::vector<RankRange> Overlaps(v1::Level level) const;
+  // How many more ranks there are free CPUs for, after the batches.
+  uint32_t RoomAfter(const Batches& batches) const;
 
-  // For so many ranks of each app in turn. FAILED_PRECONDITION says what is missing.
-  absl::StatusOr<Spots> Seat(const std::vector<uint32_t>& ranks_of_app) const;
+  // FAILED_PRECONDITION says what is missing.
+  absl::StatusOr<Spots> Seat(const Batches& batches) const;
   // For ranks whose CPUs a rank file names.
   absl::StatusOr<Spots> SeatAsWritten(const std::vector<std::string>& cpus_of_rank) const;
-  uint32_t SlotsFor(const Spots& spots) const;
+  uint32_t SlotsFor(const Batches& batches, const Spots& spots) const;
 
  private:
   using Cpu = absl::InlinedVector<uint32_t, 4>;  // Its threads.
@@ -57,11 +77,15 @@ class Seater {
   enum class Among { kFree, kAll };
   class Dealer;
 
+  void Follow(const v1::Binding& binding);
   std::optional<v1::Level> BindingLevel() const;
   bool BindingIsAsked() const;
   Cpus ListCpus(Among among) const;
   std::vector<uint32_t> ListFreeGpus() const;
-  Spots Unbound(const std::vector<uint32_t>& ranks_of_app) const;
+  absl::Status CheckHardware() const;
+  uint64_t CpusOf(const Batches& batches) const;
+  Spots Unbound(const Batches& batches) const;
+  absl::StatusOr<Spots> SeatInCycle(const Batches& batches, uint32_t ranks) const;
   absl::StatusOr<Cpu> ReadCpus(const std::string& text) const;
   uint32_t In(v1::Level level, uint32_t thread) const { return ObjectOf(hardware_, level, thread); }
   absl::Status Lacks(const auto&... what) const;
@@ -72,8 +96,9 @@ class Seater {
   const wire::Hardware& hardware_;
   const bool oversubscribe_;
   const v1::Level cpu_level_;
-  const v1::Level map_level_;
-  const uint32_t cpus_each_;
+  v1::Binding binding_;
+  v1::Level map_level_ = v1::LEVEL_NODE;  // That ranks are dealt to within the node.
+  uint32_t cpus_each_ = 1;
 };
 
 }  // namespace muster::controller

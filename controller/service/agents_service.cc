@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/rpc/address.h"
 #include "common/rpc/daemon_methods.h"
+#include "common/spec/hosts.h"
 #include "controller/service/services.h"
 #include "controller/store/keys.h"
 
@@ -51,7 +52,7 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
     if (agent.protocol_version() < kDaemonProtocolVersion) {
       return absl::FailedPreconditionError("a session must open with Register, of a known version");
     }
-    if (!rpc::IsValidName(name)) {
+    if (!rpc::IsValidName(name) && !spec::IsValidHostName(name)) {
       return absl::InvalidArgumentError(Cat("'", Printable(name), "' is not a name for a node"));
     }
     if (agent.slots() == 0 || agent.slots() > kMaxRanksPerNode) {

@@ -70,6 +70,8 @@ void StdinService::Forward(const LiveJob& job) {
   data.set_offset(request.offset());
   data.set_data(request.data());
   data.set_close(request.close());
+  data.set_until_read(request.until_read() && !job.spec().stdin_to_all());
+  if (request.has_terminal()) *data.mutable_terminal() = request.terminal();
   for (const std::string& node : pending.awaited) core_.nodes.Send(node, order);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "cli/mpi_installations.h"
 #include "cli/settings.h"
 #include "common/base/posix.h"
 
@@ -24,5 +25,14 @@ std::string ErrorText(int error) { return "error " + std::to_string(error); }
 std::string_view GetEnv(const char* /*name*/) { return {}; }
 
 std::string cli::DefaultNodeName() { return "here"; }
+
+// The first letter of a program's name chooses its MPI.
+cli::ProgramMpi cli::FindMpiOf(std::span<const std::string> argv) {
+  return {static_cast<MpiFamily>(static_cast<unsigned char>(argv[0][0]) % 5)};
+}
+
+cli::MpiFamily cli::FamilyOfHiddenLauncher(const std::string& /*name*/) { return {}; }
+
+std::vector<std::string> cli::OpenMpiParameterFiles(const std::string& /*program*/) { return {}; }
 
 }  // namespace muster

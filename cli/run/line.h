@@ -1,0 +1,41 @@
+// The words of `muster run`, cut into options and programs. Files of programs and of parameters have
+// been read in, and nothing else has been done yet.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace muster::cli {
+
+struct Option;
+
+struct GivenOption {
+  // The first of the option's names.
+  std::string_view name() const;
+  const std::string& value() const { return values[0]; }
+
+  const Option* option = nullptr;
+  std::string spelling;
+  std::array<std::string, 2> values;
+  std::string place;  // Such as "FILE:LINE: ". Empty on the command line.
+  bool in_app_file = false;
+};
+
+struct Program {
+  std::vector<GivenOption> options;
+  std::vector<std::string> argv;
+};
+
+// Never empty. After an option that only asks for help or the version, nothing more is read.
+using Line = std::vector<Program>;
+
+absl::StatusOr<Line> ReadLine(std::span<const std::string> words);
+
+// Null if the line has none of these first names, which have blanks between.
+const GivenOption* FindGiven(const Line& line, std::string_view names);
+
+}  // namespace muster::cli
