@@ -4,6 +4,7 @@ muster_library(muster_cli
           mpi_installations.cc name_commands.cc output_feed.cc output_writer.cc raw_terminal.cc
           report.cc settings.cc standalone.cc state.cc store_commands.cc
           daemons/agent.cc daemons/controller.cc daemons/monitor.cc daemons/serve.cc
+          doctor/doctor.cc doctor/examine.cc doctor/findings.cc doctor/trial.cc
           fleet/addresses.cc fleet/allocation.cc fleet/fleet.cc fleet/guest_agent.cc
           fleet/host_lists.cc fleet/login.cc fleet/remote_start.cc fleet/stand_ins.cc
           run/arguments.cc run/batch_scripts.cc run/dialect.cc run/hydra.cc run/intel.cc run/launch.cc

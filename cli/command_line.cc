@@ -117,10 +117,10 @@ class CommandLine {
   template <class Action>
   CLI::App* AddForJobs(const std::string& name, const std::string& help, Action action) {
     CLI::App* command = Add(app_, name, help, [this, action] {
-      const absl::StatusOr<std::vector<uint64_t>> ids = ParseJobIds(job_words_);
+      const absl::StatusOr<std::vector<uint64_t>> ids = ParseJobIds(words_);
       return ids.ok() ? action(*ids) : ExitStatusOf(ids.status());
     });
-    command->add_option("JOB", job_words_, "The jobs' ids, or ranges such as 3-7")->required();
+    command->add_option("JOB", words_, "The jobs' ids, or ranges such as 3-7")->required();
     return WithController(command);
   }
 
@@ -238,6 +238,10 @@ class CommandLine {
   }
 
   void AddSetupCommands() {
+    app_.add_subcommand("doctor", "Say whether a job will work");
+    Add(app_, "examine-host", "", [this] { return ExamineHost(words_.front(), {words_.begin() + 1, words_.end()}); })
+        ->group("")->add_option("WORD", words_)->required();
+    Add(app_, "meet-hosts", "", [] { return MeetOtherHosts(); })->group("");
     Add(app_, "links", "Make mpirun and mpiexec call Muster", [this] { return MakeLinks(directory_); })
         ->add_option("DIR", directory_, "Where to put the links")->required();
     Add(app_, "singleton-relay", "", [this] { return RelayForSingleton(port_); })->group("")->add_option("PORT", port_);
@@ -397,7 +401,7 @@ class CommandLine {
   CopyFlags copy_;
   uint64_t job_id_ = 0;
   std::vector<uint64_t> job_ids_;
-  std::vector<std::string> job_words_;
+  std::vector<std::string> words_;
   std::string key_;
   std::string value_;
   bool wait_ = false;

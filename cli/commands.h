@@ -23,6 +23,11 @@ int Submit(std::span<const std::string> words);
 // run/singleton.cc
 absl::Status RelayForSingleton(uint16_t port);
 
+// doctor/. The other two are what it runs on the hosts.
+int Doctor(std::span<const std::string> words);
+absl::Status ExamineHost(const std::string& directory, const std::vector<std::string>& argv);
+absl::Status MeetOtherHosts();
+
 // links.cc
 absl::Status MakeLinks(const std::string& directory);
 

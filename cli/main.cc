@@ -81,5 +81,6 @@ int main(int argc, char** argv) {
   if (command == "run") Leave(muster::cli::Run("muster run", std::span(words).subspan(2)));
   if (command == "submit") return muster::cli::Submit(std::span(words).subspan(2));
   muster::cli::RegisterDescriptors();
+  if (command == "doctor") return muster::cli::Doctor(std::span(words).subspan(2));
   return muster::cli::Dispatch(argc, argv);
 }

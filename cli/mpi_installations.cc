@@ -20,11 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string PathOfProgram(const std::string& name) {
-  const std::string found = FindCommand(name);
-  return found.empty() && !name.starts_with('/') ? FindCommand("./" + name) : found;
-}
-
 keeper::ProgramKind KindOf(const std::string& path) {
   return keeper::ExamineProgram(path, std::string(GetEnv("LD_LIBRARY_PATH")));
 }
@@ -74,11 +69,16 @@ void ReadLibraries(const std::string& path, ProgramMpi& found) {
 
 }  // namespace
 
+std::string FindProgram(const std::string& name) {
+  const std::string found = FindCommand(name);
+  return found.empty() && !name.starts_with('/') ? FindCommand("./" + name) : found;
+}
+
 ProgramMpi FindMpiOf(std::span<const std::string> argv) {
   constexpr size_t kMaxWords = 16;
   ProgramMpi found;
   for (const std::string& word : argv.first(std::min(argv.size(), kMaxWords))) {
-    const std::string path = word.starts_with('-') ? "" : PathOfProgram(word);
+    const std::string path = word.starts_with('-') ? "" : FindProgram(word);
     if (path.empty() || !KindOf(path).is_dynamic) continue;
     ReadLibraries(path, found);
     if (found.family == MpiFamily::kUnknown) continue;
@@ -102,7 +102,7 @@ MpiFamily FamilyOfHiddenLauncher(const std::string& name) {
 }
 
 std::vector<std::string> OpenMpiParameterFiles(const std::string& program) {
-  const keeper::ProgramKind kind = KindOf(PathOfProgram(program));
+  const keeper::ProgramKind kind = KindOf(FindProgram(program));
   if (!kind.mpi_library.empty() && !kind.mpi_library.ends_with(".so.40")) return {};
   if (const std::string named(GetEnv("OMPI_MCA_mca_base_param_files")); !named.empty()) return spec::Items(named);
   const std::string home(GetEnv("HOME"));

@@ -17,6 +17,9 @@ struct ProgramMpi {
   std::vector<std::string> missing;  // Libraries of the command that the loader does not find.
 };
 
+// In PATH and then in the working directory, as a job's is looked for. Empty if it is not there.
+std::string FindProgram(const std::string& name);
+
 // Asks the loader about the program, and then about its arguments, in case it is a wrapper.
 ProgramMpi FindMpiOf(std::span<const std::string> argv);
 

@@ -40,3 +40,23 @@ function(muster_mpi_program name source)
     set_target_properties(${name}-${stack} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
   endforeach()
 endfunction()
+
+# Those of scripts/test-libraries. They are not where they were built for, and have no headers or no
+# loader of this system's, so each is linked in its own way.
+set(MUSTER_FURTHER_STACKS "")
+function(muster_further_stack stack headers)
+  if(EXISTS ${MUSTER_TOOLS_DIR}/${stack}/.complete)
+    add_library(mpi_${stack} INTERFACE)
+    target_include_directories(mpi_${stack} SYSTEM INTERFACE ${headers})
+    target_link_libraries(mpi_${stack} INTERFACE ${ARGN} -Wl,--disable-new-dtags,--allow-shlib-undefined)
+    set(MUSTER_FURTHER_STACKS ${MUSTER_FURTHER_STACKS} ${stack} PARENT_SCOPE)
+  endif()
+endfunction()
+
+muster_further_stack(intelmpi ${MUSTER_TOOLS_DIR}/mpich5/include ${MUSTER_TOOLS_DIR}/intelmpi/lib/libmpi.so.12)
+set(lib ${MUSTER_TOOLS_DIR}/openmpi410/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+muster_further_stack(openmpi410 ${lib}/openmpi/include ${lib}/libmpi.so.40)
+set(lib ${MUSTER_TOOLS_DIR}/openmpi6/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+file(GLOB loader ${lib}/ld-linux*.so.?)
+muster_further_stack(openmpi6 ${lib}/openmpi/include ${lib}/libmpi.so.40 ${lib}/libopen_mpi.so.40
+                     -Wl,--dynamic-linker,${loader})

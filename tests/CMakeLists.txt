@@ -91,7 +91,8 @@ function(muster_test name)
 endfunction()
 
 muster_test(unit_tests
-  SOURCES unit/base_test.cc unit/channel_test.cc unit/controller_test.cc unit/exchange_test.cc
+  SOURCES unit/base_test.cc unit/channel_test.cc unit/controller_test.cc unit/doctor_test.cc
+          unit/exchange_test.cc
           unit/host_files_test.cc unit/line_merger_test.cc unit/names_test.cc unit/output_test.cc
           unit/placement_test.cc unit/pmi_wire_test.cc unit/relay_test.cc unit/run_arguments_test.cc
           unit/segment_test.cc unit/storage_test.cc unit/values_test.cc unit/words_test.cc
@@ -105,10 +106,11 @@ muster_test(e2e_tests
   SOURCES e2e/address_space_test.cc e2e/commands_test.cc e2e/descendants_test.cc
           e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc e2e/ending_test.cc
           e2e/exchange_test.cc e2e/flags_test.cc e2e/hardware_test.cc e2e/io_test.cc
-          e2e/kept_output_test.cc e2e/mpi_test.cc e2e/package_test.cc e2e/personal_service_test.cc
+          e2e/kept_output_test.cc e2e/launcher_test.cc e2e/mpi_test.cc e2e/package_test.cc e2e/personal_service_test.cc
           e2e/results_test.cc e2e/run_test.cc e2e/service_test.cc e2e/settings_test.cc
           e2e/signals_test.cc e2e/socket_test.cc e2e/spawn_directives_test.cc e2e/spellings_test.cc
-          e2e/store_files_test.cc e2e/store_test.cc e2e/submit_test.cc e2e/ways_in_test.cc
+          e2e/store_files_test.cc e2e/store_test.cc e2e/submit_test.cc e2e/terminal_test.cc
+          e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*:*OnANetwork*:*LossOfPower"
   TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
@@ -135,15 +137,28 @@ add_executable(relay_peer programs/relay_peer.cc)
 target_link_libraries(relay_peer PRIVATE muster_agent muster_transport)
 set_target_properties(relay_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
+muster_library(cluster_fixture SOURCES cluster/cluster.cc USES muster_test_support muster_transport)
+
 # A sanitized probe has the shim linked in, so it is never behind a gateway.
 muster_test(cluster_tests
   SOURCES cluster/addresses_test.cc cluster/batch_systems_test.cc cluster/certificates_test.cc
-          cluster/chaos_test.cc cluster/client_files_test.cc cluster/cluster.cc cluster/disk_test.cc
+          cluster/chaos_test.cc cluster/client_files_test.cc cluster/dialects_test.cc
+          cluster/disk_test.cc cluster/doctor_test.cc
           cluster/dynamic_test.cc cluster/etcd_test.cc cluster/exchange_test.cc
           cluster/faulty_nodes_test.cc cluster/isolation_test.cc cluster/jobs_test.cc
           cluster/listeners_test.cc cluster/monitoring_test.cc cluster/mpirun_test.cc
           cluster/partition_test.cc cluster/relay_test.cc cluster/restart_test.cc
           cluster/security_test.cc cluster/sidecar_test.cc cluster/slurm_test.cc cluster/ssh_test.cc
           cluster/store_room_test.cc cluster/users_test.cc
-  USES muster_test_support muster_transport
+  USES cluster_fixture
   ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*:*KeeperDrains*:*MetricsFollow*-*BehindAGateway*")
+
+# For scripts/test-libraries.
+add_executable(library_tests EXCLUDE_FROM_ALL cluster/libraries_test.cc)
+target_link_libraries(library_tests PRIVATE cluster_fixture)
+block()
+  set(MUSTER_MPI_STACKS ${MUSTER_FURTHER_STACKS})
+  muster_mpi_program(allreduce ${PROJECT_SOURCE_DIR}/examples/allreduce.c)
+  muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
+  muster_mpi_program(mpi_failure programs/mpi_failure.c)
+endblock()

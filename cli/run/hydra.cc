@@ -19,8 +19,11 @@ constexpr uint64_t kMaxMappedRanks = 1 << 18;
 // hosts too, as Intel's launcher allows.
 absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list) {
   if (!list.ok()) return list.status();
+  // Intel's launcher gives a host a rank for each core, except in a machine file.
+  const GivenOption* file = FindGiven(p.line, "hostfile");
+  const bool has_one = p.dialect != Dialect::kIntelHydra || (file != nullptr && file->spelling.ends_with("machinefile"));
   for (v1::Host& host : list->hosts) {
-    if (host.slots() == 0) host.set_slots(1);
+    if (host.slots() == 0 && has_one) host.set_slots(1);
   }
   p.placement().set_wrap(true);
   if (std::ranges::count_if(p.line, [](const Program& one) { return FindGiven({one}, "host") != nullptr; }) > 1) {

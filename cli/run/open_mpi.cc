@@ -75,9 +75,6 @@ absl::Status SetDefaultSlots(Parse& p) {
   return absl::OkStatus();
 }
 
-// A list of mappers, or of those to leave out, only limits what the policy may choose.
-absl::Status SetMapper(Parse& p) { return p.value() == "seq" ? p.builder.Apply("map-by", "seq") : absl::OkStatus(); }
-
 // Open MPI 4 takes it for a directory, and prints as well.
 absl::Status SetOutputFilename(Parse& p) {
   const size_t colon = p.value().rfind(':');

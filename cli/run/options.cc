@@ -207,7 +207,6 @@ constexpr Option kOptions[] = {
     // What parameters of Open MPI stand for.
     {"launch-agent-options", "WORDS", "", MUSTER_DO(p.result.ssh.arguments = p.value())},
     {"default-slots", "N", "", SetDefaultSlots},
-    {"mapper", "NAME", "", SetMapper},
 
     // These ask for what is done anyway, or choose among the insides of another launcher.
     {"allow-run-as-root noprefix pmi-port report-state-on-timeout leave-session-attached disable-x "

@@ -57,7 +57,7 @@ constexpr Meaning kMeanings[] = {
     {"rmaps_base_pernode rmaps_ppr_pernode", "pernode", kIfOn},
     {"rmaps_base_pattern rmaps_ppr_pattern", "ppr"},
     {"rmaps_rank_file_path orte_rankfile", "rankfile"},
-    {"rmaps", "mapper"},
+    {"rmaps", "map-by"},
     {"orte_tag_output", "tag-output", kIfOn},
     {"orte_timestamp_output", "timestamp-output", kIfOn},
     {"orte_output_filename", "output-filename"},
@@ -89,9 +89,9 @@ const Meaning* MeaningOf(const std::string& name) {
 
 // What an option says something of. Most are alone in that.
 std::string_view MatterOf(const Option& option) {
-  const std::string_view name = option.directive.empty() ? option.names : option.directive;
+  const std::string_view name = option.directive.empty() || option.directive.starts_with("output") ? option.names : option.directive;
   const std::string_view first = name.substr(0, name.find(' '));
-  if (first == "ppr" || first == "rankfile" || first == "rankmap" || first == "mapper") return "map-by";
+  if (first == "ppr" || first == "rankfile" || first == "rankmap") return "map-by";
   if (first == "hostfile" || first == "hosts" || first == "f") return "host";
   return first == "nooversubscribe" ? "oversubscribe" : first == "binding" ? "bind-to" : first;
 }
@@ -133,6 +133,8 @@ std::vector<std::string> ValuesOf(const Parameter& parameter, const Meaning& mea
   if (parameter.value.empty() || (meaning.when != kAlways && IsOn(parameter.value) != (meaning.when == kIfOn))) return {};
   // Of several commands, mpirun takes the first that exists.
   if (meaning.option == std::string_view("launch-agent")) return {spec::Trim(parameter.value.substr(0, parameter.value.find(" : ")))};
+  // Any other list of mappers only limits what a policy may choose.
+  if (parameter.name == "rmaps" && parameter.value != "seq") return {};
   if (parameter.name != "mca_base_env_list") return {parameter.value};
   const auto other = std::ranges::find(all, "mca_base_env_list_delimiter", &Parameter::name);
   std::vector<std::string> variables = spec::Split(parameter.value, other == all.end() ? ';' : other->value[0]);
@@ -153,13 +155,16 @@ absl::Status AddOptionsOfParameters(Line& line) {
     }
   }
   std::vector<GivenOption> options;
+  std::set<const Meaning*> seen;
   for (const Parameter& parameter : *all) {
     const Meaning* meaning = MeaningOf(parameter.name);
     if (meaning == nullptr || (meaning->is_of_one_job && !parameter.is_given && !GetEnv("MUSTER_JOB_ID").empty())) continue;
     const Option* option = FindOption(meaning->option);
-    if (!settled.insert(MatterOf(*option)).second) continue;
-    for (const std::string& value : ValuesOf(parameter, *meaning, *all))
+    if (!seen.insert(meaning).second || settled.contains(MatterOf(*option))) continue;
+    for (const std::string& value : ValuesOf(parameter, *meaning, *all)) {
       options.push_back({option, parameter.name, {value}, parameter.place});
+      settled.insert(MatterOf(*option));
+    }
   }
   // The slots of hosts come before the files of them.
   std::ranges::stable_partition(options, [](const GivenOption& given) { return given.name() == "default-slots"; });

@@ -41,7 +41,6 @@ absl::Status Export(Parse& p);
 absl::Status SetFaultTolerance(Parse& p);
 absl::Status SetParameter(Parse& p);
 absl::Status SetDefaultSlots(Parse& p);
-absl::Status SetMapper(Parse& p);
 absl::Status SetOutputFilename(Parse& p);
 absl::Status ForwardSignals(Parse& p);
 absl::Status Display(Parse& p);

@@ -20,6 +20,7 @@ FILES = {
     "bare": "n1\nn2\n",
     "repeated": "n1\nn2\nn1\nn1\n",
     "slots": "n1 slots=6\nn2 slots=4\nn3 slots=6\n",
+    "idle": "n1 slots=0\nn2 slots=2\n",
     "counts": "n1:3\nn2:2\nn3\n",
     "ranks": "rank 0=n2 slot=1:0-2\nrank 1=n1 slot=3\nrank 2=n2 slot=0,1\n",
     "ssh": '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\n'
@@ -76,6 +77,9 @@ def open_mpi_line(dice, version):
     ranking = ["", "", f"--rank-by {dice.choice(rankings)}"]
     options = " ".join(dice.choice(part) for part in (hosts, policies, ranking))
     ranks = programs(dice, [1, 2, 3, 4, 5, 7, 9])
+    # Open MPI 4 gives a host its share of a span even if that is more than its slots.
+    if version == 4 and ":span --" in options:
+        options = re.sub(r"-H \S+|--hostfile slots", "-H n1:16,n2:16", options)
     # Open MPI does not keep to a count for each object when there are more ranks, or programs.
     if re.search("ppr|npersocket|-N", options):
         ranks = ranks.split(" : ")[0]
@@ -139,7 +143,11 @@ def main(dialect, seed, count, muster, launcher, program, preload, *given):
         if not lines:
             lines = [hydra_line(dice) if dialect == "hydra" else open_mpi_line(dice, int(dialect[-1]))]
         line = lines.pop(0)
-        theirs = printed_ranks(run(f"{launcher} {OWN_OPTIONS[dialect].format(ssh=ssh)}", line, preload))
+        # A peer fails now and then for no fault of the line's.
+        for _ in range(3 if line in given else 1):
+            theirs = printed_ranks(run(f"{launcher} {OWN_OPTIONS[dialect].format(ssh=ssh)}", line, preload))
+            if theirs:
+                break
         if not theirs and line not in given:
             continue
         compared += 1

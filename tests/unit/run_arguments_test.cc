@@ -36,12 +36,37 @@ TEST(RunArgumentsTest, OptionsSayWhichFailuresCount) {
   EXPECT_TRUE(Parse({"--report-child-jobs-separately", "app"})->spec.report_children_separately());
 }
 
+TEST(RunArgumentsTest, ACountMayBeJoinedAndANameCutShort) {
+  const v1::JobSpec spec = Parse({"-n2", "-oversub", "--report-binding", "a"})->spec;
+  EXPECT_EQ(spec.apps(0).count(), 2);
+  EXPECT_TRUE(spec.oversubscribe() && spec.placement().report_bindings());
+}
+
+TEST(RunArgumentsTest, ATimeHasUnitsOrColons) {
+  const std::map<std::string, int> times = {{"90", 90},    {"90s", 90},       {"15m", 900},       {"2h", 7200},         {"1h30m", 5400},
+                                            {"1d", 86400}, {"1:00:00", 3600}, {"1:30", 90}, {"1:0:0:5", 86405}, {"1-00:00:05", 86405}};
+  for (const auto& [text, seconds] : times) EXPECT_EQ(Parse({"--timeout", text, "a"})->spec.timeout().seconds(), seconds) << text;
+}
+
+TEST(RunArgumentsTest, IntelsBindingIsHydras) {
+  const auto placement_of = [](const std::vector<std::string>& words) { return Parse(words)->spec.placement().DebugString(); };
+  for (const auto& [intel, hydra] : std::map<std::string, std::string>{{"pin=on;domain=socket", "socket"}, {"domain=4:compact;order=compact", "hwthread:4"},
+                                                                        {"map=3,0-1", "user:3,0,1"}, {"pin=off", "none"}})
+    EXPECT_EQ(placement_of({"-ppn", "2", "-binding", intel, "a"}), placement_of({"-ppn", "2", "-bind-to", hydra, "a"})) << intel;
+  EXPECT_TRUE(Parse({"-print-rank-map", "a"})->spec.placement().display_map());
+}
+
 TEST(RunArgumentsTest, AMistakeIsNamed) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> mistakes = {
       {{}, "no program"},
       {{"-n", "1", "a", ":"}, "no program"},
       {{"-n"}, "-n needs a value"},
-      {{"-n", "0", "a"}, "-n needs a number above 0, not '0'"},
+      {{"-n", "-1", "a"}, "-n needs a number above 0, not '-1'"},
+      {{"--report", "a"}, "'--report' could be any of --report-bindings, --report-child"},
+      {{"--timeout", "1:2:3:4:5", "a"}, "--timeout needs a number of seconds"},
+      {{"-binding", "order=scatter", "a"}, "-binding cannot be honoured with 'order=scatter'"},
+      {{"-bind-to", "user:0,a", "a"}, "'a' is not a mask"},
+      {{"-H", "a:0", "a"}, "no host has a slot"},
       {{"-n", "99999999999", "a"}, "needs a number"},
       {{"--timeout", "-1", "a"}, "--timeout needs a number of seconds"},
       {{"--grace", "nan", "a"}, "--grace needs a number of seconds"},
@@ -50,7 +75,6 @@ TEST(RunArgumentsTest, AMistakeIsNamed) {
       {{"-", "a"}, "unknown option '-'"},
       {{"-n", "1", "a", ":", "b"}, "b has none"},
       {{"--hostfle", "h", "a"}, "did you mean --hostfile?"},
-      {{"-oversub", "a"}, "did you mean --oversubscribe?"},
       {{"--xterm", "0", "a"}, "--xterm cannot be honoured"},
       {{"--map-by", "n", "a"}, "'n' could be any of node, numa"},
       {{"--map-by", "node:span", "a"}, "span needs an object"},
