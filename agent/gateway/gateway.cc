@@ -1,5 +1,7 @@
 #include "agent/gateway/gateway.h"
 
+#include <fcntl.h>
+
 #include <thread>
 
 #include "agent/gateway/collectives.h"
@@ -200,10 +202,15 @@ pmix_status_t OnGroup(pmix_group_operation_t operation, char name[], const pmix_
   return PMIX_SUCCESS;
 }
 
-// Open MPI then prints its message itself, on the rank's own stderr.
-void OnLog(const pmix_proc_t* /*proc*/, const pmix_info_t /*entries*/[], size_t /*nentries*/,
+// A rank that says why it is about to abort does not wait for the answer.
+void OnLog(const pmix_proc_t* /*proc*/, const pmix_info_t entries[], size_t nentries,
            const pmix_info_t /*directives*/[], size_t /*ndirectives*/, pmix_op_cbfunc_t callback, void* data) {
-  if (callback != nullptr) callback(PMIX_ERR_NOT_SUPPORTED, data);
+  const std::string path = std::string(GetEnv(local::kJobDirectoryVariable)) + "/" + std::string(keeper::kGatewayLogFile);
+  const Fd log(open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+  const std::optional<std::string_view> text = shim::Directives(entries, nentries).String(PMIX_LOG_STDERR);
+  const bool is_written = text && write(log.get(), text->data(), text->size()) == std::ssize(*text);
+  // OpenPMIx holds a lock now that the callback takes.
+  if (callback != nullptr) std::thread(callback, is_written ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED, data).detach();
 }
 
 pmix_server_module_t Module() {

@@ -11,6 +11,9 @@ namespace muster::keeper {
 // Names the OpenPMIx that the ranks have loaded, if the gateway should prefer it to the system's.
 inline constexpr const char* kRanksPmixVariable = "MUSTER_OPENPMIX_OF_RANKS";
 
+// A named pipe in the job's directory, which leads to the job's stderr.
+inline constexpr std::string_view kGatewayLogFile = ".muster-log";
+
 inline constexpr std::string_view kGatewayBriefFile = "gateway-brief";
 
 // The gateway keeps this file from a rank's finalize until its next init. OpenPMIx's client waits

@@ -66,6 +66,14 @@ bool NamesBackingDirectory(const Environment& environment, const ProgramKind& ki
   });
 }
 
+// These pass LD_PRELOAD on to an image, which may lack the shim, or have a C library too old for it.
+bool RunsContainer(const std::vector<std::string>& argv) {
+  return std::ranges::any_of(argv, [](std::string_view word) {
+    word.remove_prefix(word.rfind('/') + 1);
+    return word == "apptainer" || word == "singularity" || word == "shifter" || word == "ch-run" || word.ends_with(".sif");
+  });
+}
+
 struct Found {
   std::string path;
   int error = ENOENT;
@@ -230,7 +238,7 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   // job's, one that is killed in between is removed all the same.
   if (plan_.with_shim && !files_.memory_directory().empty() && !NamesBackingDirectory(environment, kind))
     environment.Apply({Action::kDefault, "OMPI_MCA_btl_vader_backing_directory", files_.memory_directory()});
-  apps_[first.app] = App{found.path, kind, std::move(environment)};
+  apps_[first.app] = App{found.path, kind, std::move(environment), plan_.gateway == Gateway::kIfNeeded && RunsContainer(plan.argv)};
   return std::nullopt;
 }
 
@@ -240,7 +248,7 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
   const App& app = *apps_[rank.app];
 
   Environment environment = app.environment;
-  if (preloads_shim()) {
+  if (preloads_shim(app)) {
     struct stat output {};
     fstat(streams.stdio[1].get(), &output);
     environment.Apply({Action::kSet, local::kStdoutVariable, std::to_string(output.st_ino)});
@@ -269,7 +277,7 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
 std::optional<std::string> Launcher::OpenStreams(const RankPlan& rank, RankStreams& streams) const {
   // The shim has the C library flush each line. Without it only a terminal does, which is slower. A
   // rank that is offered no runtime may be another launcher, which sees to its own.
-  const bool lacks_shim = !preloads_shim() && (plan_.with_shim || plan_.with_pmi_socket);
+  const bool lacks_shim = !preloads_shim(*apps_[rank.app]) && (plan_.with_shim || plan_.with_pmi_socket);
   return streams.Open(rank, plan_, output_files_,
                       {.no_input = started_.contains(rank.rank),
                        .terminal = lacks_shim || apps_[rank.app]->kind.has_own_stdio});

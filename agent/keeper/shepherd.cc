@@ -255,6 +255,9 @@ void Shepherd::StartGateway() {
   WriteTopology();
   const Fd segment = std::move(gateway_segment_);
   const std::optional<StandbyPort> called = std::exchange(standby_, std::nullopt);
+  const std::string log = files_.directory() + "/" + std::string(kGatewayLogFile);
+  mkfifo(log.c_str(), 0600);
+  output_.Add(plan_->ranks.front().rank, {{.is_stderr = true}, /*interactive=*/false, Fd(open(log.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC))});
   const std::string brief = files_.directory() + "/" + std::string(kGatewayBriefFile);
   const std::optional<std::string> reason =
       WriteNewFile(brief, plan_->gateway_brief, 0600)

@@ -158,6 +158,9 @@ absl::Status AddOptionsOfParameters(Line& line) {
   std::set<const Meaning*> seen;
   for (const Parameter& parameter : *all) {
     const Meaning* meaning = MeaningOf(parameter.name);
+    const bool places = (parameter.name.starts_with("rmaps_") || parameter.name.starts_with("hwloc_default_")) && !parameter.name.ends_with("_verbose");
+    if (meaning == nullptr && places && parameter.is_given)
+      return spec::Invalid(parameter.place, "cannot be honoured with ", parameter.name, "; see --map-by and --bind-to");
     if (meaning == nullptr || (meaning->is_of_one_job && !parameter.is_given && !GetEnv("MUSTER_JOB_ID").empty())) continue;
     const Option* option = FindOption(meaning->option);
     if (!seen.insert(meaning).second || settled.contains(MatterOf(*option))) continue;

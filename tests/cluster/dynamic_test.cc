@@ -76,7 +76,8 @@ TEST_F(ClusterDynamicTest, OpenShmemRunsOnOneNodeAndAcrossNodes) {
   MUSTER_REQUIRE(Exists(ProgramPath("shmem_ring")), "conda-forge's Open MPI 5 is not installed");
   StartAll();
   for (const char* mapping : {"slot", "node"}) {
-    const Outcome outcome = Muster({"run", "-n", "2", "--map-by", mapping, ProgramPath("shmem_ring")});
+    // Under any launcher, the library crashes if random addresses give two ranks unlike segments.
+    const Outcome outcome = Muster({"run", "-n", "2", "--map-by", mapping, "setarch", "-R", ProgramPath("shmem_ring")});
     EXPECT_EQ(SortedLines(outcome.out), (Words{"0 after 1", "1 after 0"})) << outcome;
   }
 }

@@ -116,6 +116,9 @@ TEST_F(FurtherProgramsTest, ProgramsRunInsideApptainer) {
   ASSERT_THAT(Execute(Inside({"sh", "-c", make, "-", ProgramPath("allreduce-openmpi5"), ProgramPath("allreduce-mpich5")})), Prints(""));
   environment_["PATH"] = ToolPath("apptainer/bin") + ":" + std::getenv("PATH");
   environment_["OMPI_MCA_mpi_yield_when_idle"] = "1";
+  EXPECT_THAT(Muster({"run", "-n", "1", "apptainer", "-q", "exec", "--userns", "--bind", "/usr", PathOf("image"), "sh", "-c", "echo $LD_PRELOAD"}), Prints("\n"));
+  // Under any launcher, a rank cannot read the memory of one in another user namespace.
+  environment_.insert({{"MPIR_CVAR_CH4_CMA_ENABLE", "0"}, {"UCX_TLS", "tcp,self"}});
   for (const std::string stack : {"openmpi5", "mpich5"})
     ExpectOneWorld({"apptainer", "-q", "exec", "--userns", "--bind", "/usr," + ToolPath(stack), PathOf("image"), "/opt/allreduce-" + stack});
 }

@@ -61,6 +61,7 @@ TEST_F(ListenersTest, AControllerAcceptsAgainOnItsUnixSocketAndItsMetricsPort) {
 }
 
 TEST_F(ListenersTest, AnAgentAcceptsPeersAndRanksAgain) {
+  MUSTER_REQUIRE(Exists(ProgramPath("pmi2_ring")), "libpmi2-0-dev is not installed");
   StartController();
   for (const int host : {1, 2}) {
     const std::string name = "n" + std::to_string(host);
@@ -71,7 +72,7 @@ TEST_F(ListenersTest, AnAgentAcceptsPeersAndRanksAgain) {
     StarveAtPort(agents_.at(host).pid(), name + "/7001");
   }
   StarveAtPath(agents_.at(1).pid(), "n1/agent.sock");
-  EXPECT_THAT(Muster({"run", "-n", "2", "-H", "n1,n2", ProgramPath("allreduce-mpich4")}),
+  EXPECT_THAT(Muster({"run", "-n", "2", "-H", "n1,n2", ProgramPath("pmi2_ring")}),
               ExitsWith(0));
   EXPECT_THAT(Muster({"run", "-n", "2", "-H", "n1,n2", ProgramPath("allreduce-openmpi4")}),
               ExitsWith(0));

@@ -43,7 +43,7 @@ TEST_F(SpawnDirectivesTest, OfOpenMpisInfoKeysInEitherForm) {
   const std::string program = ProgramPath("mpi_dynamic-openmpi5");
   MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 5 is not installed");
   const Words run = {"run", "-n", "1", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca", "btl_tcp_if_include", "lo",
-                     program, "spawn-with", "PMIX_DISPLAY_MAP", "true"};
+                     program, "spawn-with", "display_map", "true"};
   for (const Words& keys : {Words{"PMIX_MAPBY", "package", "PMIX_RANKBY", "slot", "PMIX_BINDTO", "core"},
                             {"pmix.mapby", "package", "pmix.bindto", "core"}}) {
     const Outcome outcome = Muster(run + keys);

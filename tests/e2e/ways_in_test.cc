@@ -44,8 +44,18 @@ TEST_F(WaysInTest, AnMpiThatHasLostThePreloadSpawnsAndOpensSessions) {
   const Words run = {"run", "-n", "2", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca",
                      "btl_tcp_if_include", "lo", "env", "-u", "LD_PRELOAD", program};
   EXPECT_THAT(Muster(run + Words{"merge"}), Prints("merged 4\n"));
-  const Outcome outcome = Muster(run + Words{"sessions"});
-  EXPECT_EQ(Lines(outcome.out), Words(4, "session of 2")) << outcome;
+  // Under mpirun too, OpenPMIx's server takes a rank that closes its first session for missing from
+  // the fence of a second.
+  const Outcome outcome = Muster(run + Words{"sessions", "once"});
+  EXPECT_EQ(Lines(outcome.out), Words(2, "session of 2")) << outcome;
+}
+
+TEST_F(WaysInTest, AHelpMessageGetsThroughTheGateway) {
+  const std::string program = ProgramPath("allreduce-openmpi5");
+  MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 5 is not installed");
+  const Outcome outcome = Muster({"run", "-n", "2", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca", "btl_tcp_port_min_v4", "70000",
+                                  "env", "-u", "LD_PRELOAD", program});
+  EXPECT_THAT(outcome, FailsWith(0, "70000"));
 }
 
 TEST_F(WaysInTest, TheGatewayRunsOpenPmix6ForAnyMpi) {

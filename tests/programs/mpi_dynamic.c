@@ -222,7 +222,8 @@ static void AwaitClosings(int count) {
 }
 
 static int Sessions(void) {
-  for (int round = 0; round < 2; ++round) {
+  const int rounds = arguments[0] == NULL ? 2 : 1;
+  for (int round = 0; round < rounds; ++round) {
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Group group = MPI_GROUP_NULL;
     MPI_Comm comm = MPI_COMM_NULL;

@@ -48,6 +48,21 @@ TEST(HostFileTest, RepeatsAddUpAndSettingsAreKept) {
   EXPECT_EQ(HostFile("me@a max-slots=3\nb:1 user=you slots_max=2\n^c\n"), "me@a:3/3 you@b:1/2 ^c ");
 }
 
+TEST(HostFileTest, AHostWithoutSlotsIsLeftOut) {
+  EXPECT_EQ(HostFile("a slots=0\nb:0\nb:2\nc max_slots=2 slots=0\n"), "b:2 ^a ^c ");
+  EXPECT_EQ(HostFile("a slots=0\n"), "hosts: no host has a slot");
+}
+
+TEST(HostFileTest, AHostHasOneLogin) {
+  EXPECT_EQ(ParseHostFile({"hosts", "a\na port=2222\n"})->hosts[0].port(), 2222);
+  EXPECT_THAT(HostFile("a port=2201\na port=2202\n"), HasSubstr("hosts: a has two ports"));
+  EXPECT_THAT(HostFile("me@a\nyou@a\n"), HasSubstr("hosts: a has two users"));
+}
+
+TEST(HostFileTest, ReadsIpv6Addresses) {
+  EXPECT_EQ(HostFile("fd00::1\nfd00:: slots=2\nme@[fd00::3]:4\n"), "fd00::1:0 fd00:::2 me@fd00::3:4 ");
+}
+
 TEST(HostFileTest, AnErrorNamesItsLineAndCause) {
   EXPECT_EQ(HostFile("a\n\nb slots=two\n"), "hosts:3: slots needs a number above 0, not 'two'");
   EXPECT_THAT(HostFile("a\r\nb slot=2"), HasSubstr("hosts:2: 'slot' is none of slots="));
@@ -62,7 +77,7 @@ TEST(HostFileTest, AnErrorNamesItsLineAndCause) {
 
 TEST(HostListTest, TakesCountsUsersAndRelativeNames) {
   EXPECT_EQ(Shown(ParseHostList("a:2, me@b,+n1:3,+e:2,^c")), "a:2 me@b:0 +n1:3 +e:2:0 ^c ");
-  EXPECT_THAT(Shown(ParseHostList("a:0")), HasSubstr("the host a needs a number above 0"));
+  EXPECT_THAT(Shown(ParseHostList("a:-1")), HasSubstr("the host a needs a number above 0"));
 }
 
 TEST(HostListTest, ExpandsSlurmsBracketsAndRepeats) {
@@ -96,7 +111,8 @@ TEST(RankFileTest, IsByRankAndSaysWhatIsWrong) {
 TEST(CommandTest, SplitsAsAShellDoesAndExpandsNothing) {
   EXPECT_THAT(*SplitCommand(R"(a  'b c' "d \"e\"" f\ g '' $h#i # comment)"),
               ::testing::ElementsAre("a", "b c", "d \"e\"", "f g", "", "$h#i"));
-  EXPECT_FALSE(SplitCommand("it's").ok());
+  EXPECT_FALSE(SplitCommand("'tis").ok());
+  EXPECT_THAT(*SplitCommand("it's Bob's -d'a b'"), ::testing::ElementsAre("it's", "Bob's", "-da b"));
 }
 
 TEST(HostIndexTest, ItFindsWhatComparingEachNameWould) {
