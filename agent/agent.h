@@ -6,9 +6,9 @@
 #include <string>
 
 #include "agent/core.h"
+#include "agent/hardware/topology.h"
 #include "agent/jobs/keeper_client.h"
 #include "agent/local/local_server.h"
-#include "agent/hardware/topology.h"
 #include "common/event_loop.h"
 #include "common/rpc/router.h"
 

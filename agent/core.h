@@ -11,12 +11,12 @@
 
 #include "agent/controller_link.h"
 #include "agent/exchange/exchange.h"
+#include "agent/hardware/topology.h"
 #include "agent/jobs/accounts.h"
 #include "agent/jobs/keeping.h"
 #include "agent/jobs/launch_plan.h"
 #include "agent/jobs/local_job.h"
 #include "agent/relay/relay.h"
-#include "agent/hardware/topology.h"
 
 namespace muster::agent {
 

@@ -25,7 +25,8 @@ CLI::Validator AsSeconds() {
             const absl::StatusOr<double> seconds = spec::ReadDuration(text);
             if (seconds.ok()) text = std::to_string(*seconds);
             return Cat(seconds.status().message());
-          }, ""};
+          },
+          ""};
 }
 
 class CommandLine {
@@ -178,7 +179,8 @@ class CommandLine {
     CLI::App* lookup = with_key(Add(app_, "lookup", "Print the value of a name",
                                     [this] { return Lookup(connection_, key_, wait_, timeout_); }));
     lookup->add_option("--timeout", timeout_, "Seconds to wait at most")
-        ->transform(AsSeconds())->check(CLI::Range(0.0, 1e9))
+        ->transform(AsSeconds())
+        ->check(CLI::Range(0.0, 1e9))
         ->needs(lookup->add_flag("--wait", wait_, "Wait for it to be published"));
     with_key(
         Add(app_, "unpublish", "Remove a name", [this] { return Unpublish(connection_, key_); }));
@@ -208,7 +210,8 @@ class CommandLine {
         ->add_option_function<double>(
             "--node-timeout", [&timeout](double seconds) { timeout = absl::Seconds(seconds); },
             "Seconds of silence after which a node is lost (default: 300)")
-        ->transform(AsSeconds())->check(CLI::Range(0.1, 86400.0));
+        ->transform(AsSeconds())
+        ->check(CLI::Range(0.1, 86400.0));
   }
 
   static void AddSize(CLI::App* command, const std::string& name, uint64_t& bytes, int64_t least,
@@ -230,21 +233,33 @@ class CommandLine {
     up->add_option_function<double>(
           "--launch-timeout", [this](double seconds) { up_.ssh.timeout = absl::Seconds(seconds); },
           "Seconds for every host to answer (default: 30)")
-        ->transform(AsSeconds())->check(CLI::Range(0.1, 86400.0));
+        ->transform(AsSeconds())
+        ->check(CLI::Range(0.1, 86400.0));
     AddNodeTimeout(up, up_.ssh.node_timeout);
     // What is run on those hosts.
-    Add(app_, "guest-agent", "", [this] { return RunGuestAgent(file_); })->group("")->add_option("FILE", file_);
+    Add(app_, "guest-agent", "", [this] { return RunGuestAgent(file_); })
+        ->group("")
+        ->add_option("FILE", file_);
     Add(app_, "down", "End its jobs and stop it", [] { return Down(); });
   }
 
   void AddSetupCommands() {
     app_.add_subcommand("doctor", "Say whether a job will work");
-    Add(app_, "examine-host", "", [this] { return ExamineHost(words_.front(), {words_.begin() + 1, words_.end()}); })
-        ->group("")->add_option("WORD", words_)->required();
+    Add(app_, "examine-host", "",
+        [this] {
+          return ExamineHost(words_.front(), {words_.begin() + 1, words_.end()});
+        })
+        ->group("")
+        ->add_option("WORD", words_)
+        ->required();
     Add(app_, "meet-hosts", "", [] { return MeetOtherHosts(); })->group("");
-    Add(app_, "links", "Make mpirun and mpiexec call Muster", [this] { return MakeLinks(directory_); })
-        ->add_option("DIR", directory_, "Where to put the links")->required();
-    Add(app_, "singleton-relay", "", [this] { return RelayForSingleton(port_); })->group("")->add_option("PORT", port_);
+    Add(app_, "links", "Make mpirun and mpiexec call Muster",
+        [this] { return MakeLinks(directory_); })
+        ->add_option("DIR", directory_, "Where to put the links")
+        ->required();
+    Add(app_, "singleton-relay", "", [this] { return RelayForSingleton(port_); })
+        ->group("")
+        ->add_option("PORT", port_);
   }
 
   void AddController() {
@@ -334,7 +349,8 @@ class CommandLine {
     command
         ->add_option("--keeper-grace", agent_.keeper_grace_seconds,
                      "Seconds that ranks outlive their agent (default: 330)")
-        ->transform(AsSeconds())->check(CLI::Range(0.0, 86400.0));
+        ->transform(AsSeconds())
+        ->check(CLI::Range(0.0, 86400.0));
     command->add_option("--modex-cutoff", agent_.modex_cutoff,
                         "Ranks from which a fence carries no data (default: 4096)");
     command

@@ -40,7 +40,8 @@ bool StderrHasRoom() {
 
 class AttachedRun {
  public:
-  AttachedRun(Client& client, const RunManners& manners) : client_(client), loop_(client.loop()), quiet_(manners.quiet) {
+  AttachedRun(Client& client, const RunManners& manners)
+      : client_(client), loop_(client.loop()), quiet_(manners.quiet) {
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
       if (signal == SIGHUP && IsIgnored(signal)) continue;  // As under nohup.
       if (!manners.forwarded_signals.contains(signal))
@@ -66,7 +67,8 @@ class AttachedRun {
       held_ = client_.embedded();
     }
     Attach();
-    if (TakesStdin(request.spec())) input_.emplace(client_, job_.id(), /*offset=*/0, [this] { OnInputChange(); });
+    if (TakesStdin(request.spec()))
+      input_.emplace(client_, job_.id(), /*offset=*/0, [this] { OnInputChange(); });
     if (request.spec().pty()) resized_ = loop_.OnSignal(SIGWINCH, [this] { PassOnSize(); });
     if (first_signal_ != 0) End(first_signal_);
     SendNext();
@@ -115,7 +117,8 @@ class AttachedRun {
 
   // Ctrl-C is for this process unless the rank with the terminal can take it.
   void AdjustTerminal() {
-    const bool is_ranks = resized_ && job_.state() == v1::JOB_STATE_RUNNING && !input_->is_closed() && !suspension_;
+    const bool is_ranks =
+        resized_ && job_.state() == v1::JOB_STATE_RUNNING && !input_->is_closed() && !suspension_;
     if (!is_ranks) raw_.reset();
     if (is_ranks && !raw_) raw_.emplace();
   }
@@ -277,7 +280,8 @@ class AttachedRun {
 
 }  // namespace
 
-int RunAttached(Client& client, const v1::SpawnRequest& request, const RunManners& manners, bool& interrupted) {
+int RunAttached(Client& client, const v1::SpawnRequest& request, const RunManners& manners,
+                bool& interrupted) {
   AttachedRun run(client, manners);
   const int status = run.Run(request);
   interrupted = run.first_signal() == SIGINT && status == ExitForSignal(SIGINT);

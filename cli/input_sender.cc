@@ -35,7 +35,8 @@ bool InBackground() {
 
 }  // namespace
 
-InputSender::InputSender(Client& client, uint64_t job_id, uint64_t offset, std::function<void()> on_change)
+InputSender::InputSender(Client& client, uint64_t job_id, uint64_t offset,
+                         std::function<void()> on_change)
     : client_(client),
       loop_(client.loop()),
       job_id_(job_id),
@@ -97,7 +98,8 @@ void InputSender::Send(v1::WriteStdinRequest request) {
   request.set_job_id(job_id_);
   request.set_offset(offset_);
   if (unsent_size_) *request.mutable_terminal() = *std::exchange(unsent_size_, std::nullopt);
-  call_ = client_.Persist(rpc::kWriteStdin, std::move(request), std::bind_front(&InputSender::OnAnswer, this));
+  call_ = client_.Persist(rpc::kWriteStdin, std::move(request),
+                          std::bind_front(&InputSender::OnAnswer, this));
 }
 
 // Whatever makes the call fail also ends the job's other streams, where it is reported.

@@ -1,8 +1,8 @@
 // Sends this process's stdin to a job, one block at a time: the next is read only when the last is
 // in the rank's pipe.
 //
-// The first block of a file, pipe or socket is only looked at, and is taken as far as the rank reads
-// it. So a job that reads nothing leaves the input to the script around it.
+// The first block of a file, pipe or socket is only looked at, and is taken as far as the rank
+// reads it. So a job that reads nothing leaves the input to the script around it.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,9 @@ namespace muster::cli {
 class InputSender {
  public:
   // `on_change` runs when either of the two states below may have changed.
-  InputSender(Client& client, uint64_t job_id, uint64_t offset = 0, std::function<void()> on_change = [] {});
+  InputSender(
+      Client& client, uint64_t job_id, uint64_t offset = 0,
+      std::function<void()> on_change = [] {});
 
   // Leaving now could let the next reader see what the rank has read.
   bool has_lent() const { return has_lent_; }

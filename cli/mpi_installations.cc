@@ -35,15 +35,17 @@ std::vector<std::string> ListLibraries(const std::string& program) {
   environment.Apply({keeper::EnvironmentEdit::Action::kUnset, "LD_PRELOAD"});
   const Fd null(open("/dev/null", O_RDWR | O_CLOEXEC));
   std::error_code ignored;
-  const keeper::ExecResult started = keeper::Execute({.program = loader.dli_fname,
-                                                      .is_binary = true,
-                                                      .argv = {loader.dli_fname, fs::canonical(program, ignored)},
-                                                      .environment = environment.Entries(),
-                                                      .stdio = {null.get(), pipe->second.get(), null.get()}});
+  const keeper::ExecResult started =
+      keeper::Execute({.program = loader.dli_fname,
+                       .is_binary = true,
+                       .argv = {loader.dli_fname, fs::canonical(program, ignored)},
+                       .environment = environment.Entries(),
+                       .stdio = {null.get(), pipe->second.get(), null.get()}});
   pipe->second.Reset();
   std::string list;
   std::array<char, 4096> buffer{};
-  for (ssize_t count = 0; (count = read(pipe->first.get(), buffer.data(), buffer.size())) > 0;) list.append(buffer.data(), count);
+  for (ssize_t count = 0; (count = read(pipe->first.get(), buffer.data(), buffer.size())) > 0;)
+    list.append(buffer.data(), count);
   if (started.error == 0) waitpid(started.pid, nullptr, 0);
   return spec::Split(list, '\n');
 }
@@ -58,7 +60,9 @@ void ReadLibraries(const std::string& path, ProgramMpi& found) {
     const std::string file = line.substr(0, line.rfind(" (0x")).substr(arrow + kArrow.size());
     if (file == "not found") found.missing.push_back(name);
     has_orte = has_orte || name.starts_with("libopen-rte.");
-    if (found.family != MpiFamily::kUnknown || !(name.starts_with("libmpi.so") || name.starts_with("libmpich.so"))) continue;
+    if (found.family != MpiFamily::kUnknown ||
+        !(name.starts_with("libmpi.so") || name.starts_with("libmpich.so")))
+      continue;
     found.library = file == "not found" ? name : file;
     found.family = !name.ends_with(".so.12") && name.starts_with("libmpi.") ? MpiFamily::kOpenMpi5
                    : keeper::LibraryHasText(file, "Intel(R) MPI Library")   ? MpiFamily::kIntel
@@ -94,25 +98,32 @@ MpiFamily FamilyOfHiddenLauncher(const std::string& name) {
     const fs::path launcher = fs::canonical(fs::path(directory) / name, error);
     if (error || launcher == OwnProgram()) continue;
     if (launcher.filename() == "orterun") return MpiFamily::kOpenMpi4;
-    const auto is_beside = [&](const char* program) { return fs::exists(launcher.parent_path() / program, error); };
+    const auto is_beside = [&](const char* program) {
+      return fs::exists(launcher.parent_path() / program, error);
+    };
     if (is_beside("hydra_bstrap_proxy")) return MpiFamily::kIntel;
-    return absl::StrContains(launcher.filename().string(), "hydra") ? MpiFamily::kMpich : MpiFamily::kOpenMpi5;
+    return absl::StrContains(launcher.filename().string(), "hydra") ? MpiFamily::kMpich
+                                                                    : MpiFamily::kOpenMpi5;
   }
-  return name.ends_with(".hydra") || name.ends_with(".mpich") ? MpiFamily::kMpich : MpiFamily::kUnknown;
+  return name.ends_with(".hydra") || name.ends_with(".mpich") ? MpiFamily::kMpich
+                                                              : MpiFamily::kUnknown;
 }
 
 std::vector<std::string> OpenMpiParameterFiles(const std::string& program) {
   const keeper::ProgramKind kind = KindOf(FindProgram(program));
   if (!kind.mpi_library.empty() && !kind.mpi_library.ends_with(".so.40")) return {};
-  if (const std::string named(GetEnv("OMPI_MCA_mca_base_param_files")); !named.empty()) return spec::Items(named);
+  if (const std::string named(GetEnv("OMPI_MCA_mca_base_param_files")); !named.empty())
+    return spec::Items(named);
   const std::string home(GetEnv("HOME"));
-  std::vector<std::string> files = {home + "/.openmpi/mca-params.conf", home + "/.prte/mca-params.conf"};
+  std::vector<std::string> files = {home + "/.openmpi/mca-params.conf",
+                                    home + "/.prte/mca-params.conf"};
   const std::string site = !GetEnv("OPAL_PREFIX").empty()     ? Cat(GetEnv("OPAL_PREFIX"), "/etc")
                            : !GetEnv("MPI_SYSCONFIG").empty() ? Cat(GetEnv("MPI_SYSCONFIG"))
                            : !kind.open_mpi_directory.empty() ? kind.open_mpi_directory + "/../etc"
                            : !kind.mpi_library.empty()        ? "/etc/openmpi"
                                                               : "";
-  if (!site.empty()) files.insert(files.end(), {site + "/openmpi-mca-params.conf", site + "/prte-mca-params.conf"});
+  if (!site.empty())
+    files.insert(files.end(), {site + "/openmpi-mca-params.conf", site + "/prte-mca-params.conf"});
   return files;
 }
 

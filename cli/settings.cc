@@ -67,7 +67,9 @@ std::optional<ServiceFiles> ServiceFiles::Locate() {
     std::error_code error;
     const std::string root = std::filesystem::absolute(GetEnv(variable), error);
     // A home directory may be shared between hosts, and a service is not.
-    if (!error) return ServiceFiles{Cat(root, below, DefaultNodeName(), allocation.empty() ? "" : ".", allocation)};
+    if (!error)
+      return ServiceFiles{
+          Cat(root, below, DefaultNodeName(), allocation.empty() ? "" : ".", allocation)};
   }
   return std::nullopt;
 }
@@ -88,7 +90,8 @@ std::string FindCommand(const std::string& name) {
   for (const absl::string_view directory : absl::StrSplit(search, ':')) {
     std::string path = Cat(directory.empty() ? "." : directory, "/", name);
     std::error_code ignored;
-    if (access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path, ignored)) return path;
+    if (access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path, ignored))
+      return path;
   }
   return "";
 }

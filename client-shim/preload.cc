@@ -23,7 +23,8 @@ namespace {
 
 bool IsOpenMpiLauncher() {
   std::array<char, PATH_MAX> path{};
-  const std::string_view own(path.data(), std::max<ssize_t>(readlink("/proc/self/exe", path.data(), path.size()), 0));
+  const std::string_view own(
+      path.data(), std::max<ssize_t>(readlink("/proc/self/exe", path.data(), path.size()), 0));
   const std::string_view name = own.substr(own.rfind('/') + 1);
   return name == "mpirun" || name == "orterun" || name == "prterun" || name == "prte";
 }
@@ -42,13 +43,15 @@ std::string WithoutShim(std::string_view preloaded) {
 // started again as if Muster were not there.
 [[gnu::constructor]] void StepAsideForLauncher(int /*argc*/, char** argv) {
   const std::string_view name = program_invocation_short_name;
-  const bool may_be = name.starts_with("mpi") || name.find("run") != std::string_view::npos || name == "prte";
+  const bool may_be =
+      name.starts_with("mpi") || name.find("run") != std::string_view::npos || name == "prte";
   if (!may_be || GetEnv(local::kAgentVariable).empty() || !IsOpenMpiLauncher()) return;
   constexpr auto kOfRank = std::to_array<std::string_view>(
-      {local::kAgentVariable, local::kSecretVariable, "LD_PRELOAD=", "PMI_", "PMIX_", "OMPI_APP_CTX_", "OMPI_ARGV=",
-       "OMPI_COMM_WORLD_", "OMPI_COMMAND=", "OMPI_FIRST_RANKS=", "OMPI_MCA_initial_wdir=",
-       "OMPI_MCA_orte_bound_at_launch=", "OMPI_MCA_orte_ess_", "OMPI_MCA_orte_precondition_", "OMPI_MCA_schizo=",
-       "OMPI_NUM_APP_CTX=", "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_"});
+      {local::kAgentVariable, local::kSecretVariable, "LD_PRELOAD=", "PMI_", "PMIX_",
+       "OMPI_APP_CTX_", "OMPI_ARGV=", "OMPI_COMM_WORLD_", "OMPI_COMMAND=", "OMPI_FIRST_RANKS=",
+       "OMPI_MCA_initial_wdir=", "OMPI_MCA_orte_bound_at_launch=", "OMPI_MCA_orte_ess_",
+       "OMPI_MCA_orte_precondition_",
+       "OMPI_MCA_schizo=", "OMPI_NUM_APP_CTX=", "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_"});
   std::vector<std::string> kept = {"LD_PRELOAD=" + WithoutShim(GetEnv("LD_PRELOAD"))};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;

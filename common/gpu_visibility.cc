@@ -16,8 +16,9 @@ using Entries = std::optional<std::vector<std::string>>;
 Entries EntriesIn(const std::optional<std::string>& list) {
   if (!list) return std::nullopt;
   std::vector<std::string> entries = spec::Items(*list);
-  entries.erase(std::ranges::find_if(entries, [](const std::string& each) { return each.starts_with('-'); }),
-                entries.end());
+  entries.erase(
+      std::ranges::find_if(entries, [](const std::string& each) { return each.starts_with('-'); }),
+      entries.end());
   return entries;
 }
 
@@ -29,7 +30,8 @@ Entries AmdEntries(const FindVariable& find) {
     if (!inner || inner == outer) continue;
     for (std::string& entry : *inner) {
       size_t index = 0;
-      if (outer && absl::SimpleAtoi(entry, &index)) entry = index < outer->size() ? (*outer)[index] : "none";
+      if (outer && absl::SimpleAtoi(entry, &index))
+        entry = index < outer->size() ? (*outer)[index] : "none";
     }
     return inner;
   }
@@ -64,7 +66,8 @@ std::optional<std::string> EntryFor(const wire::Hardware::Gpu& gpu, const FindVa
   const Entries entries =
       gpu.variable() == kAmdVariable ? AmdEntries(find) : EntriesIn(find(gpu.variable().c_str()));
   if (!entries) return "";
-  const auto entry = std::ranges::find_if(*entries, [&](const std::string& each) { return Names(each, gpu); });
+  const auto entry =
+      std::ranges::find_if(*entries, [&](const std::string& each) { return Names(each, gpu); });
   return entry == entries->end() ? std::nullopt : std::optional(*entry);
 }
 

@@ -17,8 +17,8 @@ inline constexpr const char* kIntelVariable = "ZE_AFFINITY_MASK";
 // These choose again among what kAmdVariable has left. The first that is set counts.
 inline constexpr std::array<const char*, 3> kHipVariables = {"HIP_VISIBLE_DEVICES", kNvidiaVariable,
                                                              "GPU_DEVICE_ORDINAL"};
-inline constexpr std::array<const char*, 5> kGpuVariables = {kAmdVariable, kIntelVariable, kHipVariables[0],
-                                                             kHipVariables[1], kHipVariables[2]};
+inline constexpr std::array<const char*, 5> kGpuVariables = {
+    kAmdVariable, kIntelVariable, kHipVariables[0], kHipVariables[1], kHipVariables[2]};
 
 // Nothing for a variable that is not set.
 using FindVariable = std::function<std::optional<std::string>(const char* name)>;

@@ -100,7 +100,8 @@ void Collectives::Enter(const Members& members, bool collect, shim::Data::Also h
   }
 }
 
-void Collectives::Read(const Owner& owner, const std::string& key, DoneWithBytes done, bool afresh) {
+void Collectives::Read(const Owner& owner, const std::string& key, DoneWithBytes done,
+                       bool afresh) {
   const Ranks::Handle session = ranks_.Find(kAnyRank);
   if (!session) return done(PMIX_ERR_UNREACH, "");
   const Rank asker = session->self().rank;
@@ -182,7 +183,8 @@ uint64_t Collectives::NextContextId(std::string_view group, std::span<const pmix
 }
 
 // Registering a job makes OpenPMIx ask again for all that is outstanding of it.
-void Collectives::Fetch(const pmix_proc_t& proc, const Wanted& wanted, const void* request, DoneWithBytes done) {
+void Collectives::Fetch(const pmix_proc_t& proc, const Wanted& wanted, const void* request,
+                        DoneWithBytes done) {
   std::unique_lock lock(mutex_);
   if (!fetches_.insert(request).second) return;
   lock.unlock();
@@ -193,14 +195,17 @@ void Collectives::Fetch(const pmix_proc_t& proc, const Wanted& wanted, const voi
     relock.unlock();
     done(status, std::move(bytes));
   };
-  Resolve({&proc, 1}, [this, proc, wanted, finish](pmix_status_t status, const Members& /*members*/) {
-    if (status != PMIX_SUCCESS || proc.rank == PMIX_RANK_WILDCARD) return finish(status, "");
-    ReadUntil({proc.nspace, proc.rank}, wanted, finish, /*afresh=*/false);
-  });
+  Resolve({&proc, 1},
+          [this, proc, wanted, finish](pmix_status_t status, const Members& /*members*/) {
+            if (status != PMIX_SUCCESS || proc.rank == PMIX_RANK_WILDCARD)
+              return finish(status, "");
+            ReadUntil({proc.nspace, proc.rank}, wanted, finish, /*afresh=*/false);
+          });
 }
 
 // The bytes have each key as plain text.
-void Collectives::ReadUntil(const Owner& owner, const Wanted& wanted, const DoneWithBytes& done, bool afresh) {
+void Collectives::ReadUntil(const Owner& owner, const Wanted& wanted, const DoneWithBytes& done,
+                            bool afresh) {
   const auto look = [=, this](pmix_status_t status, std::string bytes) {
     if (status != PMIX_SUCCESS || bytes.find(wanted.key) != std::string::npos ||
         (afresh && std::chrono::steady_clock::now() > wanted.deadline))

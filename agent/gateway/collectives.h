@@ -39,10 +39,11 @@ class Collectives {
     std::chrono::steady_clock::time_point deadline;
   };
   // `request` tells a request from one that OpenPMIx repeats.
-  void Fetch(const pmix_proc_t& proc, const Wanted& wanted, const void* request, DoneWithBytes done);
+  void Fetch(const pmix_proc_t& proc, const Wanted& wanted, const void* request,
+             DoneWithBytes done);
 
-  // OpenPMIx tells only of a rank's first commit. So this looks for later ones, ever less often, and
-  // repeats the fetches that wait for one. It needs a thread of its own.
+  // OpenPMIx tells only of a rank's first commit. So this looks for later ones, ever less often,
+  // and repeats the fetches that wait for one. It needs a thread of its own.
   [[noreturn]] void FollowCommits();
 
  private:

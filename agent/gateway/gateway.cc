@@ -124,8 +124,9 @@ pmix_status_t OnFetch(const pmix_proc_t* proc, const pmix_info_t info[], size_t 
   const std::string_view key = directives.String(PMIX_REQUIRED_KEY).value_or("");
   const bool may_come = !key.starts_with("pmix") && !directives.Flag(PMIX_IMMEDIATE);
   const std::chrono::seconds patience(directives.Number(PMIX_TIMEOUT).value_or(kPatienceSeconds));
-  state->collectives.Fetch(*proc, {std::string(may_come ? key : ""), std::chrono::steady_clock::now() + patience},
-                           data, Answering(callback, data));
+  state->collectives.Fetch(
+      *proc, {std::string(may_come ? key : ""), std::chrono::steady_clock::now() + patience}, data,
+      Answering(callback, data));
   return PMIX_SUCCESS;
 }
 
@@ -158,10 +159,11 @@ pmix_status_t OnSpawn(const pmix_proc_t* proc, const pmix_info_t info[], size_t 
   std::vector<pmix_info_t> directives(info, info + ninfo);
   if (char* library = std::getenv(keeper::kRanksPmixVariable)) {
     const pmix_envar_t same{const_cast<char*>(keeper::kRanksPmixVariable), library};
-    directives.push_back({.key = PMIX_SET_ENVAR, .value = {.type = PMIX_ENVAR, .data = {.envar = same}}});
+    directives.push_back(
+        {.key = PMIX_SET_ENVAR, .value = {.type = PMIX_ENVAR, .data = {.envar = same}}});
   }
-  const pmix_status_t status =
-      As<PMIx_Spawn_nb>(proc, directives.data(), directives.size(), apps, napps, +spawned, then.get());
+  const pmix_status_t status = As<PMIx_Spawn_nb>(proc, directives.data(), directives.size(), apps,
+                                                 napps, +spawned, then.get());
   if (status == PMIX_SUCCESS) std::ignore = then.release();
   return status;
 }
@@ -182,15 +184,19 @@ pmix_status_t OnNotify(pmix_status_t code, const pmix_proc_t* source, pmix_data_
 }
 
 // A construct is a fence that carries the members' data. Each node works out the same context id.
-pmix_status_t OnGroup(pmix_group_operation_t operation, char name[], const pmix_proc_t procs[], size_t nprocs,
-                      const pmix_info_t info[], size_t ninfo, pmix_info_cbfunc_t callback, void* data) {
+pmix_status_t OnGroup(pmix_group_operation_t operation, char name[], const pmix_proc_t procs[],
+                      size_t nprocs, const pmix_info_t info[], size_t ninfo,
+                      pmix_info_cbfunc_t callback, void* data) {
   const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
   // OpenPMIx 5.0 would otherwise ask twice, and free the request twice.
-  if (!constructs && shim::Directives(info, ninfo).Flag(PMIX_GROUP_LOCAL_ONLY)) return PMIX_OPERATION_SUCCEEDED;
+  if (!constructs && shim::Directives(info, ninfo).Flag(PMIX_GROUP_LOCAL_ONLY))
+    return PMIX_OPERATION_SUCCEEDED;
   const pmix_value_t* own = shim::Directives(info, ninfo).Find(PMIX_GROUP_ENDPT_DATA);
   const size_t context = state->collectives.NextContextId(name, {procs, nprocs});
-  const auto answer = [=, members = std::vector(procs, procs + nprocs)](pmix_status_t status, std::string bytes) {
-    const pmix_data_array_t membership{PMIX_PROC, members.size(), const_cast<pmix_proc_t*>(members.data())};
+  const auto answer = [=, members = std::vector(procs, procs + nprocs)](pmix_status_t status,
+                                                                        std::string bytes) {
+    const pmix_data_array_t membership{PMIX_PROC, members.size(),
+                                       const_cast<pmix_proc_t*>(members.data())};
     const pmix_byte_object_t all{bytes.data(), bytes.size()};
     shim::Results results;
     if (constructs) results.Add(PMIX_GROUP_CONTEXT_ID, &context, PMIX_SIZE);
@@ -198,19 +204,25 @@ pmix_status_t OnGroup(pmix_group_operation_t operation, char name[], const pmix_
     if (constructs && !bytes.empty()) results.Add(PMIX_GROUP_ENDPT_DATA, &all, PMIX_BYTE_OBJECT);
     results.HandTo(callback, status, data);
   };
-  state->collectives.Fence({procs, nprocs}, own == nullptr ? "" : std::string(own->data.bo.bytes, own->data.bo.size), answer);
+  state->collectives.Fence({procs, nprocs},
+                           own == nullptr ? "" : std::string(own->data.bo.bytes, own->data.bo.size),
+                           answer);
   return PMIX_SUCCESS;
 }
 
 // A rank that says why it is about to abort does not wait for the answer.
 void OnLog(const pmix_proc_t* /*proc*/, const pmix_info_t entries[], size_t nentries,
-           const pmix_info_t /*directives*/[], size_t /*ndirectives*/, pmix_op_cbfunc_t callback, void* data) {
-  const std::string path = std::string(GetEnv(local::kJobDirectoryVariable)) + "/" + std::string(keeper::kGatewayLogFile);
+           const pmix_info_t /*directives*/[], size_t /*ndirectives*/, pmix_op_cbfunc_t callback,
+           void* data) {
+  const std::string path = std::string(GetEnv(local::kJobDirectoryVariable)) + "/" +
+                           std::string(keeper::kGatewayLogFile);
   const Fd log(open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-  const std::optional<std::string_view> text = shim::Directives(entries, nentries).String(PMIX_LOG_STDERR);
+  const std::optional<std::string_view> text =
+      shim::Directives(entries, nentries).String(PMIX_LOG_STDERR);
   const bool is_written = text && write(log.get(), text->data(), text->size()) == std::ssize(*text);
   // OpenPMIx holds a lock now that the callback takes.
-  if (callback != nullptr) std::thread(callback, is_written ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED, data).detach();
+  if (callback != nullptr)
+    std::thread(callback, is_written ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED, data).detach();
 }
 
 pmix_server_module_t Module() {
@@ -255,8 +267,7 @@ void StartServer(const keeper::GatewayBrief& brief) {
   const Rank rank = 0;
   std::array<pmix_info_t, 5> infos{};
   PMIx_Info_load(infos.data(), PMIX_SERVER_NSPACE,
-                 keeper::GatewayNamespace(brief.job.nspace).c_str(),
-                 PMIX_STRING);
+                 keeper::GatewayNamespace(brief.job.nspace).c_str(), PMIX_STRING);
   PMIx_Info_load(&infos[1], PMIX_SERVER_RANK, &rank, PMIX_PROC_RANK);
   PMIx_Info_load(&infos[2], PMIX_SERVER_TMPDIR, directory.c_str(), PMIX_STRING);
   PMIx_Info_load(&infos[3], PMIX_SYSTEM_TMPDIR, directory.c_str(), PMIX_STRING);
@@ -274,7 +285,8 @@ void StartServer(const keeper::GatewayBrief& brief) {
 std::vector<std::string> Serve(const keeper::GatewayBrief& brief, segment::Reader& segment) {
   StartServer(brief);
   state = new State{brief, JobRegistry(brief, segment)};
-  if (brief.job.nodes.size() > 1) std::thread(&Collectives::FollowCommits, &state->collectives).detach();
+  if (brief.job.nodes.size() > 1)
+    std::thread(&Collectives::FollowCommits, &state->collectives).detach();
   const pmix_proc_t first =
       shim::MakeProc(brief.job.nspace, brief.job.RanksOn(brief.node).ranges().front().begin);
   char** entries = nullptr;

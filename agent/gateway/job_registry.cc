@@ -90,9 +90,12 @@ void JobRegistry::Register(const JobInfo& job, segment::Reader* own_segment, Don
                 "pmix.ndosub", PMIX_TMPDIR, PMIX_NSDIR, PMIX_TDIR_RMCLEAN});
   std::string nodes;
   for (const std::string& node : job.nodes.All())
-    nodes.append(nodes.empty() ? "" : ",").append(own_segment == nullptr && node == node_ ? "beside-" : "").append(node);
+    nodes.append(nodes.empty() ? "" : ",")
+        .append(own_segment == nullptr && node == node_ ? "beside-" : "")
+        .append(node);
   list->AddMap(PMIX_NODE_MAP, shim::NewString(nodes), OpenPmix::Get().generate_regex);
-  list->AddMap(PMIX_PROC_MAP, shim::FactAbout(subject, PMIX_PROC_MAP_RAW), OpenPmix::Get().generate_ppn);
+  list->AddMap(PMIX_PROC_MAP, shim::FactAbout(subject, PMIX_PROC_MAP_RAW),
+               OpenPmix::Get().generate_ppn);
   list->AddText(PMIX_HWLOC_XML_V2, own_segment, kWholeJob, kTopologyKey);
   for (Rank rank = 0; rank < job.size(); ++rank) {
     subject.rank = rank;

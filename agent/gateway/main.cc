@@ -34,7 +34,8 @@ namespace {
   uint16_t port = 0;
   for (const std::string& variable : Serve(*brief, *segment)) {
     WriteAll(answer.get(), {variable.c_str(), variable.size() + 1});
-    if (variable.starts_with("PMIX_SERVER_URI3=")) port = std::atoi(&variable[variable.rfind(':') + 1]);
+    if (variable.starts_with("PMIX_SERVER_URI3="))
+      port = std::atoi(&variable[variable.rfind(':') + 1]);
   }
   answer.Reset();
   if (struct stat input{}; fstat(STDIN_FILENO, &input) == 0 && S_ISSOCK(input.st_mode))

@@ -28,13 +28,16 @@ void PassBytes(const std::shared_ptr<Fd>& from, const std::shared_ptr<Fd>& to) {
 }  // namespace
 
 void ServeStandbyPort(const keeper::StandbyPort& standby, uint16_t server_port) {
-  const sockaddr_in server{.sin_family = AF_INET, .sin_port = htons(server_port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  const sockaddr_in server{
+      .sin_family = AF_INET, .sin_port = htons(server_port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   while (true) {
     pollfd calling{.fd = standby.listener().get(), .events = POLLIN};
     poll(&calling, 1, -1);
     const auto rank = std::make_shared<Fd>(standby.Accept());
     const auto library = std::make_shared<Fd>(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (!*rank || connect(library->get(), reinterpret_cast<const sockaddr*>(&server), sizeof server) != 0) continue;
+    if (!*rank ||
+        connect(library->get(), reinterpret_cast<const sockaddr*>(&server), sizeof server) != 0)
+      continue;
     std::thread(PassBytes, rank, library).detach();
     std::thread(PassBytes, library, rank).detach();
   }

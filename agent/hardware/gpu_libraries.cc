@@ -33,7 +33,8 @@ class VendorLibrary {
   template <class... Arguments>
   bool Call(const char* name, Arguments... arguments) const {
     void* function = dlsym(handle_, name);
-    return function != nullptr && reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
+    return function != nullptr &&
+           reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
   }
 
  private:
@@ -54,16 +55,19 @@ void AddNvidiaDevice(const VendorLibrary& nvml, Device device, uint32_t number, 
   const auto add = [&](Device whole_or_slice) {
     DeviceText uuid{};
     nvml.Call("nvmlDeviceGetUUID", whole_or_slice, uuid.data(), uint32_t{uuid.size()});
-    survey.gpus.push_back({kNvidiaVariable, number, uuid.data(), BusId(pci.domain, pci.bus, pci.device),
-                           whole_or_slice != device});
+    survey.gpus.push_back({kNvidiaVariable, number, uuid.data(),
+                           BusId(pci.domain, pci.bus, pci.device), whole_or_slice != device});
   };
   uint32_t sliced = 0;
   uint32_t pending = 0;
-  if (!nvml.Call("nvmlDeviceGetMigMode", device, &sliced, &pending) || sliced == 0) return add(device);
+  if (!nvml.Call("nvmlDeviceGetMigMode", device, &sliced, &pending) || sliced == 0)
+    return add(device);
   uint32_t most = 0;
   nvml.Call("nvmlDeviceGetMaxMigDeviceCount", device, &most);
   for (uint32_t index = 0; index < most; ++index) {
-    if (Device slice = nullptr; nvml.Call("nvmlDeviceGetMigDeviceHandleByIndex", device, index, &slice)) add(slice);
+    if (Device slice = nullptr;
+        nvml.Call("nvmlDeviceGetMigDeviceHandleByIndex", device, index, &slice))
+      add(slice);
   }
 }
 
@@ -82,7 +86,8 @@ void AskNvidia(GpuSurvey& survey) {
 
 void AskAmd(GpuSurvey& survey) {
   constexpr int kIsIntegrated = 16;  // hipDeviceAttributeIntegrated
-  const VendorLibrary hip{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "/opt/rocm/lib/libamdhip64.so"};
+  const VendorLibrary hip{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
+                          "/opt/rocm/lib/libamdhip64.so"};
   if (!hip) return;
   survey.answered.emplace_back(kAmdVariable);
   int count = 0;
@@ -97,8 +102,10 @@ void AskAmd(GpuSurvey& survey) {
     hip.Call("hipDeviceGetPCIBusId", bus_id.data(), int{bus_id.size()}, number);
     hip.Call("hipDeviceGetAttribute", &integrated, kIsIntegrated, number);
     // An MI300A is integrated, and is there to compute.
-    if (integrated != 0 && std::string_view(name.data()).find("Instinct") == std::string_view::npos) continue;
-    survey.gpus.push_back({kAmdVariable, static_cast<uint32_t>(number), std::string("GPU-") + uuid.data(),
+    if (integrated != 0 && std::string_view(name.data()).find("Instinct") == std::string_view::npos)
+      continue;
+    survey.gpus.push_back({kAmdVariable, static_cast<uint32_t>(number),
+                           std::string("GPU-") + uuid.data(),
                            absl::AsciiStrToLower(bus_id.data())});
   }
 }
@@ -111,7 +118,8 @@ std::vector<Device> ListOf(const VendorLibrary& library, const char* function, a
   return all;
 }
 
-// Integrated graphics have a number in the mask too, and so does each tile that is shown as a device.
+// Integrated graphics have a number in the mask too, and so does each tile that is shown as a
+// device.
 void AskIntel(GpuSurvey& survey) {
   constexpr uint32_t kOnlyGpus = 1;
   constexpr uint32_t kIntegrated = 1;
@@ -127,12 +135,13 @@ void AskIntel(GpuSurvey& survey) {
   uint32_t number = 0;
   for (Device driver : ListOf(ze, "zeDriverGet")) {
     for (Device device : ListOf(ze, "zeDeviceGet", driver)) {
-      Properties general{.structure = 3};  // ze_device_properties_t: type, vendor, device, flags.
+      Properties general{.structure = 3};    // ze_device_properties_t: type, vendor, device, flags.
       Properties pci{.structure = 0x10008};  // ze_pci_ext_properties_t: domain, bus, device.
       ze.Call("zeDeviceGetProperties", device, &general);
       ze.Call("zeDevicePciGetPropertiesExt", device, &pci);
       if ((general.words[3] & kIntegrated) == 0)
-        survey.gpus.push_back({kIntelVariable, number, "", BusId(pci.words[0], pci.words[1], pci.words[2])});
+        survey.gpus.push_back(
+            {kIntelVariable, number, "", BusId(pci.words[0], pci.words[1], pci.words[2])});
       ++number;
     }
   }
@@ -160,7 +169,8 @@ GpuSurvey AskGpuLibraries() {
   kill(pid, SIGKILL);
   waitpid(pid, nullptr, in_time ? 0 : WNOHANG);
   // A driver that hangs or crashes has no GPU to offer.
-  return Decode<GpuSurvey>(bytes).value_or(GpuSurvey{.answered = {kNvidiaVariable, kAmdVariable, kIntelVariable}});
+  return Decode<GpuSurvey>(bytes).value_or(
+      GpuSurvey{.answered = {kNvidiaVariable, kAmdVariable, kIntelVariable}});
 }
 
 }  // namespace muster::agent

@@ -9,8 +9,9 @@
 
 namespace muster::agent {
 
-// `threads` are those of `hardware`. Where this process has been told which GPUs it may see, as under a
-// batch system, it keeps to those.
-void AddGpus(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& threads, wire::Hardware& hardware);
+// `threads` are those of `hardware`. Where this process has been told which GPUs it may see, as
+// under a batch system, it keeps to those.
+void AddGpus(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& threads,
+             wire::Hardware& hardware);
 
 }  // namespace muster::agent

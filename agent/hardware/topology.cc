@@ -77,7 +77,8 @@ void AddLevels(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& thread
   }
 }
 
-wire::Hardware Summarise(hwloc_topology_t topology, Detail detail, const keeper::Confines& confines) {
+wire::Hardware Summarise(hwloc_topology_t topology, Detail detail,
+                         const keeper::Confines& confines) {
   const std::vector<hwloc_obj_t> threads = UsableThreads(topology, confines);
   wire::Hardware hardware;
   for (hwloc_obj_t thread : threads) hardware.add_os_cpus(thread->os_index);
@@ -121,15 +122,18 @@ std::optional<Topology> Sketch() {
   return sketch;
 }
 
-// With all devices: an MPI library looks its network card up in it, and some crash if that is missing.
-// Without `xml` hwloc looks at the machine. Null if it fails.
+// With all devices: an MPI library looks its network card up in it, and some crash if that is
+// missing. Without `xml` hwloc looks at the machine. Null if it fails.
 TopologyHandle LoadTopology(uint64_t flags, const std::string& xml = "") {
   TopologyHandle topology = InitWithoutPlugins();
   // The x86 component moves this thread to every CPU in turn, to learn little that Linux has not.
   const bool loaded =
-      topology && hwloc_topology_set_flags(topology.get(), flags | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) == 0 &&
+      topology &&
+      hwloc_topology_set_flags(topology.get(), flags | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) ==
+          0 &&
       hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_ALL) == 0 &&
-      (xml.empty() || hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size() + 1)) == 0) &&
+      (xml.empty() || hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(),
+                                                   static_cast<int>(xml.size() + 1)) == 0) &&
       hwloc_topology_load(topology.get()) == 0;
   if (!loaded) topology.reset();
   return topology;
@@ -138,7 +142,8 @@ TopologyHandle LoadTopology(uint64_t flags, const std::string& xml = "") {
 std::string XmlOf(const TopologyHandle& topology) {
   char* buffer = nullptr;
   int length = 0;
-  if (!topology || hwloc_topology_export_xmlbuffer(topology.get(), &buffer, &length, 0) != 0) return "";
+  if (!topology || hwloc_topology_export_xmlbuffer(topology.get(), &buffer, &length, 0) != 0)
+    return "";
   std::string xml = buffer;
   hwloc_free_xmlbuffer(topology.get(), buffer);
   return xml;
@@ -146,7 +151,8 @@ std::string XmlOf(const TopologyHandle& topology) {
 
 // What is stored is the whole machine, and each process leaves out what its cpuset does.
 TopologyHandle LoadThroughCache() {
-  constexpr uint64_t kAsAllowed = HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_THISSYSTEM_ALLOWED_RESOURCES;
+  constexpr uint64_t kAsAllowed =
+      HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_THISSYSTEM_ALLOWED_RESOURCES;
   const TopologyCache cache;
   if (const std::optional<std::string> xml = cache.Read()) {
     if (TopologyHandle topology = LoadTopology(kAsAllowed, *xml)) return topology;
@@ -163,9 +169,10 @@ absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::Confines&
     if (std::optional<Topology> sketch = Sketch()) return *std::move(sketch);
   }
   // Another container's CPUs may be outside this one's cpuset.
-  const TopologyHandle topology = !confines.cpus.empty() ? LoadTopology(HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED)
-                                  : IsHwlocTold()        ? LoadTopology(0)
-                                                         : LoadThroughCache();
+  const TopologyHandle topology = !confines.cpus.empty()
+                                      ? LoadTopology(HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED)
+                                  : IsHwlocTold() ? LoadTopology(0)
+                                                  : LoadThroughCache();
   if (!topology) return Failure();
   Topology result{.hardware = Summarise(topology.get(), detail, confines),
                   .is_real = hwloc_topology_is_thissystem(topology.get()) != 0};

@@ -21,7 +21,7 @@ struct Topology {
 
 // How much to find out at once. Each takes several times as long as the one before.
 enum class Detail {
-  kSketch,   // Enough for ranks that are not bound. Those that never call init need no more.
+  kSketch,  // Enough for ranks that are not bound. Those that never call init need no more.
   kWhole,   // All that hwloc knows, with the network cards.
   kGpus,    // And the GPUs that ranks can be given.
 };

@@ -17,8 +17,10 @@ uint64_t StampOfMachine() {
   for (const char* file : {"/proc/sys/kernel/random/boot_id", "/proc/sys/kernel/hostname",
                            "/sys/devices/system/cpu/online", "/sys/devices/system/node/online"})
     stamp = StableHash(ReadFile(file).value_or(""), stamp);
-  for (const char* directory : {"/sys/bus/pci/devices", "/sys/class/infiniband", "/sys/class/net"}) {
-    for (const std::string& name : ListDirectory(Fd(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC))))
+  for (const char* directory :
+       {"/sys/bus/pci/devices", "/sys/class/infiniband", "/sys/class/net"}) {
+    for (const std::string& name :
+         ListDirectory(Fd(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC))))
       stamp += StableHash(name);
   }
   return stamp;
@@ -27,22 +29,26 @@ uint64_t StampOfMachine() {
 }  // namespace
 
 // Not under TMPDIR or the home directory, which other machines may share.
-TopologyCache::TopologyCache() : directory_(Cat("/tmp/.muster-cache-", geteuid())), stamp_(Cat(StampOfMachine(), "\n")) {
+TopologyCache::TopologyCache()
+    : directory_(Cat("/tmp/.muster-cache-", geteuid())), stamp_(Cat(StampOfMachine(), "\n")) {
   mkdir(directory_.c_str(), 0700);
   struct stat status {};
-  if (lstat(directory_.c_str(), &status) != 0 || status.st_uid != geteuid() || status.st_mode != (S_IFDIR | 0700))
+  if (lstat(directory_.c_str(), &status) != 0 || status.st_uid != geteuid() ||
+      status.st_mode != (S_IFDIR | 0700))
     directory_.clear();
 }
 
 std::optional<std::string> TopologyCache::Read() const {
-  const std::string stored = directory_.empty() ? "" : ReadFile(directory_ + "/topology").value_or("");
+  const std::string stored =
+      directory_.empty() ? "" : ReadFile(directory_ + "/topology").value_or("");
   return stored.starts_with(stamp_) ? std::optional(stored.substr(stamp_.size())) : std::nullopt;
 }
 
 void TopologyCache::Store(const std::string& xml) const {
   if (directory_.empty()) return;
   const std::string draft = Cat(directory_, "/", RandomHex(8));
-  if (!WriteNewFile(draft, stamp_ + xml, 0600) || rename(draft.c_str(), (directory_ + "/topology").c_str()) != 0)
+  if (!WriteNewFile(draft, stamp_ + xml, 0600) ||
+      rename(draft.c_str(), (directory_ + "/topology").c_str()) != 0)
     unlink(draft.c_str());
 }
 

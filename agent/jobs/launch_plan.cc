@@ -59,7 +59,7 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job, con
       .limits = LimitsOf(spec),
       .nspace = info.nspace,
       .replace_shared_files = !launch.outline().has_origin(),
-.pty = spec.pty()};
+      .pty = spec.pty()};
   if (spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_OPENPMIX) {
     plan.gateway =
         spec.pmi() == v1::PMI_OPENPMIX ? keeper::Gateway::kAlways : keeper::Gateway::kIfNeeded;

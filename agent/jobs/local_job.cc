@@ -144,7 +144,8 @@ void LocalJob::Handle(const keeper::SignalsDelivered& event) {
 
 Verdicts LocalJob::On(Rank rank) const {
   const JobInfo& info = data_->info();
-  return {rank, context_.own_node, info.apps.size() > 1 ? info.apps[info.AppIndexOf(rank)].argv.front() : ""};
+  return {rank, context_.own_node,
+          info.apps.size() > 1 ? info.apps[info.AppIndexOf(rank)].argv.front() : ""};
 }
 
 void LocalJob::Remark(const std::string& text) {
@@ -278,7 +279,8 @@ void LocalJob::Handle(const keeper::StdinTaken& event) {
 
 void LocalJob::WriteStdin(const wire::StdinData& data) {
   Tell(keeper::StdinData{data.offset(), data.data(), data.close(), data.until_read(),
-                         static_cast<uint16_t>(data.terminal().rows()), static_cast<uint16_t>(data.terminal().columns())});
+                         static_cast<uint16_t>(data.terminal().rows()),
+                         static_cast<uint16_t>(data.terminal().columns())});
 }
 
 void LocalJob::Signal(const wire::SignalJob& order) {
@@ -293,12 +295,13 @@ void LocalJob::Signal(const wire::SignalJob& order) {
 void LocalJob::NoteEvent(const wire::Event& event) {
   events_.Add(event);
   const Rank source = event.source().begin();
-  if (!event.has_exit_status() || event.source().nspace() != data_->nspace() || source >= kWholeJob ||
-      dead_.Contains(source))
+  if (!event.has_exit_status() || event.source().nspace() != data_->nspace() ||
+      source >= kWholeJob || dead_.Contains(source))
     return;
   dead_.Add(source);
   data_->here().ForEach([&](Rank rank) {
-    if ((data_->StateOf(rank).open_protocols & static_cast<uint8_t>(Protocol::kPmi)) != 0) Tell(keeper::Nudge{rank});
+    if ((data_->StateOf(rank).open_protocols & static_cast<uint8_t>(Protocol::kPmi)) != 0)
+      Tell(keeper::Nudge{rank});
   });
 }
 

@@ -32,8 +32,8 @@ bool IsOn(const wire::Hardware& hardware, const wire::Seating::Seat& seat) {
          std::ranges::all_of(seat.gpus(), [&](int64_t gpu) { return gpu < hardware.gpus_size(); });
 }
 
-void ShowGpus(const v1::JobSpec& spec, const wire::Hardware& hardware, const wire::Seating::Seat& seat,
-              keeper::RankPlan& rank) {
+void ShowGpus(const v1::JobSpec& spec, const wire::Hardware& hardware,
+              const wire::Seating::Seat& seat, keeper::RankPlan& rank) {
   using Action = keeper::EnvironmentEdit::Action;
   constexpr const char* kOrder = "CUDA_DEVICE_ORDER";
   constexpr const char* kOrderOfBus = "PCI_BUS_ID";
@@ -43,9 +43,11 @@ void ShowGpus(const v1::JobSpec& spec, const wire::Hardware& hardware, const wir
     for (const char* again : kHipVariables) rank.environment.push_back({Action::kUnset, again});
   } else if (first.variable() == kNvidiaVariable) {
     // In another order, our numbers would be other devices.
-    const bool by_uuid = VariablesOf(spec)(kOrder).value_or(kOrderOfBus) != kOrderOfBus && !first.uuid().empty();
+    const bool by_uuid =
+        VariablesOf(spec)(kOrder).value_or(kOrderOfBus) != kOrderOfBus && !first.uuid().empty();
     if (by_uuid) {
-      list = absl::StrJoin(seat.gpus(), ",", [&](std::string* out, int gpu) { *out += hardware.gpus(gpu).uuid(); });
+      list = absl::StrJoin(seat.gpus(), ",",
+                           [&](std::string* out, int gpu) { *out += hardware.gpus(gpu).uuid(); });
     }
     rank.environment.push_back({by_uuid ? Action::kDefault : Action::kSet, kOrder, kOrderOfBus});
   }
@@ -63,7 +65,8 @@ absl::Status SeatRanks(const wire::LaunchJob& launch, const Topology& topology, 
   wire::Seating::Seat all;
   for (const wire::Seating::Seat& seat : seating.seats()) {
     if (!IsOn(hardware, seat))
-      return absl::FailedPreconditionError("the node has lost CPUs or GPUs since the job was placed");
+      return absl::FailedPreconditionError(
+          "the node has lost CPUs or GPUs since the job was placed");
     all.mutable_gpus()->MergeFrom(seat.gpus());
   }
   for (size_t index = 0; index < std::min<size_t>(seating.seats_size(), plan.ranks.size());

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/exchange/job_data.h"
-#include "agent/keeper/protocol.h"
 #include "agent/hardware/topology.h"
+#include "agent/keeper/protocol.h"
 #include "muster/internal/v1/control.pb.h"
 
 namespace muster::agent {

@@ -21,7 +21,8 @@ using Action = EnvironmentEdit::Action;
 // A name that ends in '*' stands for all that begin like it.
 
 // All that ranks get of the agent's own environment, unless its policy says more.
-constexpr std::array<std::string_view, 16> kHostFacts = {"GPU_DEVICE_ORDINAL", "HOST",
+constexpr std::array<std::string_view, 16> kHostFacts = {"GPU_DEVICE_ORDINAL",
+                                                         "HOST",
                                                          "HOSTNAME",
                                                          "PATH",
                                                          "TMPDIR",
@@ -101,10 +102,20 @@ constexpr std::array<std::string_view, 13> kOfEnclosingMusterJob = {
 
 // These describe the caller's host or login. Each node has its own.
 constexpr auto kOfHost = std::to_array<std::string_view>({
-    "HOST",          "HOSTNAME",        "DISPLAY",
-    "XAUTHORITY",    "SSH_*",           "KUBERNETES_*",
-    "XDG_SESSION_*", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
-    "OLDPWD", "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_TOPOLOGY_*",
+    "HOST",
+    "HOSTNAME",
+    "DISPLAY",
+    "XAUTHORITY",
+    "SSH_*",
+    "KUBERNETES_*",
+    "XDG_SESSION_*",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "OLDPWD",
+    "SLURMD_NODENAME",
+    "SLURM_CPUS_ON_NODE",
+    "SLURM_GPUS_ON_NODE",
+    "SLURM_TOPOLOGY_*",
 });
 
 // These describe the caller's files and account, of which a container has its own.
@@ -181,7 +192,9 @@ EnvironmentEdit Set(const char* name, const auto& value) {
 }
 
 // What the user or the site has set stays.
-EnvironmentEdit Default(const char* name, const auto& value) { return {Action::kDefault, name, Cat(value)}; }
+EnvironmentEdit Default(const char* name, const auto& value) {
+  return {Action::kDefault, name, Cat(value)};
+}
 
 // Tells jobs apart on a PSM2 fabric: two words of 16 hexadecimal digits.
 std::string FabricKey(const std::string& nspace) {
@@ -233,9 +246,12 @@ void AddTorchVariables(const JobData& job, const std::string& own_node, Edits& e
                 Set("LOCAL_WORLD_SIZE", job.here().size()),
                 Set("GROUP_RANK", Number(*job.FindNode(own_node))),
                 Set("GROUP_WORLD_SIZE", info.nodes.size()),
-                Set("ROLE_NAME", "default"), Set("ROLE_WORLD_SIZE", info.size()),
-                Set("TORCHELASTIC_RUN_ID", info.nspace), Set("TORCHELASTIC_RESTART_COUNT", 0),
-                Set("TORCHELASTIC_MAX_RESTARTS", 0), Set("TORCHELASTIC_USE_AGENT_STORE", "False"),
+                Set("ROLE_NAME", "default"),
+                Set("ROLE_WORLD_SIZE", info.size()),
+                Set("TORCHELASTIC_RUN_ID", info.nspace),
+                Set("TORCHELASTIC_RESTART_COUNT", 0),
+                Set("TORCHELASTIC_MAX_RESTARTS", 0),
+                Set("TORCHELASTIC_USE_AGENT_STORE", "False"),
                 Default("TORCH_NCCL_ASYNC_ERROR_HANDLING", 1),
                 {Action::kDefault, "MASTER_ADDR", is_far ? first->host : "127.0.0.1"},
                 {Action::kDefault, "MASTER_PORT", Cat(20'000 + StableHash(info.nspace) % 10'000)}});
@@ -277,8 +293,9 @@ Edits JobVariables(const wire::LaunchJob& launch, const JobData& job, const JobU
   }
   AddCallersVariables(spec, site, edits);
   if (IsInSlurmJob(spec)) {
-    edits.insert(edits.end(), {Set("SLURM_NTASKS", job.info().size()), Set("SLURM_NPROCS", job.info().size()),
-                               Set("SLURM_NODEID", Number(*job.FindNode(site.node)))});
+    edits.insert(edits.end(),
+                 {Set("SLURM_NTASKS", job.info().size()), Set("SLURM_NPROCS", job.info().size()),
+                  Set("SLURM_NODEID", Number(*job.FindNode(site.node)))});
   }
   AddDirectives(spec.environment_directives(), edits);
   if (spec.torch_environment()) AddTorchVariables(job, site.node, edits);
@@ -295,9 +312,11 @@ Edits AppVariables(const wire::LaunchJob& launch, const JobData& job, const Laun
   }
   AddDirectives(asked.environment_directives(), edits);
   const uint32_t own_cpus = asked.binding().cpus_per_rank();
-  if (const uint32_t cpus = own_cpus > 0 ? own_cpus : launch.spec().placement().cpus_per_rank(); cpus > 0)
+  if (const uint32_t cpus = own_cpus > 0 ? own_cpus : launch.spec().placement().cpus_per_rank();
+      cpus > 0)
     edits.push_back(Default("OMP_NUM_THREADS", cpus));
-  if (launch.spec().torch_environment() && job.here().size() > 1) edits.push_back(Default("OMP_NUM_THREADS", 1));
+  if (launch.spec().torch_environment() && job.here().size() > 1)
+    edits.push_back(Default("OMP_NUM_THREADS", 1));
   AddWiring(launch, job, site.node, site.socket, edits);
   if (UsesShim(launch.spec())) AddOpenMpiInfo(job.info(), job.info().apps[index], edits);
   return edits;
@@ -315,7 +334,8 @@ Edits RankVariables(const v1::JobSpec& spec, Rank rank, size_t local_rank) {
   if (IsInSlurmJob(spec))
     edits.insert(edits.end(), {Set("SLURM_PROCID", rank), Set("SLURM_LOCALID", local_rank)});
   if (spec.torch_environment())
-    edits.insert(edits.end(), {Set("RANK", rank), Set("ROLE_RANK", rank), Set("LOCAL_RANK", local_rank)});
+    edits.insert(edits.end(),
+                 {Set("RANK", rank), Set("ROLE_RANK", rank), Set("LOCAL_RANK", local_rank)});
   return edits;
 }
 

@@ -27,13 +27,17 @@ std::string_view LikelyCauseOfNoContact(const std::string& library) {
 
 JobResult Verdicts::Make(JobResult::Cause cause, int exit_status, std::string_view what) const {
   const bool names_program = !program_.empty() && cause != JobResult::CAUSE_LAUNCH_FAILED;
-  JobResult result = MakeResult(cause, exit_status, Cat(names_program ? program_.substr(0, kMaxMessageBytes) + ": " : "", "rank ", rank_, " on ", node_, what));
+  JobResult result =
+      MakeResult(cause, exit_status,
+                 Cat(names_program ? program_.substr(0, kMaxMessageBytes) + ": " : "", "rank ",
+                     rank_, " on ", node_, what));
   result.set_rank(rank_);
   result.set_node(node_);
   return result;
 }
 
-std::optional<JobResult> Verdicts::OnExit(const keeper::RankExited& exit, RankState state, AllowedExits allowed) const {
+std::optional<JobResult> Verdicts::OnExit(const keeper::RankExited& exit, RankState state,
+                                          AllowedExits allowed) const {
   const int wait_status = exit.wait_status;
   const char* memory =
       exit.out_of_memory ? ", and the kernel reports a kill for lack of memory" : "";
@@ -44,7 +48,8 @@ std::optional<JobResult> Verdicts::OnExit(const keeper::RankExited& exit, RankSt
                     WCOREDUMP(wait_status) ? " and dumped core" : "", memory));
   }
   const bool owes_finalize = state.open_protocols != 0 && !allowed.without_finalize;
-  if (const int status = WEXITSTATUS(wait_status); status != 0 && (!allowed.with_status || owes_finalize)) {
+  if (const int status = WEXITSTATUS(wait_status);
+      status != 0 && (!allowed.with_status || owes_finalize)) {
     return Make(JobResult::CAUSE_RANK_EXITED, status, Cat(" exited with status ", status, memory));
   }
   if (!owes_finalize) return std::nullopt;

@@ -28,7 +28,8 @@ class Verdicts {
       : rank_(rank), node_(std::move(node)), program_(std::move(program)) {}
 
   // Nothing if the exit is in order.
-  std::optional<v1::JobResult> OnExit(const keeper::RankExited& exit, RankState state, AllowedExits allowed) const;
+  std::optional<v1::JobResult> OnExit(const keeper::RankExited& exit, RankState state,
+                                      AllowedExits allowed) const;
 
   v1::JobResult OnAbort(int status, std::string_view message) const;
   v1::JobResult OnLaunchFailure(const keeper::LaunchFailed& failure) const;

@@ -146,7 +146,8 @@ bool Catches(pid_t pid, int signal) {
   constexpr std::string_view kLabel = "\nSigCgt:";
   const std::string status = ReadFile("/proc/" + std::to_string(pid) + "/status").value_or("");
   const size_t at = status.find(kLabel);
-  return at != std::string::npos && (std::strtoull(&status[at + kLabel.size()], nullptr, 16) >> (signal - 1) & 1) != 0;
+  return at != std::string::npos &&
+         (std::strtoull(&status[at + kLabel.size()], nullptr, 16) >> (signal - 1) & 1) != 0;
 }
 
 }  // namespace muster::keeper

@@ -1,4 +1,5 @@
-// Starting one process, in a group of its own. Unless it is told otherwise, it dies if this process does.
+// Starting one process, in a group of its own. Unless it is told otherwise, it dies if this process
+// does.
 #pragma once
 
 #include <sys/resource.h>

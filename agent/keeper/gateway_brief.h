@@ -1,7 +1,7 @@
 // What a gateway must know before any rank has connected. It finds this in the job's directory, the
 // job's segment at kPmiFd, and the rest in the environment of a rank. It answers on stdout with the
-// variables that ranks need, each ending in a NUL, and then closes that. If it is started for a rank that
-// has called already, its stdin is the listener of that StandbyPort.
+// variables that ranks need, each ending in a NUL, and then closes that. If it is started for a
+// rank that has called already, its stdin is the listener of that StandbyPort.
 #pragma once
 
 #include "common/base/job_info.h"

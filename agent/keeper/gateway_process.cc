@@ -13,8 +13,8 @@
 namespace muster::keeper {
 
 std::optional<std::string> GatewayProcess::Start(const std::string& program,
-                                                 const Environment& environment,
-                                                 const Fd& segment, const Fd* listener) {
+                                                 const Environment& environment, const Fd& segment,
+                                                 const Fd* listener) {
   std::optional<FdPair> answers = MakePipe();
   std::optional<FdPair> errors = MakePipe();
   const Fd null(open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -23,7 +23,8 @@ std::optional<std::string> GatewayProcess::Start(const std::string& program,
                   .is_binary = true,
                   .argv = {program},
                   .environment = environment.Entries(),
-                  .stdio = {(listener == nullptr ? null : *listener).get(), answers->second.get(), errors->second.get()},
+                  .stdio = {(listener == nullptr ? null : *listener).get(), answers->second.get(),
+                            errors->second.get()},
                   .pmi = segment.get()};
   const ExecResult result = Execute(exec);
   if (result.error != 0) return "cannot run " + program + ": " + ErrorText(result.error);

@@ -24,7 +24,8 @@ void InputPipes::Start() {
 void InputPipes::Watch(Poller& poller) {
   if (!started_) return;
   for (const Pipe& pipe : pipes_) {
-    if (pipe.written < block_.size() || first_read_ == FirstRead::kAwaited) poller.OnWritable(pipe.fd.get(), [this] { Write(); });
+    if (pipe.written < block_.size() || first_read_ == FirstRead::kAwaited)
+      poller.OnWritable(pipe.fd.get(), [this] { Write(); });
   }
 }
 
@@ -32,7 +33,8 @@ void InputPipes::Accept(const StdinData& data) {
   report_owed_ = true;
   const uint64_t reached = offset_ + block_.size();
   if (closed_ || data.offset > reached) return Report();
-  if (data.until_read && reached == 0 && !data.bytes.empty() && data.bytes.size() <= PIPE_BUF) first_read_ = FirstRead::kWanted;
+  if (data.until_read && reached == 0 && !data.bytes.empty() && data.bytes.size() <= PIPE_BUF)
+    first_read_ = FirstRead::kWanted;
   if (data.rows > 0) size_ = {.ws_row = data.rows, .ws_col = data.columns};
   if (reached - data.offset < data.bytes.size())
     block_.append(data.bytes.substr(reached - data.offset));
@@ -84,7 +86,8 @@ void InputPipes::Close() {
       offset_ = pipe.written - unread;
     // A terminal stays open for the output. The first of these may only end a line.
     if (termios settings{}; ends_ && tcgetattr(pipe.fd.get(), &settings) == 0)
-      std::ignore = write(pipe.fd.get(), std::string(2, static_cast<char>(settings.c_cc[VEOF])).data(), 2);
+      std::ignore =
+          write(pipe.fd.get(), std::string(2, static_cast<char>(settings.c_cc[VEOF])).data(), 2);
   }
   first_read_ = FirstRead::kUnwatched;
   pipes_.clear();

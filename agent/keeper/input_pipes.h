@@ -45,7 +45,8 @@ class InputPipes {
   uint64_t offset_ = 0;  // Of `block_`.
   std::string block_;
   bool ends_ = false;  // The input ends after `block_`.
-  // The pipe holds one page until its first bytes have been read, so that room in it is news of that.
+  // The pipe holds one page until its first bytes have been read, so that room in it is news of
+  // that.
   enum class FirstRead { kUnwatched, kWanted, kAwaited } first_read_ = FirstRead::kUnwatched;
   int usual_pipe_bytes_ = 0;
   winsize size_{};  // For a terminal, unless it is empty.

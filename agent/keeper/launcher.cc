@@ -43,20 +43,22 @@ void RemoveShim(Environment& environment) {
   }
 }
 
-// Whether the user or the site has told Open MPI where to keep shared memory. A variable of ours would
-// win over their files, and clash with the parameter's other name.
+// Whether the user or the site has told Open MPI where to keep shared memory. A variable of ours
+// would win over their files, and clash with the parameter's other name.
 bool NamesBackingDirectory(const Environment& environment, const ProgramKind& kind) {
   const auto value = [&](const char* name) {
     const std::string* found = environment.Find(name);
     return found == nullptr ? "" : *found;
   };
-  for (const char* name : {"OMPI_MCA_btl_sm_backing_directory", "OMPI_MCA_mca_base_param_files",
-                           "OMPI_MCA_mca_base_param_file_prefix", "OMPI_MCA_mca_base_envar_file_prefix"}) {
+  for (const char* name :
+       {"OMPI_MCA_btl_sm_backing_directory", "OMPI_MCA_mca_base_param_files",
+        "OMPI_MCA_mca_base_param_file_prefix", "OMPI_MCA_mca_base_envar_file_prefix"}) {
     if (!value(name).empty()) return true;
   }
   const std::string site_file = "/openmpi-mca-params.conf";
   const std::array files = {value("HOME") + "/.openmpi/mca-params.conf", "/etc/openmpi" + site_file,
-                            kind.open_mpi_directory + "/../etc" + site_file, value("OPAL_PREFIX") + "/etc" + site_file,
+                            kind.open_mpi_directory + "/../etc" + site_file,
+                            value("OPAL_PREFIX") + "/etc" + site_file,
                             value("MPI_SYSCONFIG") + site_file};
   return std::ranges::any_of(files, [](const std::string& path) {
     constexpr size_t kMaxBytes = 1 << 20;
@@ -66,11 +68,13 @@ bool NamesBackingDirectory(const Environment& environment, const ProgramKind& ki
   });
 }
 
-// These pass LD_PRELOAD on to an image, which may lack the shim, or have a C library too old for it.
+// These pass LD_PRELOAD on to an image, which may lack the shim, or have a C library too old for
+// it.
 bool RunsContainer(const std::vector<std::string>& argv) {
   return std::ranges::any_of(argv, [](std::string_view word) {
     word.remove_prefix(word.rfind('/') + 1);
-    return word == "apptainer" || word == "singularity" || word == "shifter" || word == "ch-run" || word.ends_with(".sif");
+    return word == "apptainer" || word == "singularity" || word == "shifter" || word == "ch-run" ||
+           word.ends_with(".sif");
   });
 }
 
@@ -129,7 +133,8 @@ std::optional<LaunchFailed> Launcher::Prepare() {
 // It must find the system's OpenPMIx, and not one that comes with the program.
 Environment Launcher::GatewayEnvironment() const {
   Environment environment = apps_[plan_.ranks.front().app]->environment;
-  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD", "PMIX_DESTDIR", "PMIX_INSTALL_PREFIX", "PMIX_MCA_", "PMIX_PREFIX"})
+  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD", "PMIX_DESTDIR", "PMIX_INSTALL_PREFIX",
+                           "PMIX_MCA_", "PMIX_PREFIX"})
     environment.Apply({Action::kUnsetPrefix, name});
   return environment;
 }
@@ -236,9 +241,12 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
     needs_gateway_ = true;
   // Open MPI registers its shared-memory files only after it has made them. In a directory of the
   // job's, one that is killed in between is removed all the same.
-  if (plan_.with_shim && !files_.memory_directory().empty() && !NamesBackingDirectory(environment, kind))
-    environment.Apply({Action::kDefault, "OMPI_MCA_btl_vader_backing_directory", files_.memory_directory()});
-  apps_[first.app] = App{found.path, kind, std::move(environment), plan_.gateway == Gateway::kIfNeeded && RunsContainer(plan.argv)};
+  if (plan_.with_shim && !files_.memory_directory().empty() &&
+      !NamesBackingDirectory(environment, kind))
+    environment.Apply(
+        {Action::kDefault, "OMPI_MCA_btl_vader_backing_directory", files_.memory_directory()});
+  apps_[first.app] = App{found.path, kind, std::move(environment),
+                         plan_.gateway == Gateway::kIfNeeded && RunsContainer(plan.argv)};
   return std::nullopt;
 }
 
@@ -277,7 +285,8 @@ Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
 std::optional<std::string> Launcher::OpenStreams(const RankPlan& rank, RankStreams& streams) const {
   // The shim has the C library flush each line. Without it only a terminal does, which is slower. A
   // rank that is offered no runtime may be another launcher, which sees to its own.
-  const bool lacks_shim = !preloads_shim(*apps_[rank.app]) && (plan_.with_shim || plan_.with_pmi_socket);
+  const bool lacks_shim =
+      !preloads_shim(*apps_[rank.app]) && (plan_.with_shim || plan_.with_pmi_socket);
   return streams.Open(rank, plan_, output_files_,
                       {.no_input = started_.contains(rank.rank),
                        .terminal = lacks_shim || apps_[rank.app]->kind.has_own_stdio});

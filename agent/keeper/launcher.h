@@ -73,7 +73,9 @@ class Launcher {
   std::optional<std::string> PrepareShim();
   void PrepareLimits();
   std::optional<std::string> OpenStreams(const RankPlan& rank, RankStreams& streams) const;
-  bool preloads_shim(const App& app) const { return plan_.with_shim && !needs_gateway_ && !app.in_container; }
+  bool preloads_shim(const App& app) const {
+    return plan_.with_shim && !needs_gateway_ && !app.in_container;
+  }
   std::string DirectoryOf(const AppPlan& app) const;
   std::optional<LaunchFailed> PrepareApp(const RankPlan& first);
   std::vector<EnvironmentEdit> SiteEnvironment(const AppPlan& app) const;

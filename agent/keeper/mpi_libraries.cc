@@ -208,7 +208,9 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   return kind;
 }
 
-bool LibraryHasText(const std::string& path, std::string_view text) { return ElfFile(path).Has(text); }
+bool LibraryHasText(const std::string& path, std::string_view text) {
+  return ElfFile(path).Has(text);
+}
 
 LoadedMpi FindLoadedMpi(pid_t pid) {
   constexpr size_t kMaxProcesses = 32;

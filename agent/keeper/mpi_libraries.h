@@ -10,7 +10,7 @@ namespace muster::keeper {
 struct ProgramKind {
   bool is_binary = false;
   bool is_dynamic = false;
-  std::string mpi_library;  // One that it names itself; or empty.
+  std::string mpi_library;         // One that it names itself; or empty.
   std::string open_mpi_directory;  // That of its libmpi, if that is Open MPI's and can be found.
   // Its PMIx client is of a kind that preloading cannot replace.
   bool needs_gateway = false;
@@ -33,8 +33,8 @@ struct LoadedMpi {
 // In the process or one of its descendants.
 LoadedMpi FindLoadedMpi(pid_t pid);
 
-// The path of an OpenPMIx of version 5 or later that a descendant has loaded; or empty. Such a client
-// cannot make groups with the server of another version.
+// The path of an OpenPMIx of version 5 or later that a descendant has loaded; or empty. Such a
+// client cannot make groups with the server of another version.
 std::string FindNewerPmix();
 
 }  // namespace muster::keeper

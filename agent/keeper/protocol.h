@@ -284,7 +284,9 @@ struct StdinData {
   bool until_read = false;  // As in v1::WriteStdinRequest.
   uint16_t rows = 0;        // A new size for a terminal, unless it is 0.
   uint16_t columns = 0;
-  static auto Fields(auto& m) { return std::tie(m.offset, m.bytes, m.last, m.until_read, m.rows, m.columns); }
+  static auto Fields(auto& m) {
+    return std::tie(m.offset, m.bytes, m.last, m.until_read, m.rows, m.columns);
+  }
 };
 
 // Answers a rank and forgets its requests before `answered`, as one step.

@@ -11,7 +11,8 @@
 namespace muster::keeper {
 namespace {
 
-// Unless it is `interactive`, it passes bytes unchanged. Nothing if the system has run out of terminals.
+// Unless it is `interactive`, it passes bytes unchanged. Nothing if the system has run out of
+// terminals.
 std::optional<FdPair> MakeTerminal(const OutputPlan& plan, bool interactive = false) {
   Fd ours(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
   if (!ours || unlockpt(ours.get()) != 0) return std::nullopt;
@@ -40,17 +41,19 @@ std::optional<std::string> RankStreams::Open(const RankPlan& rank, const Launch&
   const OutputPlan& how = plan.output;
   output.interactive = plan.pty && rank.takes_stdin && !wishes.no_input;
   const auto make_pty = [&] {
-    return Join(MakeTerminal(how, /*interactive=*/true), output.fd, stdio[1]) && (input = Duplicate(output.fd.get())) &&
-           (stdio[0] = Duplicate(stdio[1].get())) && (stdio[2] = Duplicate(stdio[1].get()));
+    return Join(MakeTerminal(how, /*interactive=*/true), output.fd, stdio[1]) &&
+           (input = Duplicate(output.fd.get())) && (stdio[0] = Duplicate(stdio[1].get())) &&
+           (stdio[2] = Duplicate(stdio[1].get()));
   };
-  const auto make_pipes = [&] { return
-      (((how.terminal || wishes.terminal) && Join(MakeTerminal(how), output.fd, stdio[1])) ||
-       Join(MakePipe(), output.fd, stdio[1])) &&
-      (how.merge_stderr ? static_cast<bool>(stdio[2] = Duplicate(stdio[1].get()))
-                        : Join(MakePipe(), errors.fd, stdio[2])) &&
-      (!rank.takes_stdin || wishes.no_input || Join(MakePipe(), stdio[0], input)); };
+  const auto make_pipes = [&] {
+    return (((how.terminal || wishes.terminal) && Join(MakeTerminal(how), output.fd, stdio[1])) ||
+            Join(MakePipe(), output.fd, stdio[1])) &&
+           (how.merge_stderr ? static_cast<bool>(stdio[2] = Duplicate(stdio[1].get()))
+                             : Join(MakePipe(), errors.fd, stdio[2])) &&
+           (!rank.takes_stdin || wishes.no_input || Join(MakePipe(), stdio[0], input));
+  };
   const bool made = (output.interactive ? make_pty() : make_pipes()) &&
-      (!plan.with_pmi_socket || Join(MakeSocketPair(), pmi, rank_pmi));
+                    (!plan.with_pmi_socket || Join(MakeSocketPair(), pmi, rank_pmi));
   if (!made) return "cannot make a pipe: " + ErrorText(errno);
   for (const Fd* ours : {&input, &output.fd, &errors.fd, &pmi}) {
     if (*ours) SetNonBlocking(ours->get());

@@ -58,7 +58,8 @@ void Shepherd::Run() {
     if (CanStartRanks()) StartSomeRanks();
     if (gateway_.overdue()) {
       gateway_.Stop();
-      FailLaunch({.rank = plan_->ranks.front().rank, .reason = "its gateway to OpenPMIx does not start"});
+      FailLaunch(
+          {.rank = plan_->ranks.front().rank, .reason = "its gateway to OpenPMIx does not start"});
     }
     if (!launcher_ || to_start_.empty()) DeliverSignals();
     if (HasPassed(mpi_watch_.next_look())) mpi_watch_.Look(live_ranks_);
@@ -201,8 +202,8 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   segment_ = std::move(segment);
   // The agent trusts what is in the segment, so a gateway may only read it.
   gateway_segment_.Reset(plan_->gateway == Gateway::kNever
-                  ? -1
-                  : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
+                             ? -1
+                             : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!ActFor(plan_->account)) {
     return FailLaunch({.rank = plan_->ranks.front().rank,
                        .reason = "cannot change to the job's user: " + ErrorText(errno)});
@@ -257,11 +258,14 @@ void Shepherd::StartGateway() {
   const std::optional<StandbyPort> called = std::exchange(standby_, std::nullopt);
   const std::string log = files_.directory() + "/" + std::string(kGatewayLogFile);
   mkfifo(log.c_str(), 0600);
-  output_.Add(plan_->ranks.front().rank, {{.is_stderr = true}, /*interactive=*/false, Fd(open(log.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC))});
+  output_.Add(plan_->ranks.front().rank, {{.is_stderr = true},
+                                          /*interactive=*/false,
+                                          Fd(open(log.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC))});
   const std::string brief = files_.directory() + "/" + std::string(kGatewayBriefFile);
   const std::optional<std::string> reason =
       WriteNewFile(brief, plan_->gateway_brief, 0600)
-          ? gateway_.Start(site_.gateway_path, *gateway_environment_, segment, called ? &called->listener() : nullptr)
+          ? gateway_.Start(site_.gateway_path, *gateway_environment_, segment,
+                           called ? &called->listener() : nullptr)
           : "cannot write " + brief + ": " + ErrorText(errno);
   if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   has_children_ = true;
@@ -295,8 +299,9 @@ void Shepherd::StartSomeRanks() {
   const auto end = to_start_.begin() + std::min(kRanksPerBatch, std::ssize(to_start_));
   const std::vector<RankPlan> ranks(std::move_iterator(to_start_.begin()), std::move_iterator(end));
   to_start_.erase(to_start_.begin(), end);
-  Launcher::Batch batch = launcher_->Start(
-      ranks, standby_ ? standby_->Variables(plan_->nspace, files_.directory()) : gateway_.Variables());
+  Launcher::Batch batch =
+      launcher_->Start(ranks, standby_ ? standby_->Variables(plan_->nspace, files_.directory())
+                                       : gateway_.Variables());
   for (RankProcess& process : batch.processes) Adopt(process);
   if (batch.failure) return FailLaunch(*batch.failure);
   // Only now, while the first ranks load.

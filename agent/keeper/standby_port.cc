@@ -28,7 +28,8 @@ StandbyPort::StandbyPort(Fd listener) : listener_(std::move(listener)) {
   port_ = ntohs(address.sin_port);
 }
 
-std::vector<EnvironmentEdit> StandbyPort::Variables(const std::string& nspace, const std::string& directory) const {
+std::vector<EnvironmentEdit> StandbyPort::Variables(const std::string& nspace,
+                                                    const std::string& directory) const {
   const std::string uri = GatewayNamespace(nspace) + ".0;tcp4://127.0.0.1:" + std::to_string(port_);
   return {{.name = "PMIX_SERVER_URI2", .value = uri},
           {.name = "PMIX_SERVER_URI21", .value = uri},
@@ -53,7 +54,8 @@ std::vector<uint16_t> StandbyPort::OwnersPorts() const {
     unsigned state = 0;
     uid_t user = 0;
     // NOLINTNEXTLINE(cert-err34-c): the kernel has written it.
-    if (std::sscanf(line.c_str(), "%*s 0100007F:%x 0100007F:%x %x %*s %*s %*s %u", &from, &to, &state, &user) == 4 &&
+    if (std::sscanf(line.c_str(), "%*s 0100007F:%x 0100007F:%x %x %*s %*s %*s %u", &from, &to,
+                    &state, &user) == 4 &&
         to == port_ && state == kEstablished && user == geteuid())
       ports.push_back(from);
   }
@@ -63,8 +65,10 @@ std::vector<uint16_t> StandbyPort::OwnersPorts() const {
 Fd StandbyPort::Accept() const {
   sockaddr_in caller{};
   socklen_t length = sizeof caller;
-  Fd connection(accept4(listener_.get(), reinterpret_cast<sockaddr*>(&caller), &length, SOCK_CLOEXEC));
-  if (caller.sin_addr.s_addr != htonl(INADDR_LOOPBACK) || std::ranges::count(OwnersPorts(), ntohs(caller.sin_port)) == 0)
+  Fd connection(
+      accept4(listener_.get(), reinterpret_cast<sockaddr*>(&caller), &length, SOCK_CLOEXEC));
+  if (caller.sin_addr.s_addr != htonl(INADDR_LOOPBACK) ||
+      std::ranges::count(OwnersPorts(), ntohs(caller.sin_port)) == 0)
     connection.Reset();
   return connection;
 }

@@ -1,7 +1,7 @@
 // The port at which a job's gateway can be called before it runs.
 //
-// A wrapper or a container may take the shim from a rank, whose MPI library then looks for a server of
-// OpenPMIx. Starting one for every job would take longer than the rest of a launch.
+// A wrapper or a container may take the shim from a rank, whose MPI library then looks for a server
+// of OpenPMIx. Starting one for every job would take longer than the rest of a launch.
 #pragma once
 
 #include <optional>
@@ -22,7 +22,8 @@ class StandbyPort {
   const Fd& listener() const { return listener_; }
 
   // What leads a client of OpenPMIx here. `directory` is the job's.
-  std::vector<EnvironmentEdit> Variables(const std::string& nspace, const std::string& directory) const;
+  std::vector<EnvironmentEdit> Variables(const std::string& nspace,
+                                         const std::string& directory) const;
 
   // Whether this process's user is among those who are connected, or wait to be.
   bool IsCalledByOwner() const { return !OwnersPorts().empty(); }

@@ -45,11 +45,10 @@ constexpr size_t kVisitsAtOnce = 8;
 Words OptionsToKeep(const Line& line) {
   Words kept;
   for (const GivenOption& given : line.front().options) {
-    const Line alone = {{.options = {given}}};
-    const auto is = [&](std::string_view names) { return FindGiven(alone, names) != nullptr; };
-    if (is("insecure no-service")) kept.push_back(given.spelling);
-    if (is("x path prefix controller certs launch-agent launch-timeout launcher")) kept.insert(kept.end(), {given.spelling, given.value()});
-    if (is("genv env") || (is("mca prtemca") && given.value().starts_with("plm_")))
+    if (given.is("insecure no-service")) kept.push_back(given.spelling);
+    if (given.is("x path prefix controller certs launch-agent launch-timeout launcher"))
+      kept.insert(kept.end(), {given.spelling, given.value()});
+    if (given.is("genv env") || (given.is("mca prtemca") && given.value().starts_with("plm_")))
       kept.insert(kept.end(), {given.spelling, given.value(), given.values[1]});
   }
   return kept;
@@ -67,14 +66,16 @@ absl::StatusOr<std::vector<v1::Host>> HostsOfJob(const RunArguments& arguments) 
   }
   if (!client.ok()) return client.status();
   // If the controller does not answer, the visit says so.
-  const auto nodes = (*client)->CallForAllPages(rpc::kListNodes, {}).value_or(v1::ListNodesResponse());
+  const auto nodes =
+      (*client)->CallForAllPages(rpc::kListNodes, {}).value_or(v1::ListNodesResponse());
   for (const v1::Node& node : nodes.nodes()) hosts.emplace_back().set_name(node.name());
   return hosts;
 }
 
 class Examination {
  public:
-  Examination(const RunArguments& arguments, Words options) : options_(std::move(options)), patience_(arguments.ssh.timeout + absl::Seconds(5)) {
+  Examination(const RunArguments& arguments, Words options)
+      : options_(std::move(options)), patience_(arguments.ssh.timeout + absl::Seconds(5)) {
     const v1::App& app = arguments.spec.apps(0);
     const bool is_brought = app.among_files();
     patient_.directory = is_brought ? "/" : FromText(app.working_directory());
@@ -91,7 +92,8 @@ class Examination {
     std::vector<std::jthread> visitors;
     while (visitors.size() < std::min(kVisitsAtOnce, visits.size())) {
       visitors.emplace_back([&] {
-        for (size_t index = 0; (index = next++) < visits.size();) visits[index] = VisitHost(std::span(hosts).subspan(index, hosts.empty() ? 0 : 1));
+        for (size_t index = 0; (index = next++) < visits.size();)
+          visits[index] = VisitHost(std::span(hosts).subspan(index, hosts.empty() ? 0 : 1));
       });
     }
     visitors.clear();
@@ -103,10 +105,15 @@ class Examination {
       if (visits[index].report && !hosts.empty()) reached.push_back(hosts[index]);
     }
     std::vector<Problem> problems = FindProblems(visits, patient_);
-    if (const auto met = reached.size() < 2 ? "" : RunTrial(reached, options_, {MusterThere(), "meet-hosts"}, patience_); !met.ok()) {
-      problems.push_back({Cat("the hosts cannot reach each other: ", met.status().message()), "Let them reach each other on all TCP ports, in the firewall of each."});
+    if (const auto met = reached.size() < 2 ? ""
+                                            : RunTrial(reached, options_,
+                                                       {MusterThere(), "meet-hosts"}, patience_);
+        !met.ok()) {
+      problems.push_back({Cat("the hosts cannot reach each other: ", met.status().message()),
+                          "Let them reach each other on all TCP ports, in the firewall of each."});
     }
-    for (const Problem& problem : problems) text += Cat("Problem: ", Printable(problem.what), "\n  ", Printable(problem.remedy), "\n");
+    for (const Problem& problem : problems)
+      text += Cat("Problem: ", Printable(problem.what), "\n  ", Printable(problem.remedy), "\n");
     MUSTER_RETURN_IF_ERROR(Print(problems.empty() ? text + "No problem was found.\n" : text));
     return problems.empty();
   }
@@ -124,7 +131,9 @@ class Examination {
     const absl::StatusOr<std::string> answer = RunTrial(host, options_, command, patience_);
     visit.ended = absl::Now();
     if (answer.ok()) visit.report = Decode<HostReport>(*answer);
-    if (!visit.report) visit.failure = answer.ok() ? "its Muster gives an answer that this one cannot read" : Cat(answer.status().message());
+    if (!visit.report)
+      visit.failure = answer.ok() ? "its Muster gives an answer that this one cannot read"
+                                  : Cat(answer.status().message());
     return visit;
   }
 
@@ -146,9 +155,11 @@ absl::StatusOr<bool> Examine(Words words) {
     return true;
   }
   std::error_code ignored;
-  const absl::StatusOr<RunArguments> arguments = ParseRunArguments(words, std::filesystem::current_path(ignored), /*attached=*/true);
+  const absl::StatusOr<RunArguments> arguments =
+      ParseRunArguments(words, std::filesystem::current_path(ignored), /*attached=*/true);
   if (!arguments.ok()) return arguments.status();
-  if (arguments->spec.apps_size() > 1) return spec::Invalid("doctor examines one program at a time");
+  if (arguments->spec.apps_size() > 1)
+    return spec::Invalid("doctor examines one program at a time");
   const absl::StatusOr<std::vector<v1::Host>> hosts = HostsOfJob(*arguments);
   if (!hosts.ok()) return hosts.status();
   return Examination(*arguments, OptionsToKeep(*line)).Run(*hosts);

@@ -23,7 +23,7 @@ struct HostReport {
   std::vector<std::string> addresses;
   std::vector<std::string> rdma_cards;  // Each with the states of its ports.
   uint64_t locked_memory_bytes = 0;
-  uint64_t open_files = 0;  // The hard limit.
+  uint64_t open_files = 0;           // The hard limit.
   uint64_t shared_memory_bytes = 0;  // That are free.
 
   // Each error is empty if all is well.
@@ -37,10 +37,11 @@ struct HostReport {
   std::string gateway_error;
 
   static auto Fields(auto& m) {
-    return std::tie(m.muster, m.kernel, m.glibc, m.unix_milliseconds, m.cores, m.threads, m.cpu_quota, m.gpus,
-                    m.addresses, m.rdma_cards, m.locked_memory_bytes, m.open_files, m.shared_memory_bytes,
-                    m.directory_error, m.program_error, m.program, m.missing_libraries, m.mpi_library,
-                    m.mpi_version, m.way_in, m.gateway_error);
+    return std::tie(m.muster, m.kernel, m.glibc, m.unix_milliseconds, m.cores, m.threads,
+                    m.cpu_quota, m.gpus, m.addresses, m.rdma_cards, m.locked_memory_bytes,
+                    m.open_files, m.shared_memory_bytes, m.directory_error, m.program_error,
+                    m.program, m.missing_libraries, m.mpi_library, m.mpi_version, m.way_in,
+                    m.gateway_error);
   }
 };
 

@@ -1,5 +1,5 @@
-// A `muster run` of the doctor's own, in another process, so that one host's failure or silence does
-// not hide the others.
+// A `muster run` of the doctor's own, in another process, so that one host's failure or silence
+// does not hide the others.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -15,7 +15,9 @@ namespace muster::cli {
 
 // Runs `command` once on each of the hosts, and returns what it has printed. Without hosts, it runs
 // where a job would that names none. Any thread may call this.
-absl::StatusOr<std::string> RunTrial(std::span<const v1::Host> hosts, std::vector<std::string> options,
-                                     const std::vector<std::string>& command, absl::Duration patience);
+absl::StatusOr<std::string> RunTrial(std::span<const v1::Host> hosts,
+                                     std::vector<std::string> options,
+                                     const std::vector<std::string>& command,
+                                     absl::Duration patience);
 
 }  // namespace muster::cli

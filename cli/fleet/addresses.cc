@@ -31,7 +31,8 @@ Fd BeginConnecting(const rpc::Address& to, int type) {
   if (getaddrinfo(to.host.c_str(), Cat(to.port).c_str(), &hints, &found) != 0) return {};
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, freeaddrinfo);
   Fd probe(socket(found->ai_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (connect(probe.get(), found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS) probe.Reset();
+  if (connect(probe.get(), found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS)
+    probe.Reset();
   return probe;
 }
 
@@ -41,7 +42,8 @@ int AwaitConnection(const Fd& probe) {
   pollfd writable{.fd = probe.get(), .events = POLLOUT};
   int error = ETIMEDOUT;
   socklen_t length = sizeof error;
-  if (poll(&writable, 1, kPatienceMs) == 1) getsockopt(probe.get(), SOL_SOCKET, SO_ERROR, &error, &length);
+  if (poll(&writable, 1, kPatienceMs) == 1)
+    getsockopt(probe.get(), SOL_SOCKET, SO_ERROR, &error, &length);
   return error;
 }
 
@@ -90,8 +92,8 @@ absl::StatusOr<rpc::Address> FirstThatAnswers(const std::vector<std::string>& ho
       any_silent = any_silent || outcome == ETIMEDOUT;
     }
   }
-  return absl::UnavailableError(Cat("the first host cannot be reached from there on TCP port ", port,
-                                    ", at any of ", absl::StrJoin(hosts, ", ")));
+  return absl::UnavailableError(Cat("the first host cannot be reached from there on TCP port ",
+                                    port, ", at any of ", absl::StrJoin(hosts, ", ")));
 }
 
 bool IsClosed(const rpc::Address& address) {

@@ -16,8 +16,8 @@ enum class BatchSystem { kSlurm, kPbs, kLsf, kGridEngine };
 struct Allocation {
   BatchSystem system{};
   std::vector<v1::Host> hosts;  // With repeats, whose slots add up.
-  // The words before a host's name, or for srun before its options. Empty if the system's command is
-  // not installed, and then the hosts are reached over ssh.
+  // The words before a host's name, or for srun before its options. Empty if the system's command
+  // is not installed, and then the hosts are reached over ssh.
   std::vector<std::string> remote_start;
 };
 

@@ -31,8 +31,10 @@ Fleet::Fleet(EventLoop& loop, controller::Controller& controller, FleetOptions o
       controller_(controller),
       options_(std::move(options)),
       on_over_(std::move(on_over)),
-      on_registered_(controller.node_registered().Add(std::bind_front(&Fleet::OnRegistered, this))) {
-  if (options_.allocation && !options_.allocation->remote_start.empty() && options_.ssh.command.empty())
+      on_registered_(
+          controller.node_registered().Add(std::bind_front(&Fleet::OnRegistered, this))) {
+  if (options_.allocation && !options_.allocation->remote_start.empty() &&
+      options_.ssh.command.empty())
     allocated_ = spec::HostIndex(options_.allocation->hosts, &v1::Host::name);
 }
 
@@ -52,10 +54,12 @@ absl::Status Fleet::Prepare() {
   RaiseDescriptorLimit();
   const absl::StatusOr<std::vector<std::string>> ssh = SshWords(options_.ssh);
   if (!ssh.ok()) return ssh.status();
-  const absl::StatusOr<transport::ThrowawayCredentials> made = transport::MakeThrowawayCredentials();
+  const absl::StatusOr<transport::ThrowawayCredentials> made =
+      transport::MakeThrowawayCredentials();
   if (!made.ok()) return made.status();
   transport_.emplace(loop_, transport::Security{made->controller});
-  const auto bound = transport_->Listen({.host = "0.0.0.0"}, rpc::Role::kController, controller_.router());
+  const auto bound =
+      transport_->Listen({.host = "0.0.0.0"}, rpc::Role::kController, controller_.router());
   if (!bound.ok()) return bound.status();
 
   invitation_.set_protocol_version(kDaemonProtocolVersion);
@@ -126,8 +130,10 @@ bool Fleet::IsInAllocation(const v1::Host& host) const {
 absl::Status Fleet::InviteAll(const Guests& guests) {
   Guests over_ssh;
   Guests allocated;
-  for (const wire::Guest& guest : guests) (IsInAllocation(guest.host()) ? allocated : over_ssh).push_back(guest);
-  const bool in_one_step = options_.allocation && options_.allocation->system == BatchSystem::kSlurm;
+  for (const wire::Guest& guest : guests)
+    (IsInAllocation(guest.host()) ? allocated : over_ssh).push_back(guest);
+  const bool in_one_step =
+      options_.allocation && options_.allocation->system == BatchSystem::kSlurm;
   for (const Guests& some : CutIntoBranches(allocated, in_one_step ? 1 : allocated.size()))
     MUSTER_RETURN_IF_ERROR(Invite(some));
   for (const Guests& branch : CutIntoBranches(over_ssh, options_.ssh.width))
@@ -143,7 +149,8 @@ absl::Status Fleet::Invite(const Guests& guests) {
   if (!spec::IsValidHostName(first.name())) return failure("that is not the name of a host");
   wire::Invitation invitation = invitation_;
   invitation.mutable_guests()->Assign(guests.begin(), guests.end());
-  if (IsOwnHost(first) && !address_that_works_.empty()) invitation.set_hosts(0, address_that_works_);
+  if (IsOwnHost(first) && !address_that_works_.empty())
+    invitation.set_hosts(0, address_that_works_);
   // The variable would lead an agent to dial whoever has logged in here.
   Login::Options how{{OwnProgram(), "guest-agent"}, {"SSH_CONNECTION"}};
   if (IsInAllocation(first)) {
@@ -153,7 +160,8 @@ absl::Status Fleet::Invite(const Guests& guests) {
     invitation.set_width(options_.ssh.width);
     how.command = SshCommandFor(invitation);
   }
-  auto login = Login::Start(loop_, std::move(how), invitation, std::bind_front(&Fleet::OnGone, this));
+  auto login =
+      Login::Start(loop_, std::move(how), invitation, std::bind_front(&Fleet::OnGone, this));
   if (!login.ok()) return failure(login.status().message());
   for (const wire::Guest& guest : guests) {
     Member& member = members_.at(guest.host().name());
@@ -187,18 +195,20 @@ void Fleet::OnGone(const std::string& name, const std::string& said) {
   member.said = said;
   const bool had_come = std::exchange(member.registered, false);
   // Hosts that cannot log in to each other may still let us in.
-  if (!had_come && (member.is_relayed || (IsDroppedLogin(said) && starting_))) return InviteLater(member);
+  if (!had_come && (member.is_relayed || (IsDroppedLogin(said) && starting_)))
+    return InviteLater(member);
 
-  const absl::Status status =
-      absl::UnavailableError(Cat(had_come ? "lost the agent on " : "cannot start an agent on ", name, ": ",
-                                 said.empty() ? "its command ended without a word" : said));
+  const absl::Status status = absl::UnavailableError(
+      Cat(had_come ? "lost the agent on " : "cannot start an agent on ", name, ": ",
+          said.empty() ? "its command ended without a word" : said));
   controller_.core().queue.NoteHostFailed(name, status);
   const bool is_kept = invitation_.for_service() && (member.was_registered || options_.resumes);
   if (is_kept && (had_come || !IsInAllocation(member.guest.host()))) {
     InviteLater(member);
   } else {
     members_.erase(name);
-    controller_.core().nodes.DeclareLost(name, Cat("its agent has gone", said.empty() ? "" : ": ", said));
+    controller_.core().nodes.DeclareLost(name,
+                                         Cat("its agent has gone", said.empty() ? "" : ": ", said));
   }
   Fail(status);
   if (is_kept && members_.empty()) on_over_();

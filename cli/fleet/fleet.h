@@ -1,8 +1,8 @@
 // Agents that a controller has started itself, and that last as long as it does.
 //
-// Each gets its certificate on its stdin, so no secret is in a command line, and ends when that stdin
-// does, however the controller has gone. The ranks of a command end with it. Those of a service stay
-// with their keepers, for the agents that the service starts next.
+// Each gets its certificate on its stdin, so no secret is in a command line, and ends when that
+// stdin does, however the controller has gone. The ranks of a command end with it. Those of a
+// service stay with their keepers, for the agents that the service starts next.
 #pragma once
 
 #include <deque>

@@ -44,9 +44,11 @@ absl::StatusOr<wire::Invitation> ReadInvitation(const std::string& path) {
   const int fd = file ? file.get() : STDIN_FILENO;
   const uint32_t length = Decode<uint32_t>(ReadInput(fd, sizeof length)).value_or(0);
   wire::Invitation invitation;
-  if (length > kMaxBytes || !invitation.ParseFromString(ReadInput(fd, length)) || invitation.guests().empty()) {
+  if (length > kMaxBytes || !invitation.ParseFromString(ReadInput(fd, length)) ||
+      invitation.guests().empty()) {
     return absl::FailedPreconditionError(
-        "no invitation came on stdin; the launch agent must pass that on, and muster must be of one version");
+        "no invitation came on stdin; the launch agent must pass that on, and muster must be of "
+        "one version");
   }
   if (file) unlink(path.c_str());
   return invitation;
@@ -55,7 +57,8 @@ absl::StatusOr<wire::Invitation> ReadInvitation(const std::string& path) {
 // srun gives all its tasks the same input.
 const wire::Guest& OwnPartOf(const wire::Invitation& invitation) {
   for (const wire::Guest& guest : invitation.guests()) {
-    if (invitation.in_allocation() && guest.host().name() == GetEnv("SLURMD_NODENAME")) return guest;
+    if (invitation.in_allocation() && guest.host().name() == GetEnv("SLURMD_NODENAME"))
+      return guest;
   }
   return invitation.guests(0);
 }
@@ -64,7 +67,8 @@ const wire::Guest& OwnPartOf(const wire::Invitation& invitation) {
 std::vector<std::string> ControllerHosts(const wire::Invitation& invitation) {
   std::vector<std::string> hosts(invitation.hosts().begin(), invitation.hosts().end());
   const std::string caller = spec::Split(std::string(GetEnv("SSH_CONNECTION")), ' ').front();
-  std::stable_partition(hosts.begin(), hosts.end(), [&](const std::string& host) { return host == caller; });
+  std::stable_partition(hosts.begin(), hosts.end(),
+                        [&](const std::string& host) { return host == caller; });
   return hosts;
 }
 
@@ -96,11 +100,13 @@ class Branches {
  public:
   Branches(EventLoop& loop, const wire::Invitation& invitation) {
     if (invitation.in_allocation()) return;
-    const std::vector<wire::Guest> others(invitation.guests().begin() + 1, invitation.guests().end());
+    const std::vector<wire::Guest> others(invitation.guests().begin() + 1,
+                                          invitation.guests().end());
     const auto tell = [](const std::string& host, const std::string& said) {
       WriteAll(STDERR_FILENO, Login::NoticeOf(host, said));
     };
-    for (const std::vector<wire::Guest>& branch : CutIntoBranches(others, std::max(invitation.width(), 1U))) {
+    for (const std::vector<wire::Guest>& branch :
+         CutIntoBranches(others, std::max(invitation.width(), 1U))) {
       wire::Invitation passed = invitation;
       passed.mutable_guests()->Assign(branch.begin(), branch.end());
       auto login = Login::Start(loop, {SshCommandFor(passed), {"SSH_CONNECTION"}}, passed, tell);
@@ -108,7 +114,8 @@ class Branches {
         logins_.push_back(*std::move(login));
         continue;
       }
-      for (const wire::Guest& guest : branch) tell(guest.host().name(), Cat(login.status().message()));
+      for (const wire::Guest& guest : branch)
+        tell(guest.host().name(), Cat(login.status().message()));
     }
   }
 
@@ -127,7 +134,8 @@ class Branches {
 };
 
 // Without a stdin, an agent learns that its controller has gone from a port that is closed.
-void WatchController(EventLoop& loop, const agent::Core& core, const rpc::Address& controller, Subscription& timer) {
+void WatchController(EventLoop& loop, const agent::Core& core, const rpc::Address& controller,
+                     Subscription& timer) {
   timer = loop.After(absl::Milliseconds(50), [&] {
     if (!core.connected() && IsClosed(controller)) loop.Stop();
     WatchController(loop, core, controller, timer);
@@ -137,11 +145,12 @@ void WatchController(EventLoop& loop, const agent::Core& core, const rpc::Addres
 agent::AgentOptions OptionsFor(const wire::Invitation& invitation, const rpc::Address& controller) {
   const v1::Host& host = OwnPartOf(invitation).host();
   // Other than ssh, a launch agent may pass on the environment of the service.
-  return {.name = host.name(),
-          .slots = host.slots(),
-          .controllers = {controller.ToString()},
-          .environment = {.whole = !invitation.for_service() || !GetEnv("SSH_CONNECTION").empty(),
-                          .passed = {"SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE"}}};
+  return {
+      .name = host.name(),
+      .slots = host.slots(),
+      .controllers = {controller.ToString()},
+      .environment = {.whole = !invitation.for_service() || !GetEnv("SSH_CONNECTION").empty(),
+                      .passed = {"SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE"}}};
 }
 
 }  // namespace
@@ -160,12 +169,13 @@ absl::Status RunGuestAgent(const std::string& invitation_file) {
       FirstThatAnswers(ControllerHosts(*invitation), invitation->port(), kDialPatience);
   if (!controller.ok()) return controller.status();
   const std::string port_file = directory.empty() ? "/dev/null" : directory + "/port";
-  const rpc::Address wanted = WithLastPort({.host = OwnAddressToward(controller->ToString())}, port_file,
-                                           foothold->keeper.was_there());
+  const rpc::Address wanted = WithLastPort({.host = OwnAddressToward(controller->ToString())},
+                                           port_file, foothold->keeper.was_there());
 
   log::Start(log::Level::kWarning);
   transport::Transport transport(
-      loop, {transport::Credentials{invitation->authority(), invitation->certificate(), invitation->key()}});
+      loop, {transport::Credentials{invitation->authority(), invitation->certificate(),
+                                    invitation->key()}});
   absl::Status outcome;
   agent::AgentOptions options = OptionsFor(*invitation, *controller);
   JoinAgentTo(transport, loop, outcome, options);
@@ -184,11 +194,13 @@ absl::Status RunGuestAgent(const std::string& invitation_file) {
     branches.Dismiss(kill_ranks);
     loop.Stop();
   };
-  Subscription lifeline = invitation_file.empty() ? loop.OnReadable(STDIN_FILENO, dismissed) : nullptr;
+  Subscription lifeline =
+      invitation_file.empty() ? loop.OnReadable(STDIN_FILENO, dismissed) : nullptr;
   if (!lifeline) WatchController(loop, agent.core(), *controller, lifeline);
   loop.Run();
   std::error_code ignored;
-  if (!directory.empty() && agent.core().jobs().empty()) std::filesystem::remove_all(directory, ignored);
+  if (!directory.empty() && agent.core().jobs().empty())
+    std::filesystem::remove_all(directory, ignored);
   return outcome;
 }
 

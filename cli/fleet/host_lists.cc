@@ -12,7 +12,8 @@ namespace muster::cli {
 
 // Slurm's name for a node need not be that of its host.
 bool IsOwnHost(const v1::Host& host) {
-  return spec::MayBeSameHost(host.name(), DefaultNodeName()) || host.name() == GetEnv("SLURMD_NODENAME");
+  return spec::MayBeSameHost(host.name(), DefaultNodeName()) ||
+         host.name() == GetEnv("SLURMD_NODENAME");
 }
 
 std::vector<v1::Host> HostsNamedIn(const v1::JobSpec& spec) {

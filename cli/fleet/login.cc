@@ -47,7 +47,8 @@ std::vector<std::string> SshCommandFor(const wire::Invitation& invitation) {
   return words;
 }
 
-std::vector<std::vector<wire::Guest>> CutIntoBranches(std::span<const wire::Guest> guests, size_t width) {
+std::vector<std::vector<wire::Guest>> CutIntoBranches(std::span<const wire::Guest> guests,
+                                                      size_t width) {
   std::vector<std::vector<wire::Guest>> branches(std::min(guests.size(), width));
   for (size_t index = 0; index < guests.size(); ++index)
     branches[index * branches.size() / guests.size()].push_back(guests[index]);
@@ -55,7 +56,8 @@ std::vector<std::vector<wire::Guest>> CutIntoBranches(std::span<const wire::Gues
 }
 
 absl::StatusOr<std::unique_ptr<Login>> Login::Start(EventLoop& loop, Options options,
-                                                    const wire::Invitation& invitation, OnGone on_gone) {
+                                                    const wire::Invitation& invitation,
+                                                    OnGone on_gone) {
   std::unique_ptr<Login> login(new Login(std::move(on_gone)));
   std::optional<FdPair> input = MakePipe();
   std::optional<FdPair> errors = MakePipe();
@@ -63,7 +65,8 @@ absl::StatusOr<std::unique_ptr<Login>> Login::Start(EventLoop& loop, Options opt
   const std::string bytes = Encode(invitation.SerializeAsString());
   if (options.invites_by_file) {
     login->file_ = Cat(GetEnv("HOME"), "/.muster-invitation-", RandomHex(8));
-    if (!WriteNewFile(login->file_, bytes, 0600)) return SystemFailure("cannot write " + login->file_);
+    if (!WriteNewFile(login->file_, bytes, 0600))
+      return SystemFailure("cannot write " + login->file_);
     options.command.push_back(login->file_);
   } else if (fcntl(input->second.get(), F_SETPIPE_SZ, bytes.size() + 1) < 0 ||
              !WriteAll(input->second.get(), bytes)) {
@@ -77,7 +80,7 @@ absl::StatusOr<std::unique_ptr<Login>> Login::Start(EventLoop& loop, Options opt
                           .argv = options.command,
                           .environment = environment.Entries(),
                           .stdio = {input->first.get(), errors->second.get(), errors->second.get()},
- .outlives_parent = options.outlives_caller};
+                          .outlives_parent = options.outlives_caller};
   const keeper::ExecResult started = keeper::Execute(exec);
   if (started.error != 0)
     return absl::UnavailableError(Cat("cannot run ", exec.program, ": ", ErrorText(started.error)));
@@ -129,7 +132,9 @@ void Login::Read() {
 
 void Login::Hear(const std::string& line) {
   const auto host_after = [&](std::string_view lead) {
-    return line.starts_with(lead) ? line.substr(lead.size(), line.find(": ", lead.size()) - lead.size()) : "";
+    return line.starts_with(lead)
+               ? line.substr(lead.size(), line.find(": ", lead.size()) - lead.size())
+               : "";
   };
   if (const std::string host = host_after(kNotice); !host.empty())
     return NoteGone(host, line.substr(std::min(line.size(), kNotice.size() + host.size() + 2)));

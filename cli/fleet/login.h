@@ -23,7 +23,8 @@ std::vector<std::string> SshCommandFor(const wire::Invitation& invitation);
 std::string QuotedForShell(const std::string& word);
 
 // Cuts the guests into at most `width` runs of like size. The first of each starts the others.
-std::vector<std::vector<wire::Guest>> CutIntoBranches(std::span<const wire::Guest> guests, size_t width);
+std::vector<std::vector<wire::Guest>> CutIntoBranches(std::span<const wire::Guest> guests,
+                                                      size_t width);
 
 class Login {
  public:
@@ -41,7 +42,8 @@ class Login {
   using OnGone = std::function<void(const std::string& host, const std::string& said)>;
 
   static absl::StatusOr<std::unique_ptr<Login>> Start(EventLoop& loop, Options options,
-                                                      const wire::Invitation& invitation, OnGone on_gone);
+                                                      const wire::Invitation& invitation,
+                                                      OnGone on_gone);
   // Kills the command.
   ~Login();
 

@@ -16,21 +16,25 @@ namespace {
 // them free for the user's own steps too.
 Login::Options StartBySrun(std::vector<std::string> words, const wire::Invitation& invitation) {
   const std::string nodes = absl::StrJoin(
-      invitation.guests(), ",", [](std::string* out, const wire::Guest& guest) { *out += guest.host().name(); });
+      invitation.guests(), ",",
+      [](std::string* out, const wire::Guest& guest) { *out += guest.host().name(); });
   // But Slurm gives an overlapping step too few of the GPUs that were asked for by their total.
-  if (GetEnv("SLURM_GPUS").empty() || !GetEnv("SLURM_STEP_NUM_TASKS").empty()) words.emplace_back("--overlap");
+  if (GetEnv("SLURM_GPUS").empty() || !GetEnv("SLURM_STEP_NUM_TASKS").empty())
+    words.emplace_back("--overlap");
   words.insert(words.end(),
                {"--job-name=muster", Cat("--nodes=", invitation.guests_size()),
-                Cat("--ntasks=", invitation.guests_size()), "--ntasks-per-node=1", "--nodelist=" + nodes,
-                "--whole", "--mem=0", "--cpu-bind=none", "--mpi=none", "--export=ALL",
-                "--input=all", "--unbuffered", "--kill-on-bad-exit=0", "--no-kill", "--wait=0", "--chdir=/",
-                invitation.program(), "guest-agent"});
+                Cat("--ntasks=", invitation.guests_size()), "--ntasks-per-node=1",
+                "--nodelist=" + nodes, "--whole", "--mem=0", "--cpu-bind=none", "--mpi=none",
+                "--export=ALL", "--input=all", "--unbuffered", "--kill-on-bad-exit=0", "--no-kill",
+                "--wait=0", "--chdir=/", invitation.program(), "guest-agent"});
   // srun takes these for options, and the user has meant them for ranks.
   return {std::move(words),
-          {"SLURM_CPU_BIND", "SLURM_CPUS_PER_", "SLURM_DISTRIBUTION", "SLURM_GPU_BIND", "SLURM_GPUS_PER_TASK",
-           "SLURM_HINT", "SLURM_LABELIO", "SLURM_MEM_BIND", "SLURM_MEM_PER_", "SLURM_NTASKS_PER_",
-           "SLURM_STDERRMODE", "SLURM_STDOUTMODE", "SLURM_TRES_BIND", "SLURM_TRES_PER_TASK",
-           "SRUN_CPUS_PER_TASK", "SSH_CONNECTION"}, /*invites_by_file=*/false, /*outlives_caller=*/true};
+          {"SLURM_CPU_BIND", "SLURM_CPUS_PER_", "SLURM_DISTRIBUTION", "SLURM_GPU_BIND",
+           "SLURM_GPUS_PER_TASK", "SLURM_HINT", "SLURM_LABELIO", "SLURM_MEM_BIND", "SLURM_MEM_PER_",
+           "SLURM_NTASKS_PER_", "SLURM_STDERRMODE", "SLURM_STDOUTMODE", "SLURM_TRES_BIND",
+           "SLURM_TRES_PER_TASK", "SRUN_CPUS_PER_TASK", "SSH_CONNECTION"},
+          /*invites_by_file=*/false,
+          /*outlives_caller=*/true};
 }
 
 }  // namespace
@@ -44,9 +48,10 @@ absl::StatusOr<std::vector<std::string>> SshWords(const SshFlags& flags) {
   // Many hosts cannot ask for a password at once. The user's own options come first, and so win;
   // the user's ssh_config comes last.
   const int64_t probes = absl::ToInt64Seconds(flags.node_timeout) / kAliveSeconds + 2;
-  words->insert(words->end(), {"-T", "-x", "-oBatchMode=yes", "-oRemoteCommand=none",
-                               "-oClearAllForwardings=yes", Cat("-oServerAliveInterval=", kAliveSeconds),
-                               Cat("-oServerAliveCountMax=", probes)});
+  words->insert(
+      words->end(),
+      {"-T", "-x", "-oBatchMode=yes", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
+       Cat("-oServerAliveInterval=", kAliveSeconds), Cat("-oServerAliveCountMax=", probes)});
   return words;
 }
 
@@ -56,13 +61,15 @@ Login::Options StartInAllocation(const Allocation& allocation, const wire::Invit
   // PBS starts a task with no shell and no stdin.
   const bool is_pbs = allocation.system == BatchSystem::kPbs;
   words.insert(words.end(), {invitation.guests(0).host().name(),
-                             is_pbs ? invitation.program() : QuotedForShell(invitation.program()), "guest-agent"});
+                             is_pbs ? invitation.program() : QuotedForShell(invitation.program()),
+                             "guest-agent"});
   return {std::move(words), {"SSH_CONNECTION"}, /*invites_by_file=*/is_pbs};
 }
 
 bool IsDroppedLogin(const std::string& said) {
-  return absl::StrContains(said, "_exchange_identification") || absl::StrContains(said, "MaxStartups") ||
-         absl::StrContains(said, "Connection reset by") || absl::StrContains(said, "Connection closed by");
+  return absl::StrContains(said, "_exchange_identification") ||
+         absl::StrContains(said, "MaxStartups") || absl::StrContains(said, "Connection reset by") ||
+         absl::StrContains(said, "Connection closed by");
 }
 
 }  // namespace muster::cli

@@ -1,5 +1,5 @@
-// The command that starts an agent on a host: the batch system's own if the host is in an allocation,
-// and otherwise ssh.
+// The command that starts an agent on a host: the batch system's own if the host is in an
+// allocation, and otherwise ssh.
 #pragma once
 
 #include "cli/fleet/allocation.h"

@@ -23,13 +23,15 @@ absl::Status ApplyGiven(const GivenOption& given, Parse& parse) {
   if (status.ok()) return status;
   const std::string reason = Cat(status.message());
   return Invalid(given.place, given.spelling,
-                 reason.starts_with("needs ") || reason.starts_with("cannot be ") ? " " : ": ", reason);
+                 reason.starts_with("needs ") || reason.starts_with("cannot be ") ? " " : ": ",
+                 reason);
 }
 
 absl::Status ApplyLine(Parse& parse) {
   for (const Program& program : parse.line) {
     if (&program != parse.line.data()) parse.builder.AddApp();
-    for (const GivenOption& given : program.options) MUSTER_RETURN_IF_ERROR(ApplyGiven(given, parse));
+    for (const GivenOption& given : program.options)
+      MUSTER_RETURN_IF_ERROR(ApplyGiven(given, parse));
     for (const std::string& word : program.argv) parse.builder.app().add_argv(ToText(word));
   }
   return FinishOptions(parse);
@@ -46,16 +48,21 @@ absl::StatusOr<spec::UserFile> ReadUserFile(const std::string& path) {
   return spec::UserFile{path, *std::move(bytes), access(path.c_str(), X_OK) == 0};
 }
 
-absl::StatusOr<RunArguments> ParseRunArguments(std::span<const std::string> words, const std::string& directory,
-                                               bool attached, const std::string& link) {
+absl::StatusOr<RunArguments> ParseRunArguments(std::span<const std::string> words,
+                                               const std::string& directory, bool attached,
+                                               const std::string& link) {
   absl::StatusOr<Line> line = ReadLine(words);
   if (!line.ok()) return line.status();
   if (FindGiven(*line, "help") != nullptr) return RunArguments{RunArguments::Action::kHelp};
   if (FindGiven(*line, "version") != nullptr) return RunArguments{RunArguments::Action::kVersion};
   MUSTER_RETURN_IF_ERROR(AddOptionsOfParameters(*line));
 
-  Parse parse{.builder = spec::Builder({directory, DefaultNodeName(), ReadUserFile}), .line = *std::move(line), .is_link = !link.empty()};
-  parse.dialect = ChooseDialect(parse.line, link);
+  const Dialect dialect = ChooseDialect(*line, link);
+
+  Parse parse{.builder = spec::Builder({directory, DefaultNodeName(), ReadUserFile}),
+              .line = *std::move(line),
+              .is_link = !link.empty(),
+              .dialect = dialect};
   parse.builder.AddApp();
   if (attached) parse.builder.spec().set_stdin_rank(0);
   MUSTER_RETURN_IF_ERROR(ApplyLine(parse));
@@ -64,7 +71,8 @@ absl::StatusOr<RunArguments> ParseRunArguments(std::span<const std::string> word
     return Invalid("--no-service cannot go with --controller");
   if (connection.no_service && !attached)
     return Invalid("--no-service cannot go with submit, which needs a service");
-  if (parse.spec().pty() && !attached) return Invalid("--pty cannot go with submit, which does not stay with the job");
+  if (parse.spec().pty() && !attached)
+    return Invalid("--pty cannot go with submit, which does not stay with the job");
 
   absl::StatusOr<v1::JobSpec> spec = parse.builder.Finish();
   if (!spec.ok()) return spec.status();

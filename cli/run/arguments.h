@@ -38,7 +38,8 @@ struct RunArguments {
 // An `attached` job gives its stdin to rank 0 unless it is told otherwise. `link` is the name,
 // such as "mpiexec", by which the command was called in place of another launcher.
 absl::StatusOr<RunArguments> ParseRunArguments(std::span<const std::string> words,
-                                               const std::string& directory, bool attached = false, const std::string& link = "");
+                                               const std::string& directory, bool attached = false,
+                                               const std::string& link = "");
 
 absl::StatusOr<spec::UserFile> ReadUserFile(const std::string& path);
 

@@ -21,12 +21,14 @@ absl::Status AddToJob(Parse& p, absl::StatusOr<spec::HostList> list) {
   if (!list.ok()) return list.status();
   // Intel's launcher gives a host a rank for each core, except in a machine file.
   const GivenOption* file = FindGiven(p.line, "hostfile");
-  const bool has_one = p.dialect != Dialect::kIntelHydra || (file != nullptr && file->spelling.ends_with("machinefile"));
+  const bool has_one = p.dialect != Dialect::kIntelHydra ||
+                       (file != nullptr && file->spelling.ends_with("machinefile"));
   for (v1::Host& host : list->hosts) {
     if (host.slots() == 0 && has_one) host.set_slots(1);
   }
   p.placement().set_wrap(true);
-  if (std::ranges::count_if(p.line, [](const Program& one) { return FindGiven({one}, "host") != nullptr; }) > 1) {
+  if (std::ranges::count_if(
+          p.line, [](const Program& one) { return FindGiven({one}, "host") != nullptr; }) > 1) {
     p.builder.AddHosts(*list, /*from_file=*/false);
     return absl::OkStatus();
   }
@@ -42,7 +44,8 @@ bool BindsAsHydra(const Parse& p) {
   for (const Program& program : p.line) {
     for (const GivenOption& given : program.options) values[given.name()].insert(given.value());
   }
-  return IsHydra(p.dialect) && values["bind-to"].size() <= 1 && values["map-by"].size() <= 1 && !values.contains("gpus-per-rank");
+  return IsHydra(p.dialect) && values["bind-to"].size() <= 1 && values["map-by"].size() <= 1 &&
+         !values.contains("gpus-per-rank");
 }
 
 bool IsInAllocation() {
@@ -56,14 +59,22 @@ absl::Status AddHydraHosts(Parse& p) { return AddToJob(p, spec::ParseHostList(p.
 
 absl::Status AddHydraHostFile(Parse& p) { return AddToJob(p, p.builder.ReadHostFile(p.value())); }
 
-absl::Status AddHostList(Parse& p) { return IsHydra(p.dialect) ? AddHydraHosts(p) : p.builder.Apply("host", p.value()); }
+absl::Status AddHostList(Parse& p) {
+  return IsHydra(p.dialect) ? AddHydraHosts(p) : p.builder.Apply("host", p.value());
+}
 
-absl::Status AddHostFile(Parse& p) { return IsHydra(p.dialect) ? AddHydraHostFile(p) : p.builder.Apply("hostfile", p.value()); }
+absl::Status AddHostFile(Parse& p) {
+  return IsHydra(p.dialect) ? AddHydraHostFile(p) : p.builder.Apply("hostfile", p.value());
+}
 
 // By itself it does nothing there.
-absl::Status MapBy(Parse& p) { return BindsAsHydra(p) ? absl::OkStatus() : p.builder.Apply("map-by", p.value()); }
+absl::Status MapBy(Parse& p) {
+  return BindsAsHydra(p) ? absl::OkStatus() : p.builder.Apply("map-by", p.value());
+}
 
-absl::Status BindTo(Parse& p) { return BindsAsHydra(p) ? BindAsHydra(p, p.value()) : p.builder.Apply("bind-to", p.value()); }
+absl::Status BindTo(Parse& p) {
+  return BindsAsHydra(p) ? BindAsHydra(p, p.value()) : p.builder.Apply("bind-to", p.value());
+}
 
 absl::Status BindAsHydra(Parse& p, const std::string& value) {
   v1::Placement& placement = p.placement();
@@ -71,7 +82,8 @@ absl::Status BindAsHydra(Parse& p, const std::string& value) {
   const std::optional<spec::Unit> bound = spec::ParseUnit(value);
   if (!bound) return spec::ParseBindTo(value, placement);
   const GivenOption* mapping = FindGiven(p.line, "map-by");
-  const spec::Unit mapped = spec::ParseUnit(mapping == nullptr ? value : mapping->value()).value_or(*bound);
+  const spec::Unit mapped =
+      spec::ParseUnit(mapping == nullptr ? value : mapping->value()).value_or(*bound);
   placement.set_bind_to(bound->level);
   placement.set_map_level(mapped.level);
   placement.mutable_cycle()->set_bind_count(bound->count);
@@ -105,7 +117,8 @@ absl::Status SetLauncher(Parse& p) {
 
 absl::Status CheckResourceManager(Parse& p) {
   constexpr std::array kRead = {"slurm", "pbs", "lsf", "sge"};
-  if (std::ranges::count(kRead, p.value()) > 0 || (p.value() == "user" && !IsInAllocation())) return absl::OkStatus();
+  if (std::ranges::count(kRead, p.value()) > 0 || (p.value() == "user" && !IsInAllocation()))
+    return absl::OkStatus();
   return spec::Invalid("cannot be honoured with '", p.value(), "'; name the hosts with -f");
 }
 
@@ -143,7 +156,8 @@ absl::Status SetUniverse(Parse& p) {
 absl::Status FinishHydraOptions(Parse& p) {
   if (p.app_limits_variables && p.spec().apps_size() > 1)
     return spec::Invalid("-envlist and -envnone cannot be honoured for one program of several");
-  p.values = {std::string(GetEnv(GetEnv("HYDRA_HOST_FILE").empty() ? "I_MPI_HYDRA_HOST_FILE" : "HYDRA_HOST_FILE"))};
+  p.values = {std::string(
+      GetEnv(GetEnv("HYDRA_HOST_FILE").empty() ? "I_MPI_HYDRA_HOST_FILE" : "HYDRA_HOST_FILE"))};
   if (!p.value().empty() && p.hydra_hosts.hosts.empty() && !p.builder.has_hosts())
     MUSTER_RETURN_IF_ERROR(AddHydraHostFile(p));
   p.builder.AddHostsOfJob(p.hydra_hosts);

@@ -13,11 +13,14 @@ namespace {
 // As a value of -bind-to. Empty if there is none.
 std::string BindingOfDomain(std::string domain) {
   static const auto* const objects = new std::map<std::string, std::string>{
-      {"node", "none"},      {"socket", "socket"},  {"sock", "socket"},    {"numa", "numa"},    {"core", "core"},
-      {"cache1", "l1cache"}, {"cache2", "l2cache"}, {"cache3", "l3cache"}, {"cache", "l3cache"}};
+      {"node", "none"},      {"socket", "socket"},  {"sock", "socket"},
+      {"numa", "numa"},      {"core", "core"},      {"cache1", "l1cache"},
+      {"cache2", "l2cache"}, {"cache3", "l3cache"}, {"cache", "l3cache"}};
   if (domain.ends_with(":compact")) domain.resize(domain.rfind(':'));
-  if (domain == "omp") domain = GetEnv("OMP_NUM_THREADS").empty() ? "node" : GetEnv("OMP_NUM_THREADS");
-  if (uint32_t threads = 0; spec::ReadCount("", domain, threads).ok()) return Cat("hwthread:", threads);
+  if (domain == "omp")
+    domain = GetEnv("OMP_NUM_THREADS").empty() ? "node" : GetEnv("OMP_NUM_THREADS");
+  if (uint32_t threads = 0; spec::ReadCount("", domain, threads).ok())
+    return Cat("hwthread:", threads);
   return objects->contains(domain) ? objects->at(domain) : "";
 }
 
@@ -41,10 +44,14 @@ absl::Status SetIntelBinding(Parse& p) {
   std::string binding;
   for (const std::string& item : spec::Split(spec::Lower(p.value()), ';')) {
     const auto [name, value] = spec::Setting(spec::Trim(item));
-    if (name == "pin" && (!IsOn(value) || value == "off" || value == "disable")) return BindAsHydra(p, "none");
-    if (name.empty() || name == "pin" || (name == "order" && (value == "compact" || value == "range"))) continue;
+    if (name == "pin" && (!IsOn(value) || value == "off" || value == "disable"))
+      return BindAsHydra(p, "none");
+    if (name.empty() || name == "pin" ||
+        (name == "order" && (value == "compact" || value == "range")))
+      continue;
     binding = name == "domain" ? BindingOfDomain(value) : name == "map" ? BindingOfList(value) : "";
-    if (binding.empty()) return spec::Invalid("cannot be honoured with '", item, "'; see --bind-to");
+    if (binding.empty())
+      return spec::Invalid("cannot be honoured with '", item, "'; see --bind-to");
   }
   return BindAsHydra(p, binding.empty() ? "core" : binding);
 }

@@ -7,6 +7,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/fleet/fleet.h"
 #include "cli/follow.h"
 #include "cli/job_control.h"
 #include "cli/mpi_installations.h"
@@ -16,7 +17,6 @@
 #include "cli/run/options.h"
 #include "cli/run/redirected_input.h"
 #include "cli/run/singleton.h"
-#include "cli/fleet/fleet.h"
 #include "common/base/posix.h"
 #include "common/base/resource_limits.h"
 #include "common/check.h"
@@ -175,7 +175,9 @@ absl::Status SubmitTo(Client& client, const RunArguments& arguments, v1::SpawnRe
   return response.ok() ? Print(Cat(response->job().id(), "\n")) : response.status();
 }
 
-std::string LinkOf(const std::string& command) { return command.starts_with("muster ") ? "" : command; }
+std::string LinkOf(const std::string& command) {
+  return command.starts_with("muster ") ? "" : command;
+}
 
 // Programs such as horovodrun choose their options by the names that they find here.
 std::string VersionFor(const std::string& link) {
@@ -183,7 +185,10 @@ std::string VersionFor(const std::string& link) {
   if (link.empty()) return std::string(kOwn);
   const MpiFamily family = FamilyOfHiddenLauncher(link);
   return Cat(kOwn, "It takes the place of the launcher of ",
-             family == MpiFamily::kIntel ? "Intel(R) MPI" : family == MpiFamily::kMpich ? "MPICH (HYDRA)" : "Open MPI", ".\n");
+             family == MpiFamily::kIntel   ? "Intel(R) MPI"
+             : family == MpiFamily::kMpich ? "MPICH (HYDRA)"
+                                           : "Open MPI",
+             ".\n");
 }
 
 int Launch(const std::string& command, std::span<const std::string> words, bool attached,
@@ -222,7 +227,8 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
   if (!attached) return ExitStatusOf(SubmitTo(**client, *arguments, request));
   spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
   PassOnTerminal(spec);
-  return RunAttached(**client, request, {arguments->quiet, arguments->forwarded_signals}, interrupted);
+  return RunAttached(**client, request, {arguments->quiet, arguments->forwarded_signals},
+                     interrupted);
 }
 
 }  // namespace
@@ -230,7 +236,8 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
 int Run(const std::string& command, std::span<const std::string> words) {
   bool interrupted = false;
   const std::optional<Singleton> singleton = Singleton::In(words);
-  const int status = Launch(command, singleton ? singleton->words() : words, /*attached=*/true, interrupted);
+  const int status =
+      Launch(command, singleton ? singleton->words() : words, /*attached=*/true, interrupted);
   if (singleton && status != 0) singleton->HangUp();
   // A shell leaves its loop or script only if we die of the signal.
   if (interrupted) {

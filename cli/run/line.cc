@@ -26,7 +26,8 @@ class LineReader {
     const spec::Setting setting(word);
     if (setting.name != word) return {setting.name, setting.value};
     const std::string letters = word.substr(0, word.find_last_not_of("0123456789") + 1);
-    const bool takes_count = letters == "-n" || letters == "-np" || letters == "-N" || letters == "-c";
+    const bool takes_count =
+        letters == "-n" || letters == "-np" || letters == "-N" || letters == "-c";
     if (takes_count && letters != word) return {letters, word.substr(letters.size())};
     return {word, std::nullopt};
   }
@@ -54,14 +55,16 @@ class LineReader {
     if (given.name() == "app") app_file_ = given.value();
     only_asks_ = given.name() == "help" || given.name() == "version";
     line_.back().options.push_back(given);
-    const absl::Status status = given.name() == "tune" ? TakeParameterFiles(given.value()) : absl::OkStatus();
+    const absl::Status status =
+        given.name() == "tune" ? TakeParameterFiles(given.value()) : absl::OkStatus();
     return status.ok() ? status : Invalid(name, ": ", status.message());
   }
 
   // A line is NAME = VALUE, or options -x and --mca.
   absl::Status TakeParameters(const std::string& text, const std::string& place) {
     const auto add = [&](const char* option, const std::string& first, const std::string& second) {
-      line_.back().options.push_back({FindOption(option), option, {first, second}, place_ + place, in_app_file_});
+      line_.back().options.push_back(
+          {FindOption(option), option, {first, second}, place_ + place, in_app_file_});
     };
     if (!text.starts_with('-')) {
       if (text.find('=') == std::string::npos) return Invalid("a line must read NAME = VALUE");
@@ -84,9 +87,19 @@ class LineReader {
     for (const std::string& path : spec::Items(list)) {
       const absl::StatusOr<spec::UserFile> file = ReadUserFile(path);
       if (!file.ok()) return file.status();
-      MUSTER_RETURN_IF_ERROR(spec::ForEachLine(*file, spec::Comments::kWholeLines,
-          [this](const std::string& text, const std::string& place) { return TakeParameters(text, place); }));
+      MUSTER_RETURN_IF_ERROR(
+          spec::ForEachLine(*file, spec::Comments::kWholeLines,
+                            [this](const std::string& text, const std::string& place) {
+                              return TakeParameters(text, place);
+                            }));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeOptions(WordSpan& words) {
+    while (!words.empty() && words.front().starts_with('-') && words.front() != "--" && !only_asks_)
+      MUSTER_RETURN_IF_ERROR(TakeOption(words));
+    if (!words.empty() && words.front() == "--") words = words.subspan(1);
     return absl::OkStatus();
   }
 
@@ -94,32 +107,37 @@ class LineReader {
   absl::Status TakePrograms(WordSpan words) {
     while (true) {
       if (!line_.back().argv.empty()) line_.emplace_back();
-      while (!words.empty() && words.front().starts_with('-') && words.front() != "--" && !only_asks_)
-        MUSTER_RETURN_IF_ERROR(TakeOption(words));
+      MUSTER_RETURN_IF_ERROR(TakeOptions(words));
       if (only_asks_) return absl::OkStatus();
-      if (!words.empty() && words.front() == "--") words = words.subspan(1);
       std::vector<std::string>& argv = line_.back().argv;
-      for (; !words.empty() && words.front() != ":"; words = words.subspan(1)) argv.push_back(words.front());
-      if (app_file_) return argv.empty() ? absl::OkStatus() : Invalid("a program cannot go with a file of programs");
+      for (; !words.empty() && words.front() != ":"; words = words.subspan(1))
+        argv.push_back(words.front());
+      if (app_file_)
+        return argv.empty() ? absl::OkStatus()
+                            : Invalid("a program cannot go with a file of programs");
       // Hydra's files and scripts may have a line or a part of options alone.
-      if (argv.empty() ? words.empty() && !in_app_file_ : argv.front().empty()) return Invalid("no program is given");
+      if (argv.empty() ? words.empty() && !in_app_file_ : argv.front().empty())
+        return Invalid("no program is given");
       if (words.empty()) return absl::OkStatus();
       words = words.subspan(1);
     }
   }
 
   absl::Status TakeAppFile() {
-    const absl::StatusOr<spec::UserFile> file = ReadUserFile(*std::exchange(app_file_, std::nullopt));
+    const absl::StatusOr<spec::UserFile> file =
+        ReadUserFile(*std::exchange(app_file_, std::nullopt));
     if (!file.ok()) return file.status();
     in_app_file_ = true;
     MUSTER_RETURN_IF_ERROR(spec::ForEachLine(
-        *file, spec::Comments::kWholeLines, [this](const std::string& text, const std::string& place) {
+        *file, spec::Comments::kWholeLines,
+        [this](const std::string& text, const std::string& place) {
           place_ = place;
           const absl::StatusOr<std::vector<std::string>> words = spec::SplitCommand(text);
           const absl::Status status = words.ok() ? TakePrograms(*words) : words.status();
           return app_file_ ? Invalid("a file of programs cannot name another") : status;
         }));
-    return line_.back().argv.empty() ? Invalid(file->path, " ends without a program") : absl::OkStatus();
+    return line_.back().argv.empty() ? Invalid(file->path, " ends without a program")
+                                     : absl::OkStatus();
   }
 
   Line line_{1};
@@ -131,15 +149,20 @@ class LineReader {
 
 }  // namespace
 
-std::string_view GivenOption::name() const { return option->names.substr(0, option->names.find(' ')); }
+std::string_view GivenOption::name() const {
+  return option->names.substr(0, option->names.find(' '));
+}
+
+bool GivenOption::is(std::string_view names) const {
+  return Cat(" ", names, " ").find(Cat(" ", name(), " ")) != std::string::npos;
+}
 
 absl::StatusOr<Line> ReadLine(WordSpan words) { return LineReader().Read(words); }
 
 const GivenOption* FindGiven(const Line& line, std::string_view names) {
-  const std::vector<std::string> wanted = spec::Split(std::string(names), ' ');
   for (const Program& program : line) {
     for (const GivenOption& given : program.options) {
-      if (std::ranges::count(wanted, given.name()) > 0) return &given;
+      if (given.is(names)) return &given;
     }
   }
   return nullptr;

@@ -1,5 +1,5 @@
-// The words of `muster run`, cut into options and programs. Files of programs and of parameters have
-// been read in, and nothing else has been done yet.
+// The words of `muster run`, cut into options and programs. Files of programs and of parameters
+// have been read in, and nothing else has been done yet.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -16,6 +16,8 @@ struct Option;
 struct GivenOption {
   // The first of the option's names.
   std::string_view name() const;
+  // Whether it is among these first names, which have blanks between.
+  bool is(std::string_view names) const;
   const std::string& value() const { return values[0]; }
 
   const Option* option = nullptr;
@@ -23,6 +25,7 @@ struct GivenOption {
   std::array<std::string, 2> values;
   std::string place;  // Such as "FILE:LINE: ". Empty on the command line.
   bool in_app_file = false;
+  bool is_implied = false;  // By a parameter of Open MPI in the environment or a file.
 };
 
 struct Program {
@@ -35,7 +38,7 @@ using Line = std::vector<Program>;
 
 absl::StatusOr<Line> ReadLine(std::span<const std::string> words);
 
-// Null if the line has none of these first names, which have blanks between.
+// The first that `is` among the names, or null.
 const GivenOption* FindGiven(const Line& line, std::string_view names);
 
 }  // namespace muster::cli

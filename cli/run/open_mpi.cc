@@ -51,9 +51,11 @@ absl::Status ForwardSignals(Parse& p) {
   for (const std::string& item : spec::Items(p.value() == "none" ? "" : p.value())) {
     const absl::StatusOr<int> signal = spec::ReadSignal(item);
     if (!signal.ok()) return signal.status();
-    constexpr std::array kNotOurs = {SIGKILL, SIGSTOP, SIGPIPE, SIGCHLD, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGTERM};
+    constexpr std::array kNotOurs = {SIGKILL, SIGSTOP, SIGPIPE, SIGCHLD, SIGSEGV,
+                                     SIGBUS,  SIGFPE,  SIGILL,  SIGINT,  SIGTERM};
     if (std::ranges::count(kNotOurs, *signal) > 0 || (*signal > SIGSYS && *signal < SIGRTMIN))
-      return spec::Invalid("cannot be honoured with '", item, "'; 'muster kill -s' sends any signal");
+      return spec::Invalid("cannot be honoured with '", item,
+                           "'; 'muster kill -s' sends any signal");
     // These two always are.
     if (*signal != SIGTSTP && *signal != SIGCONT) p.result.forwarded_signals.insert(*signal);
   }
@@ -78,13 +80,16 @@ absl::Status SetDefaultSlots(Parse& p) {
 // Open MPI 4 takes it for a directory, and prints as well.
 absl::Status SetOutputFilename(Parse& p) {
   const size_t colon = p.value().rfind(':');
-  const std::vector<std::string> last = spec::Items(colon == std::string::npos ? "" : spec::Lower(p.value().substr(colon + 1)));
+  const std::vector<std::string> last =
+      spec::Items(colon == std::string::npos ? "" : spec::Lower(p.value().substr(colon + 1)));
   const auto has = [&](const char* qualifier) { return std::ranges::count(last, qualifier); };
-  const bool qualified = !last.empty() && has("copy") + has("nocopy") + has("nojobid") == std::ssize(last);
+  const bool qualified =
+      !last.empty() && has("copy") + has("nocopy") + has("nojobid") == std::ssize(last);
   const std::string path = qualified ? p.value().substr(0, colon) : p.value();
   if (path.empty() || (p.dialect != Dialect::kOpenMpi4 && !path.ends_with('/')))
     return p.builder.Apply("output-filename", p.value());
-  const std::string stem = Cat(spec::EscapePattern(path), path.ends_with('/') ? "" : "/", qualified && has("nojobid") > 0 ? "" : "%i/", "rank.%R/");
+  const std::string stem = Cat(spec::EscapePattern(path), path.ends_with('/') ? "" : "/",
+                               qualified && has("nojobid") > 0 ? "" : "%i/", "rank.%R/");
   p.spec().mutable_output()->set_copy(!qualified || has("nocopy") == 0);
   MUSTER_RETURN_IF_ERROR(p.builder.Apply("outfile-pattern", stem + "stdout"));
   return p.builder.Apply("errfile-pattern", stem + "stderr");
@@ -114,8 +119,7 @@ absl::Status SetRuntimeOptions(Parse& p) {
       MUSTER_RETURN_IF_ERROR(ReadSeconds(setting.value, *p.spec().mutable_timeout()));
     } else if (*name == "error-nonzero-status") {
       p.spec().set_allow_exit_statuses(!IsOn(setting.value));
-    } else if (*name == "fwd-environment" ||
-               *name == "report-state-on-timeout") {
+    } else if (*name == "fwd-environment" || *name == "report-state-on-timeout") {
       if (!IsOn(setting.value)) return spec::Invalid(item, " cannot be honoured");
     } else if (*name == "donotlaunch") {
       if (IsOn(setting.value)) p.result.action = RunArguments::Action::kDryRun;
@@ -130,20 +134,27 @@ absl::Status SetRuntimeOptions(Parse& p) {
 void ApplyOpenMpi4Defaults(v1::JobSpec& spec) {
   using v1::Placement;
   Placement& placement = *spec.mutable_placement();
-  const bool has_mapping = placement.map_by() != Placement::MAP_BY_UNSPECIFIED || placement.ranks_per_object() > 0 ||
-                           placement.map_level() != v1::LEVEL_UNSPECIFIED || !placement.seats().empty();
-  const bool asks_binding = placement.bind_to() != v1::LEVEL_UNSPECIFIED || placement.cpus_per_rank() > 0;
+  const bool has_mapping =
+      placement.map_by() != Placement::MAP_BY_UNSPECIFIED || placement.ranks_per_object() > 0 ||
+      placement.map_level() != v1::LEVEL_UNSPECIFIED || !placement.seats().empty();
+  const bool asks_binding =
+      placement.bind_to() != v1::LEVEL_UNSPECIFIED || placement.cpus_per_rank() > 0;
   if ((!has_mapping && !asks_binding) || placement.gpus_per_rank() > 0) return;
   placement.set_balance_binding(true);
   if (!has_mapping && placement.cpu_list().empty()) {
     uint64_t size = 0;
     for (const v1::App& app : spec.apps()) size += app.count();
     const bool is_small = size > 0 && size <= 2 && placement.cpus_per_rank() <= 1;
-    placement.set_map_level(!is_small ? v1::LEVEL_NUMA : placement.hardware_threads() ? v1::LEVEL_HWTHREAD : v1::LEVEL_CORE);
+    placement.set_map_level(!is_small                      ? v1::LEVEL_NUMA
+                            : placement.hardware_threads() ? v1::LEVEL_HWTHREAD
+                                                           : v1::LEVEL_CORE);
   }
-  if (placement.rank_by() != Placement::RANK_BY_UNSPECIFIED || placement.map_by() == Placement::MAP_BY_NODE) return;
+  if (placement.rank_by() != Placement::RANK_BY_UNSPECIFIED ||
+      placement.map_by() == Placement::MAP_BY_NODE)
+    return;
   placement.set_rank_by(Placement::RANK_BY_SLOT);
-  if (has_mapping && placement.ranks_per_object() == 0) placement.set_rank_level(placement.map_level());
+  if (has_mapping && placement.ranks_per_object() == 0)
+    placement.set_rank_level(placement.map_level());
 }
 
 }  // namespace muster::cli

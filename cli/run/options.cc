@@ -228,8 +228,10 @@ std::vector<std::string> NamesOf(const Option& option) {
 // Those whose one value holds for the whole job, by their first names. The policies of placement
 // look after themselves.
 constexpr std::string_view kOfWholeJob =
-    " app beside certs controller default-hostfile errfile-pattern genvlist gpus-per-rank grace iface"
-    " launch-agent launch-timeout launcher max-restarts name node-timeout outfile-pattern output-directory"
+    " app beside certs controller default-hostfile errfile-pattern genvlist gpus-per-rank grace "
+    "iface"
+    " launch-agent launch-timeout launcher max-restarts name node-timeout outfile-pattern "
+    "output-directory"
     " output-filename pmi ppn prepend-pattern rankmap stdin timeout usize wait-for-nodes with-ft ";
 
 // Among the options of one program the last counts, as an alias needs.
@@ -321,20 +323,25 @@ absl::StatusOr<const Option*> MatchOption(const std::string& word) {
     std::map<const Option*, std::string> begun;
     for (const Option& option : kOptions) {
       for (const std::string& name : NamesOf(option)) {
-        if (start.size() > 2 && name.starts_with(start) && (!only_shown || !option.help.empty())) begun.try_emplace(&option, Spelling(name));
+        if (start.size() > 2 && name.starts_with(start) && (!only_shown || !option.help.empty()))
+          begun.try_emplace(&option, Spelling(name));
       }
     }
     if (begun.size() == 1) return begun.begin()->first;
     if (begun.empty()) continue;
     return spec::Invalid("the option '", word, "' could be any of ",
-                         absl::StrJoin(begun, ", ", [](std::string* out, const auto& each) { *out += each.second; }));
+                         absl::StrJoin(begun, ", ", [](std::string* out, const auto& each) {
+                           *out += each.second;
+                         }));
   }
   const std::string nearest = NearestOption(word);
-  return spec::Invalid("unknown option '", word, "'", nearest.empty() ? "" : Cat("; did you mean ", nearest, "?"));
+  return spec::Invalid("unknown option '", word, "'",
+                       nearest.empty() ? "" : Cat("; did you mean ", nearest, "?"));
 }
 
 absl::Status FinishOptions(Parse& parse) {
-  if (const std::string timeout(GetEnv("MPIEXEC_TIMEOUT")); !timeout.empty() && !parse.spec().has_timeout()) {
+  if (const std::string timeout(GetEnv("MPIEXEC_TIMEOUT"));
+      !timeout.empty() && !parse.spec().has_timeout()) {
     const absl::Status status = ReadSeconds(timeout, *parse.spec().mutable_timeout());
     if (!status.ok()) return spec::Invalid("MPIEXEC_TIMEOUT ", status.message());
   }

@@ -89,7 +89,9 @@ const Meaning* MeaningOf(const std::string& name) {
 
 // What an option says something of. Most are alone in that.
 std::string_view MatterOf(const Option& option) {
-  const std::string_view name = option.directive.empty() || option.directive.starts_with("output") ? option.names : option.directive;
+  const std::string_view name = option.directive.empty() || option.directive.starts_with("output")
+                                    ? option.names
+                                    : option.directive;
   const std::string_view first = name.substr(0, name.find(' '));
   if (first == "ppr" || first == "rankfile" || first == "rankmap") return "map-by";
   if (first == "hostfile" || first == "hosts" || first == "f") return "host";
@@ -102,12 +104,14 @@ absl::StatusOr<std::vector<Parameter>> CollectParameters(const Line& line) {
   for (const Program& program : line) {
     for (const GivenOption& given : program.options) {
       if (given.name() == "mca" || given.name() == "prtemca")
-        all.push_back({given.value(), given.values[1], Cat(given.place, given.spelling, " "), true});
+        all.push_back(
+            {given.value(), given.values[1], Cat(given.place, given.spelling, " "), true});
     }
   }
   std::ranges::reverse(all);
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view prefix = std::string_view(*entry).substr(0, std::string_view("OMPI_MCA_").size());
+    const std::string_view prefix =
+        std::string_view(*entry).substr(0, std::string_view("OMPI_MCA_").size());
     if (prefix != "OMPI_MCA_" && prefix != "PRTE_MCA_") continue;
     const spec::Setting variable(*entry + prefix.size());
     all.push_back({variable.name, variable.value, std::string(prefix)});
@@ -117,29 +121,47 @@ absl::StatusOr<std::vector<Parameter>> CollectParameters(const Line& line) {
     const auto begin = std::ssize(all);
     const auto add = [&](const std::string& text, const std::string& place) {
       const spec::Setting setting(text);
-      std::string value = spec::Trim(setting.value);
-      if (value.size() > 1 && (value[0] == '"' || value[0] == '\'') && value.back() == value[0]) value = value.substr(1, value.size() - 2);
+      std::string value = spec::Trim(setting.value.substr(0, setting.value.find(" #")));
+      if (value.size() > 1 && (value[0] == '"' || value[0] == '\'') && value.back() == value[0])
+        value = value.substr(1, value.size() - 2);
       all.push_back({spec::Trim(setting.name), value, place});
       return absl::OkStatus();
     };
-    if (file.ok()) MUSTER_RETURN_IF_ERROR(spec::ForEachLine(*file, spec::Comments::kWholeLines, add));
+    if (file.ok())
+      MUSTER_RETURN_IF_ERROR(spec::ForEachLine(*file, spec::Comments::kWholeLines, add));
     std::reverse(all.begin() + begin, all.end());
   }
   return all;
 }
 
 // One for each time that its option is to be given.
-std::vector<std::string> ValuesOf(const Parameter& parameter, const Meaning& meaning, const std::vector<Parameter>& all) {
-  if (parameter.value.empty() || (meaning.when != kAlways && IsOn(parameter.value) != (meaning.when == kIfOn))) return {};
+std::vector<std::string> ValuesOf(const Parameter& parameter, const Meaning& meaning,
+                                  const std::vector<Parameter>& all) {
+  if (parameter.value.empty() ||
+      (meaning.when != kAlways && IsOn(parameter.value) != (meaning.when == kIfOn)))
+    return {};
   // Of several commands, mpirun takes the first that exists.
-  if (meaning.option == std::string_view("launch-agent")) return {spec::Trim(parameter.value.substr(0, parameter.value.find(" : ")))};
+  if (meaning.option == std::string_view("launch-agent"))
+    return {spec::Trim(parameter.value.substr(0, parameter.value.find(" : ")))};
   // Any other list of mappers only limits what a policy may choose.
   if (parameter.name == "rmaps" && parameter.value != "seq") return {};
   if (parameter.name != "mca_base_env_list") return {parameter.value};
   const auto other = std::ranges::find(all, "mca_base_env_list_delimiter", &Parameter::name);
-  std::vector<std::string> variables = spec::Split(parameter.value, other == all.end() ? ';' : other->value[0]);
+  std::vector<std::string> variables =
+      spec::Split(parameter.value, other == all.end() ? ';' : other->value[0]);
   std::erase(variables, "");
   return variables;
+}
+
+std::set<std::string_view> MattersOf(const Line& line) {
+  std::set<std::string_view> matters;
+  for (const Program& program : line) {
+    for (const GivenOption& given : program.options) {
+      if (given.name() != "x") matters.insert(MatterOf(*given.option));
+      if (given.name() == "N" || given.name() == "ppn") matters.insert("map-by");
+    }
+  }
+  return matters;
 }
 
 }  // namespace
@@ -147,30 +169,35 @@ std::vector<std::string> ValuesOf(const Parameter& parameter, const Meaning& mea
 absl::Status AddOptionsOfParameters(Line& line) {
   const absl::StatusOr<std::vector<Parameter>> all = CollectParameters(line);
   if (!all.ok()) return all.status();
-  std::set<std::string_view> settled;
-  for (const Program& program : line) {
-    for (const GivenOption& given : program.options) {
-      if (given.name() != "x") settled.insert(MatterOf(*given.option));
-      if (given.name() == "N" || given.name() == "ppn") settled.insert("map-by");
-    }
-  }
+  std::set<std::string_view> settled = MattersOf(line);
   std::vector<GivenOption> options;
   std::set<const Meaning*> seen;
   for (const Parameter& parameter : *all) {
     const Meaning* meaning = MeaningOf(parameter.name);
-    const bool places = (parameter.name.starts_with("rmaps_") || parameter.name.starts_with("hwloc_default_")) && !parameter.name.ends_with("_verbose");
+    const bool places =
+        (parameter.name.starts_with("rmaps_") || parameter.name.starts_with("hwloc_default_")) &&
+        !parameter.name.ends_with("_verbose");
     if (meaning == nullptr && places && parameter.is_given)
-      return spec::Invalid(parameter.place, "cannot be honoured with ", parameter.name, "; see --map-by and --bind-to");
-    if (meaning == nullptr || (meaning->is_of_one_job && !parameter.is_given && !GetEnv("MUSTER_JOB_ID").empty())) continue;
+      return spec::Invalid(parameter.place, "cannot be honoured with ", parameter.name,
+                           "; see --map-by and --bind-to");
+    if (meaning == nullptr ||
+        (meaning->is_of_one_job && !parameter.is_given && !GetEnv("MUSTER_JOB_ID").empty()))
+      continue;
     const Option* option = FindOption(meaning->option);
     if (!seen.insert(meaning).second || settled.contains(MatterOf(*option))) continue;
     for (const std::string& value : ValuesOf(parameter, *meaning, *all)) {
-      options.push_back({option, parameter.name, {value}, parameter.place});
+      options.push_back({option,
+                         parameter.name,
+                         {value},
+                         parameter.place,
+                         /*in_app_file=*/false,
+                         /*is_implied=*/!parameter.is_given});
       settled.insert(MatterOf(*option));
     }
   }
   // The slots of hosts come before the files of them.
-  std::ranges::stable_partition(options, [](const GivenOption& given) { return given.name() == "default-slots"; });
+  std::stable_partition(options.begin(), options.end(),
+                        [](const GivenOption& given) { return given.name() == "default-slots"; });
   line.front().options.insert(line.front().options.begin(), options.begin(), options.end());
   return absl::OkStatus();
 }

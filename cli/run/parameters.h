@@ -6,7 +6,8 @@
 namespace muster::cli {
 
 // Puts their options before the line's own, unless those say something of the same matter. Among
-// parameters, --mca wins over the environment, that over the user's files, and those over the site's.
+// parameters, --mca wins over the environment, that over the user's files, and those over the
+// site's.
 absl::Status AddOptionsOfParameters(Line& line);
 
 }  // namespace muster::cli

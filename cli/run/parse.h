@@ -15,7 +15,7 @@ struct Parse {
   spec::Builder builder;
   const Line line;
   const bool is_link = false;  // It is called by the name of another launcher.
-  Dialect dialect = Dialect::kOpenMpi5;
+  const Dialect dialect = Dialect::kOpenMpi5;
   RunArguments result;
   // Of the option at hand.
   std::array<std::string, 2> values;

@@ -16,11 +16,13 @@ namespace muster::cli {
 namespace {
 
 Fd CallSingleton(uint16_t port) {
-  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  const sockaddr_in address{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   Fd link(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
   setsockopt(link.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  if (connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) link.Reset();
+  if (connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+    link.Reset();
   return link;
 }
 
@@ -37,17 +39,21 @@ std::optional<std::string> ReadPmiLine(int fd) {
 // The program has made up a name for its job before it had one.
 std::string WithName(std::string line, const std::string& field) {
   const size_t begin = line.find("kvsname=singinit");
-  return begin == std::string::npos ? line : line.replace(begin, line.find(' ', begin) - begin, field);
+  return begin == std::string::npos ? line
+                                    : line.replace(begin, line.find(' ', begin) - begin, field);
 }
 
 }  // namespace
 
 std::optional<Singleton> Singleton::In(std::span<const std::string> words) {
   constexpr size_t kWords = 5;
-  if (words.size() < kWords || words.size() > kWords + 1 || words.last(kWords)[0] != "-pmi_args") return std::nullopt;
+  if (words.size() < kWords || words.size() > kWords + 1 || words.last(kWords)[0] != "-pmi_args")
+    return std::nullopt;
   Singleton singleton;
-  singleton.words_ = {"--no-service", "--stdin", "none", "--pmi", "pmi", "-H", "localhost:*", "-n", "1"};
-  singleton.words_.insert(singleton.words_.end(), {OwnProgram(), "singleton-relay", words.last(kWords)[1]});
+  singleton.words_ = {"--no-service", "--stdin",     "none", "--pmi", "pmi",
+                      "-H",           "localhost:*", "-n",   "1"};
+  singleton.words_.insert(singleton.words_.end(),
+                          {OwnProgram(), "singleton-relay", words.last(kWords)[1]});
   return singleton;
 }
 
@@ -58,8 +64,12 @@ void Singleton::HangUp() const {
 absl::Status RelayForSingleton(uint16_t port) {
   constexpr int kAgent = keeper::kPmiFd;
   const Fd program = CallSingleton(port);
-  if (!program) return absl::UnavailableError(Cat("cannot reach the program on port ", port, ": ", ErrorText(errno)));
-  const auto ask = [](int fd, std::string_view line) { return WriteAll(fd, line) ? ReadPmiLine(fd).value_or("") : ""; };
+  if (!program)
+    return absl::UnavailableError(
+        Cat("cannot reach the program on port ", port, ": ", ErrorText(errno)));
+  const auto ask = [](int fd, std::string_view line) {
+    return WriteAll(fd, line) ? ReadPmiLine(fd).value_or("") : "";
+  };
   ask(kAgent, "cmd=init pmi_version=1 pmi_subversion=1\n");
   const std::string answer = ask(kAgent, "cmd=get_my_kvsname\n");
   const size_t begin = answer.find("kvsname=");
@@ -74,7 +84,8 @@ absl::Status RelayForSingleton(uint16_t port) {
     if (!from_program && ends[1].revents == 0) continue;
     const std::optional<std::string> line = ReadPmiLine(from_program ? program.get() : kAgent);
     if (!line) break;
-    from_program ? WriteAll(kAgent, WithName(*line, name) + "\n") : WriteAll(program.get(), *line + "\n");
+    from_program ? WriteAll(kAgent, WithName(*line, name) + "\n")
+                 : WriteAll(program.get(), *line + "\n");
   }
   return absl::OkStatus();
 }

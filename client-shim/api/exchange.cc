@@ -190,7 +190,8 @@ pmix_status_t PMIx_Get_nb(const pmix_proc_t* proc, const char key[], const pmix_
   if (callback == nullptr) return PMIX_ERR_BAD_PARAM;
   GroupTerms terms;
   Question question;
-  if (const pmix_status_t status = ReadQuestion(*session, proc, key, {info, ninfo}, terms, question)) {
+  if (const pmix_status_t status =
+          ReadQuestion(*session, proc, key, {info, ninfo}, terms, question)) {
     return status;
   }
   const auto answer = [callback, data](Finding finding) {
@@ -198,7 +199,8 @@ pmix_status_t PMIx_Get_nb(const pmix_proc_t* proc, const char key[], const pmix_
     Free(PMIX_VALUE, finding.value, 1);
   };
   const std::optional<Finding> derived = DeriveHardwareKey(*session, question);
-  derived ? session->connection().Post(std::bind_front(answer, *derived)) : session->data().Get(question, answer);
+  derived ? session->connection().Post(std::bind_front(answer, *derived))
+          : session->data().Get(question, answer);
   return PMIX_SUCCESS;
 }
 

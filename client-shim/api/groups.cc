@@ -17,7 +17,7 @@ struct Construction {
   Session* session;
   std::string name;
   std::vector<pmix_proc_t> members;  // The first is the leader.
-  uint64_t id;  // The same in all members.
+  uint64_t id;                       // The same in all members.
   pmix_info_cbfunc_t callback;
   void* data;
 };
@@ -37,14 +37,18 @@ std::vector<pmix_proc_t> ListMembers(const std::vector<local::Members>& named) {
   for (const auto& [nspace, ranks] : named) {
     const pmix_proc_t job = MakeProc(nspace, kWholeJob);
     pmix_value_t* size = nullptr;
-    if (ranks == kAllRanks && PMIx_Get(&job, PMIX_JOB_SIZE, nullptr, 0, &size) != PMIX_SUCCESS) return {};
+    if (ranks == kAllRanks && PMIx_Get(&job, PMIX_JOB_SIZE, nullptr, 0, &size) != PMIX_SUCCESS)
+      return {};
     for (Rank rank = ranks.begin; rank < (size == nullptr ? ranks.end : size->data.uint32); ++rank)
       members.push_back(MakeProc(nspace, rank));
     Free(PMIX_VALUE, size, 1);
   }
-  const auto name = [](const pmix_proc_t& proc) { return std::pair(NspaceView(proc.nspace), proc.rank); };
+  const auto name = [](const pmix_proc_t& proc) {
+    return std::pair(NspaceView(proc.nspace), proc.rank);
+  };
   std::ranges::sort(members, {}, name);
-  members.erase(std::ranges::unique(members, {}, name).begin(), members.end());
+  const auto same = [&](const pmix_proc_t& a, const pmix_proc_t& b) { return name(a) == name(b); };
+  members.erase(std::unique(members.begin(), members.end(), same), members.end());
   return members;
 }
 
@@ -52,10 +56,13 @@ std::vector<pmix_proc_t> ListMembers(const std::vector<local::Members>& named) {
 pmix_status_t PostOwnPart(const Construction& group, const Directives& directives) {
   const pmix_proc_t& leader = group.members.front();
   Session& session = *group.session;
-  const bool leads = NspaceView(leader.nspace) == session.NspaceOf(nullptr) && leader.rank == session.self().rank;
-  pmix_status_t status = leads ? PostContextId(session, Groups::KeyOf(group.id, PMIX_GROUP_CONTEXT_ID)) : PMIX_SUCCESS;
+  const bool leads =
+      NspaceView(leader.nspace) == session.NspaceOf(nullptr) && leader.rank == session.self().rank;
+  pmix_status_t status =
+      leads ? PostContextId(session, Groups::KeyOf(group.id, PMIX_GROUP_CONTEXT_ID)) : PMIX_SUCCESS;
   const pmix_value_t* brought = directives.Find("pmix.grp.info");  // PMIX_GROUP_INFO
-  const bool brings = brought != nullptr && brought->type == PMIX_DATA_ARRAY && brought->data.darray->type == PMIX_INFO;
+  const bool brings = brought != nullptr && brought->type == PMIX_DATA_ARRAY &&
+                      brought->data.darray->type == PMIX_INFO;
   for (size_t at = 0; brings && at < brought->data.darray->size && status == PMIX_SUCCESS; ++at) {
     pmix_info_t& info = static_cast<pmix_info_t*>(brought->data.darray->array)[at];
     status = PMIx_Put(PMIX_GLOBAL, Groups::KeyOf(group.id, KeyView(info.key)).c_str(), &info.value);
@@ -90,7 +97,8 @@ pmix_status_t PMIx_Group_construct_nb(const char name[], const pmix_proc_t procs
   if (View(name).empty() || nprocs == 0 || !members) return PMIX_ERR_BAD_PARAM;
   Construction group{session.get(), name, ListMembers(*members), StableHash(name), callback, data};
   if (group.members.empty()) return PMIX_ERR_NOT_FOUND;
-  for (const pmix_proc_t& proc : group.members) group.id = StableHash(NspaceView(proc.nspace), group.id + proc.rank);
+  for (const pmix_proc_t& proc : group.members)
+    group.id = StableHash(NspaceView(proc.nspace), group.id + proc.rank);
   group.id = StableHash(std::to_string(session->groups().CountConstruct(group.id)), group.id);
   if (const pmix_status_t status = PostOwnPart(group, {info, ninfo})) return status;
   session->data().Fence({*members, /*collect=*/true, Directives(info, ninfo).TimeoutMs()},
@@ -99,11 +107,12 @@ pmix_status_t PMIx_Group_construct_nb(const char name[], const pmix_proc_t procs
                             return FinishConstruction(group, {answer.status});
                           // Threads may begin two groups of one set in different orders, and so
                           // pass each other's fence.
-                          group.session->data().Get({.nspace = NspaceView(group.members[0].nspace),
-                                                     .rank = group.members[0].rank,
-                                                     .key = Groups::KeyOf(group.id, PMIX_GROUP_CONTEXT_ID),
-                                                     .must_wait = true},
-                                                    std::bind_front(FinishConstruction, group));
+                          group.session->data().Get(
+                              {.nspace = NspaceView(group.members[0].nspace),
+                               .rank = group.members[0].rank,
+                               .key = Groups::KeyOf(group.id, PMIX_GROUP_CONTEXT_ID),
+                               .must_wait = true},
+                              std::bind_front(FinishConstruction, group));
                         });
   return PMIX_SUCCESS;
 }
@@ -122,11 +131,11 @@ pmix_status_t PMIx_Group_destruct_nb(const char name[], const pmix_info_t info[]
   if (!session) return PMIX_ERR_INIT;
   const std::vector<pmix_proc_t> members = session->groups().Remove(View(name));
   if (members.empty()) return PMIX_ERR_NOT_FOUND;
-  session->data().Fence(
-      {*MembersOf(*session, members.data(), members.size()), /*collect=*/false, Directives(info, ninfo).TimeoutMs()},
-      Data::Also::kNothing, [callback, data](Answer& answer) {
-        if (callback != nullptr) callback(answer.status, data);
-      });
+  session->data().Fence({*MembersOf(*session, members.data(), members.size()), /*collect=*/false,
+                         Directives(info, ninfo).TimeoutMs()},
+                        Data::Also::kNothing, [callback, data](Answer& answer) {
+                          if (callback != nullptr) callback(answer.status, data);
+                        });
   return PMIX_SUCCESS;
 }
 

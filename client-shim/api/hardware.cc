@@ -32,8 +32,10 @@ using OwnedTopology = std::unique_ptr<void, void (*)(void*)>;
 
 OwnedTopology LoadOwnTopology() {
   const auto session = Session::Current();
-  const std::string xml = session ? TextAbout(MakeProc(session->self().nspace, kWholeJob), "pmix.hwlocxml2") : "";
-  return {xml.empty() ? LoadHwlocTopology(nullptr, 0) : LoadHwlocTopology(xml.c_str(), HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM),
+  const std::string xml =
+      session ? TextAbout(MakeProc(session->self().nspace, kWholeJob), "pmix.hwlocxml2") : "";
+  return {xml.empty() ? LoadHwlocTopology(nullptr, 0)
+                      : LoadHwlocTopology(xml.c_str(), HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM),
           kHwlocTopology.destroy};
 }
 
@@ -58,9 +60,11 @@ NamedDevice NameOfDevice(hwloc_obj_t device) {
   const std::string here = std::string(GetEnv("PMIX_HOSTNAME")) + "::" + device->name;
   switch (device->attr->osdev.type) {
     case HWLOC_OBJ_OSDEV_NETWORK:
-      return {PMIX_DEVTYPE_NETWORK, (std::ranges::count(address, ':') == 5 ? "ipv4://" : "ipv6://") + address};
+      return {PMIX_DEVTYPE_NETWORK,
+              (std::ranges::count(address, ':') == 5 ? "ipv4://" : "ipv6://") + address};
     case HWLOC_OBJ_OSDEV_OPENFABRICS:
-      return {PMIX_DEVTYPE_OPENFABRICS, "fab://" + InfoOf(device, "NodeGUID") + "::" + InfoOf(device, "SysImageGUID")};
+      return {PMIX_DEVTYPE_OPENFABRICS,
+              "fab://" + InfoOf(device, "NodeGUID") + "::" + InfoOf(device, "SysImageGUID")};
     case HWLOC_OBJ_OSDEV_GPU: return {PMIX_DEVTYPE_GPU, "gpu://" + here};
     case HWLOC_OBJ_OSDEV_COPROC: return {PMIX_DEVTYPE_COPROC, "gpu://" + here};
     default: return {};
@@ -71,12 +75,14 @@ NamedDevice NameOfDevice(hwloc_obj_t device) {
 uint16_t Distance(hwloc_obj_t thread, hwloc_obj_t device) {
   const int levels = thread->depth + 1;
   while (device->cpuset == nullptr) device = device->parent;
-  while (device->parent != nullptr && CallHwloc("hwloc_bitmap_isincluded", 0, thread->cpuset, device->cpuset) == 0)
+  while (device->parent != nullptr &&
+         CallHwloc("hwloc_bitmap_isincluded", 0, thread->cpuset, device->cpuset) == 0)
     device = device->parent;
   return device->depth == 0 ? thread->depth + levels : levels - device->depth;
 }
 
-std::vector<pmix_device_distance_t> DistancesFrom(void* topology, void* cpus, const Directives& directives) {
+std::vector<pmix_device_distance_t> DistancesFrom(void* topology, void* cpus,
+                                                  const Directives& directives) {
   const pmix_value_t* types = directives.Find(PMIX_DEVICE_TYPE);
   const std::optional<std::string_view> wanted = directives.String(PMIX_DEVICE_ID);
   const int thread_depth = CallHwloc("hwloc_topology_get_depth", 0, topology) - 1;
@@ -87,9 +93,10 @@ std::vector<pmix_device_distance_t> DistancesFrom(void* topology, void* cpus, co
     if ((named.type & (types == nullptr ? ~pmix_device_type_t{0} : types->data.devtype)) == 0 ||
         (wanted && *wanted != device->name && *wanted != named.uuid))
       continue;
-    pmix_device_distance_t& distance = all.emplace_back(
-        pmix_device_distance_t{CopyOut(named.uuid), CopyOut(device->name), named.type, UINT16_MAX, 0});
-    for (hwloc_obj_t thread = FirstAtDepth(topology, thread_depth); thread != nullptr; thread = thread->next_cousin) {
+    pmix_device_distance_t& distance = all.emplace_back(pmix_device_distance_t{
+        CopyOut(named.uuid), CopyOut(device->name), named.type, UINT16_MAX, 0});
+    for (hwloc_obj_t thread = FirstAtDepth(topology, thread_depth); thread != nullptr;
+         thread = thread->next_cousin) {
       if (CallHwloc("hwloc_bitmap_intersects", 0, thread->cpuset, cpus) == 0) continue;
       distance.mindist = std::min(distance.mindist, Distance(thread, device));
       distance.maxdist = std::max(distance.maxdist, Distance(thread, device));
@@ -104,7 +111,8 @@ RankSet ObjectsIn(std::string_view locality, std::string_view label) {
   RankSet objects;
   const size_t at = text.find(":" + std::string(label));
   if (at == std::string::npos) return objects;
-  for (char* rest = const_cast<char*>(&text[at + label.size()]); rest == &text[at + label.size()] || *rest == ',';) {
+  for (char* rest = const_cast<char*>(&text[at + label.size()]);
+       rest == &text[at + label.size()] || *rest == ',';) {
     const auto first = static_cast<Rank>(std::strtoul(rest + 1, &rest, 10));
     const Rank last = *rest == '-' ? std::strtoul(rest + 1, &rest, 10) : first;
     objects.Add(RankRange{first, last + 1});
@@ -132,20 +140,24 @@ Finding PackageRank(const JobInfo& job, Rank rank) {
   if (own.empty()) return {};
   uint16_t before = 0;
   job.map.RanksOn(job.map.NodeOf(rank)).ForEach([&](Rank peer) {
-    if (peer < rank && Share(own, TextAbout(MakeProc(job.nspace, peer), PMIX_LOCALITY_STRING), "SK")) ++before;
+    if (peer < rank &&
+        Share(own, TextAbout(MakeProc(job.nspace, peer), PMIX_LOCALITY_STRING), "SK"))
+      ++before;
   });
   return Found(&before, PMIX_UINT16);
 }
 
 Finding FromCpusOf(const pmix_proc_t& proc, std::string_view key) {
   pmix_cpuset_t cpus{};
-  if (PMIx_Parse_cpuset_string(TextAbout(proc, PMIX_CPUSET).c_str(), &cpus) != PMIX_SUCCESS) return {};
+  if (PMIx_Parse_cpuset_string(TextAbout(proc, PMIX_CPUSET).c_str(), &cpus) != PMIX_SUCCESS)
+    return {};
   Finding finding;
   pmix_device_distance_t* distances = nullptr;
   size_t count = 0;
   if (key == PMIX_CPUSET_BITMAP) {
     finding = Found(&cpus, PMIX_PROC_CPUSET);
-  } else if (PMIx_Compute_distances(nullptr, &cpus, nullptr, 0, &distances, &count) == PMIX_SUCCESS) {
+  } else if (PMIx_Compute_distances(nullptr, &cpus, nullptr, 0, &distances, &count) ==
+             PMIX_SUCCESS) {
     const pmix_data_array_t array{PMIX_DEVICE_DIST, count, distances};
     finding = Found(&array, PMIX_DATA_ARRAY);
     Free(PMIX_DEVICE_DIST, distances, count);
@@ -158,11 +170,13 @@ Finding FromCpusOf(const pmix_proc_t& proc, std::string_view key) {
 
 std::optional<Finding> DeriveHardwareKey(Session& session, const Question& question) {
   const std::string_view key = question.key;
-  if (key != PMIX_PACKAGE_RANK && key != PMIX_DEVICE_DISTANCES && key != PMIX_CPUSET_BITMAP) return std::nullopt;
+  if (key != PMIX_PACKAGE_RANK && key != PMIX_DEVICE_DISTANCES && key != PMIX_CPUSET_BITMAP)
+    return std::nullopt;
   const JobInfo& job = session.data().own_job();
   const Rank rank = question.rank == kAnyRank ? session.self().rank : question.rank;
   if (question.nspace != job.nspace || rank >= job.size()) return Finding{};
-  return key == PMIX_PACKAGE_RANK ? PackageRank(job, rank) : FromCpusOf(MakeProc(job.nspace, rank), key);
+  return key == PMIX_PACKAGE_RANK ? PackageRank(job, rank)
+                                  : FromCpusOf(MakeProc(job.nspace, rank), key);
 }
 
 extern "C" {
@@ -170,7 +184,8 @@ extern "C" {
 // Each caller gets a topology of its own, since MPICH destroys it.
 pmix_status_t PMIx_Load_topology(pmix_topology_t* topology) {
   if (topology == nullptr) return PMIX_ERR_BAD_PARAM;
-  if (topology->source != nullptr && !View(topology->source).starts_with(kHwloc)) return PMIX_ERR_NOT_SUPPORTED;
+  if (topology->source != nullptr && !View(topology->source).starts_with(kHwloc))
+    return PMIX_ERR_NOT_SUPPORTED;
   topology->topology = LoadOwnTopology().release();
   if (topology->topology == nullptr) return PMIX_ERR_NOT_SUPPORTED;
   if (topology->source == nullptr) topology->source = CopyOut(kHwloc);
@@ -191,7 +206,8 @@ pmix_status_t PMIx_server_generate_cpuset(const char* text, pmix_cpuset_t* cpus)
 
 pmix_status_t PMIx_server_generate_cpuset_string(const pmix_cpuset_t* cpus, char** text) {
   const std::unique_ptr<char, void (*)(void*)> list(
-      cpus == nullptr || cpus->bitmap == nullptr ? nullptr : kHwlocBitmap.to_text(cpus->bitmap), std::free);
+      cpus == nullptr || cpus->bitmap == nullptr ? nullptr : kHwlocBitmap.to_text(cpus->bitmap),
+      std::free);
   if (!list || text == nullptr) return PMIX_ERR_BAD_PARAM;
   *text = CopyOut(std::string("hwloc:") + list.get());
   return PMIX_SUCCESS;
@@ -200,17 +216,23 @@ pmix_status_t PMIx_server_generate_cpuset_string(const pmix_cpuset_t* cpus, char
 pmix_status_t PMIx_Get_cpuset(pmix_cpuset_t* cpus, pmix_bind_envelope_t envelope) {
   constexpr std::string_view kLabel = "Cpus_allowed_list:\t";
   const std::string status =
-      ReadFile(envelope == PMIX_CPUBIND_THREAD ? "/proc/thread-self/status" : "/proc/self/status").value_or("");
+      ReadFile(envelope == PMIX_CPUBIND_THREAD ? "/proc/thread-self/status" : "/proc/self/status")
+          .value_or("");
   const size_t at = status.find(kLabel);
   if (at == std::string::npos) return PMIX_ERR_NOT_FOUND;
-  const std::string list = status.substr(at + kLabel.size(), status.find('\n', at) - at - kLabel.size());
+  const std::string list =
+      status.substr(at + kLabel.size(), status.find('\n', at) - at - kLabel.size());
   return PMIx_Parse_cpuset_string(("hwloc:" + list).c_str(), cpus);
 }
 
 pmix_status_t PMIx_Get_relative_locality(const char* a, const char* b, pmix_locality_t* locality) {
   constexpr std::array<std::pair<std::string_view, pmix_locality_t>, 7> kLevels = {
-      {{"NM", PMIX_LOCALITY_SHARE_NUMA}, {"SK", PMIX_LOCALITY_SHARE_PACKAGE}, {"L3", PMIX_LOCALITY_SHARE_L3CACHE},
-       {"L2", PMIX_LOCALITY_SHARE_L2CACHE}, {"L1", PMIX_LOCALITY_SHARE_L1CACHE}, {"CR", PMIX_LOCALITY_SHARE_CORE},
+      {{"NM", PMIX_LOCALITY_SHARE_NUMA},
+       {"SK", PMIX_LOCALITY_SHARE_PACKAGE},
+       {"L3", PMIX_LOCALITY_SHARE_L3CACHE},
+       {"L2", PMIX_LOCALITY_SHARE_L2CACHE},
+       {"L1", PMIX_LOCALITY_SHARE_L1CACHE},
+       {"CR", PMIX_LOCALITY_SHARE_CORE},
        {"HT", PMIX_LOCALITY_SHARE_HWTHREAD}}};
   if (a == nullptr || b == nullptr || locality == nullptr) return PMIX_ERR_BAD_PARAM;
   *locality = PMIX_LOCALITY_SHARE_NODE;
@@ -221,11 +243,13 @@ pmix_status_t PMIx_Get_relative_locality(const char* a, const char* b, pmix_loca
 }
 
 // A null topology is this node's, and a null set of CPUs this process's.
-pmix_status_t PMIx_Compute_distances(pmix_topology_t* topology, pmix_cpuset_t* cpus, pmix_info_t info[], size_t ninfo,
+pmix_status_t PMIx_Compute_distances(pmix_topology_t* topology, pmix_cpuset_t* cpus,
+                                     pmix_info_t info[], size_t ninfo,
                                      pmix_device_distance_t* distances[], size_t* count) {
   if (distances == nullptr || count == nullptr) return PMIX_ERR_BAD_PARAM;
   const bool is_given = topology != nullptr && topology->topology != nullptr;
-  const OwnedTopology own = is_given ? OwnedTopology(nullptr, kHwlocTopology.destroy) : LoadOwnTopology();
+  const OwnedTopology own =
+      is_given ? OwnedTopology(nullptr, kHwlocTopology.destroy) : LoadOwnTopology();
   pmix_cpuset_t own_cpus{};
   if (!is_given && !own) return PMIX_ERR_NOT_SUPPORTED;
   if (cpus == nullptr) PMIx_Get_cpuset(cpus = &own_cpus, PMIX_CPUBIND_PROCESS);
@@ -239,17 +263,21 @@ pmix_status_t PMIx_Compute_distances(pmix_topology_t* topology, pmix_cpuset_t* c
   return found.empty() ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS;
 }
 
-pmix_status_t PMIx_Compute_distances_nb(pmix_topology_t* topology, pmix_cpuset_t* cpus, pmix_info_t info[], size_t ninfo,
+pmix_status_t PMIx_Compute_distances_nb(pmix_topology_t* topology, pmix_cpuset_t* cpus,
+                                        pmix_info_t info[], size_t ninfo,
                                         pmix_device_dist_cbfunc_t callback, void* data) {
   const auto session = Session::Current();
   if (!session) return PMIX_ERR_INIT;
   if (callback == nullptr) return PMIX_ERR_BAD_PARAM;
   auto* found = Allocate<pmix_data_array_t>();
   pmix_device_distance_t* distances = nullptr;
-  const pmix_status_t status = PMIx_Compute_distances(topology, cpus, info, ninfo, &distances, &found->size);
+  const pmix_status_t status =
+      PMIx_Compute_distances(topology, cpus, info, ninfo, &distances, &found->size);
   *found = {PMIX_DEVICE_DIST, found->size, distances};
   session->connection().Post([=] {
-    callback(status, distances, found->size, data, [](void* kept) { Free(PMIX_DATA_ARRAY, kept, 1); }, found);
+    callback(
+        status, distances, found->size, data, [](void* kept) { Free(PMIX_DATA_ARRAY, kept, 1); },
+        found);
   });
   return PMIX_SUCCESS;
 }

@@ -89,7 +89,8 @@ void Membership(const World& world, const Query& query, Results& results) {
   AddArray(query.key, PMIX_PROC, members, results);
 }
 
-// PMIX_QUERY_STABLE_ABI_VERSION and PMIX_QUERY_PROVISIONAL_ABI_VERSION, which may be asked before init.
+// PMIX_QUERY_STABLE_ABI_VERSION and PMIX_QUERY_PROVISIONAL_ABI_VERSION, which may be asked before
+// init.
 constexpr std::array<std::string_view, 2> kAbiKeys = {"pmix.qry.stabiver", "pmix.qry.prabiver"};
 
 void AbiVersion(const World& /*world*/, const Query& query, Results& results) {
@@ -101,7 +102,9 @@ using Answerer = void (*)(const World&, const Query&, Results&);
 // Null if the key is not served.
 Answerer AnswererOf(std::string_view key) {
   constexpr std::array<std::pair<std::string_view, Answerer>, 8> kAnswerers = {
-      {{kAbiKeys[0], AbiVersion}, {kAbiKeys[1], AbiVersion}, {PMIX_QUERY_NAMESPACES, Namespaces},
+      {{kAbiKeys[0], AbiVersion},
+       {kAbiKeys[1], AbiVersion},
+       {PMIX_QUERY_NAMESPACES, Namespaces},
        {PMIX_QUERY_PROC_TABLE, ProcessTable},
        {PMIX_QUERY_LOCAL_PROC_TABLE, ProcessTable},
        {PMIX_QUERY_NUM_PSETS, ProcessSets},
@@ -113,7 +116,8 @@ Answerer AnswererOf(std::string_view key) {
   return nullptr;
 }
 
-void AnswerAll(const World& world, const std::vector<Query>& queries, pmix_info_cbfunc_t callback, void* data) {
+void AnswerAll(const World& world, const std::vector<Query>& queries, pmix_info_cbfunc_t callback,
+               void* data) {
   Results results;
   size_t unknown = 0;
   for (const Query& query : queries) {
@@ -139,7 +143,8 @@ pmix_status_t PMIx_Query_info_nb(pmix_query_t given[], size_t count, pmix_info_c
       if (!session && std::ranges::count(kAbiKeys, key) == 0) return PMIX_ERR_INIT;
       queries.push_back(
           {std::move(key),
-           std::string(qualifiers.String(PMIX_NSPACE).value_or(session ? session->NspaceOf(nullptr) : "")),
+           std::string(
+               qualifiers.String(PMIX_NSPACE).value_or(session ? session->NspaceOf(nullptr) : "")),
            std::string(qualifiers.String(PMIX_PSET_NAME).value_or(""))});
     }
   }

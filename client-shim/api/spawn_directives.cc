@@ -137,7 +137,8 @@ class SpawnReader {
     if (given.cmd != nullptr) {
       // Open MPI's arguments begin with the program, and MPICH's do not.
       const auto name = [](std::string_view path) { return path.substr(path.rfind('/') + 1); };
-      if (app.argv.empty() || name(app.argv.front()) != name(given.cmd)) app.argv.emplace(app.argv.begin());
+      if (app.argv.empty() || name(app.argv.front()) != name(given.cmd))
+        app.argv.emplace(app.argv.begin());
       app.argv.front() = given.cmd;
     }
     if (!View(given.cwd).empty()) app.directives.push_back({"wdir", given.cwd});

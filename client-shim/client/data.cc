@@ -17,7 +17,9 @@ constexpr const char* kSharedMemoryVariable = "MUSTER_SHARED_MEMORY";
 
 bool IsReserved(std::string_view key) { return key.starts_with("pmix"); }
 
-bool IsOfAnyRank(const Question& question) { return question.rank == kAnyRank && !IsReserved(question.key); }
+bool IsOfAnyRank(const Question& question) {
+  return question.rank == kAnyRank && !IsReserved(question.key);
+}
 
 // The names under which Open MPI 5 and 4.1 ask for the topology.
 bool IsTopology(std::string_view key) { return key == "pmix.hwlocxml2" || key == "pmix.ltopo"; }
@@ -262,8 +264,8 @@ std::optional<Finding> Data::TryGet(const Question& question) {
 
 void Data::Get(const Question& question, std::function<void(Finding)> done) {
   const local::OpenJob open{std::string(question.nspace), question.may_wait, question.timeout_ms};
-  OpenJob(open, [this, kept = KeptQuestion(question), done = std::move(done)](
-                    pmix_status_t status, const JobInfo* job) {
+  OpenJob(open, [this, kept = KeptQuestion(question), done = std::move(done)](pmix_status_t status,
+                                                                              const JobInfo* job) {
     if (const std::optional<Finding> finding = TryGet(kept.View())) return done(*finding);
     if (status != PMIX_SUCCESS) return done({status});
     if (!IsOfAnyRank(kept.View())) return AskAgent(kept.View(), done);
@@ -275,12 +277,14 @@ void Data::Get(const Question& question, std::function<void(Finding)> done) {
 }
 
 // Above the modex cutoff, a fence has not brought the data of other nodes.
-void Data::AskEachRank(const Question& question, uint32_t ranks, std::function<void(Finding)> done) {
-  Get(question, [this, kept = KeptQuestion(question), ranks, done = std::move(done)](Finding finding) {
-    Question next = kept.View();
-    if (finding.status != PMIX_ERR_NOT_FOUND || ++next.rank == ranks) return done(finding);
-    AskEachRank(next, ranks, done);
-  });
+void Data::AskEachRank(const Question& question, uint32_t ranks,
+                       std::function<void(Finding)> done) {
+  Get(question,
+      [this, kept = KeptQuestion(question), ranks, done = std::move(done)](Finding finding) {
+        Question next = kept.View();
+        if (finding.status != PMIX_ERR_NOT_FOUND || ++next.rank == ranks) return done(finding);
+        AskEachRank(next, ranks, done);
+      });
 }
 
 void Data::AskAgent(const Question& question, std::function<void(Finding)> done) {

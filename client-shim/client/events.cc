@@ -11,7 +11,8 @@ namespace muster::shim {
 namespace {
 
 // Each of the keys may have one process or an array of them.
-std::vector<pmix_proc_t> ProcsUnder(const Directives& directives, std::initializer_list<const char*> keys) {
+std::vector<pmix_proc_t> ProcsUnder(const Directives& directives,
+                                    std::initializer_list<const char*> keys) {
   std::vector<pmix_proc_t> procs;
   for (const char* key : keys) {
     const pmix_value_t* value = directives.Find(key);
@@ -34,7 +35,8 @@ bool Overlap(std::span<const pmix_proc_t> some, std::span<const pmix_proc_t> oth
     return NspaceView(a.nspace) == NspaceView(b.nspace) &&
            (a.rank == b.rank || a.rank == PMIX_RANK_WILDCARD || b.rank == PMIX_RANK_WILDCARD);
   };
-  return some.empty() || others.empty() || std::ranges::find_first_of(some, others, same) != some.end();
+  return some.empty() || others.empty() ||
+         std::ranges::find_first_of(some, others, same) != some.end();
 }
 
 }  // namespace
@@ -141,11 +143,11 @@ Events::Tier Events::TierOf(size_t code_count, const Directives& directives) {
   return code_count == 1 ? Tier::kOneCode : Tier::kSeveralCodes;
 }
 
-std::vector<Events::Handler>::iterator Events::PlaceFor(Tier tier, Pin pin, const Directives& directives) {
-  const auto like = std::ranges::equal_range(handlers_, std::pair(tier, pin), {},
-                                             [](const Handler& held) { return std::pair(held.tier, held.pin); });
-  const auto begin = like.begin();
-  const auto end = like.end();
+std::vector<Events::Handler>::iterator Events::PlaceFor(Tier tier, Pin pin,
+                                                        const Directives& directives) {
+  const auto place = [](const Handler& held) { return std::pair(held.tier, held.pin); };
+  const auto begin = std::ranges::lower_bound(handlers_, std::pair(tier, pin), {}, place);
+  const auto end = std::ranges::upper_bound(handlers_, std::pair(tier, pin), {}, place);
   const auto named = [&](std::string_view name) {
     return std::find_if(begin, end, [&](const Handler& held) { return held.name == name; });
   };
@@ -175,7 +177,9 @@ int Events::Register(std::vector<pmix_status_t> codes, const Directives& directi
                     .codes = std::move(codes),
                     .function = function,
                     .return_object = object == nullptr ? nullptr : object->data.ptr,
- .pin = pin, .affected = AffectedIn(directives), .sources = ProcsUnder(directives, {PMIX_EVENT_CUSTOM_RANGE})});
+                    .pin = pin,
+                    .affected = AffectedIn(directives),
+                    .sources = ProcsUnder(directives, {PMIX_EVENT_CUSTOM_RANGE})});
   return static_cast<int>(last_id_);
 }
 

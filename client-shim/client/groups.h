@@ -35,12 +35,15 @@ class Groups {
   std::string KeyWithin(uint64_t context, std::string_view key) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::lower_bound(contexts_, std::pair(context, uint64_t{0}));
-    return found != contexts_.end() && found->first == context ? KeyOf(found->second, key) : std::string(key);
+    return found != contexts_.end() && found->first == context ? KeyOf(found->second, key)
+                                                               : std::string(key);
   }
 
-  void Add(std::string name, std::vector<pmix_proc_t> members, uint64_t context, uint64_t construct) {
+  void Add(std::string name, std::vector<pmix_proc_t> members, uint64_t context,
+           uint64_t construct) {
     const std::lock_guard lock(mutex_);
-    contexts_.emplace(std::ranges::lower_bound(contexts_, std::pair(context, construct)), context, construct);
+    contexts_.emplace(std::ranges::lower_bound(contexts_, std::pair(context, construct)), context,
+                      construct);
     groups_.push_back({std::move(name), std::move(members)});
   }
 
@@ -84,7 +87,7 @@ class Groups {
   std::mutex mutex_;
   std::vector<Group> groups_;
   std::vector<std::pair<uint64_t, uint64_t>> constructs_;  // By key.
-  std::vector<std::pair<uint64_t, uint64_t>> contexts_;  // The construct of each context id.
+  std::vector<std::pair<uint64_t, uint64_t>> contexts_;    // The construct of each context id.
 };
 
 }  // namespace muster::shim

@@ -99,7 +99,9 @@ Value LocalProcs(const Subject& s) {
 }
 
 // Of the caller's own node.
-Value Memory(const Subject& /*s*/) { return New(PMIX_UINT64, uint64_t(sysconf(_SC_PHYS_PAGES)) * getpagesize()); }
+Value Memory(const Subject& /*s*/) {
+  return New(PMIX_UINT64, uint64_t(sysconf(_SC_PHYS_PAGES)) * getpagesize());
+}
 
 // The caller's own, too.
 Value Restarts(const Subject& /*s*/) {

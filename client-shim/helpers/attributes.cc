@@ -26,7 +26,9 @@ const char* Translate(const char* word, bool is_key) {
 
 extern "C" {
 
-const char* PMIx_Get_attribute_string(const char* name) { return Translate(name, /*is_key=*/false); }
+const char* PMIx_Get_attribute_string(const char* name) {
+  return Translate(name, /*is_key=*/false);
+}
 const char* PMIx_Get_attribute_name(const char* key) { return Translate(key, /*is_key=*/true); }
 
 }  // extern "C"

@@ -40,7 +40,8 @@ namespace {
 
 template <class T>
 pmix_status_t StoreNumber(long double number, void* target) {
-  const bool fits = number >= std::numeric_limits<T>::lowest() && number <= std::numeric_limits<T>::max() &&
+  const bool fits = number >= std::numeric_limits<T>::lowest() &&
+                    number <= std::numeric_limits<T>::max() &&
                     (std::is_floating_point_v<T> || static_cast<T>(number) == number);
   if (fits) *static_cast<T*>(target) = static_cast<T>(number);
   return fits ? PMIX_SUCCESS : PMIX_ERR_BAD_PARAM;
@@ -59,17 +60,17 @@ std::optional<long double> AnyNumberIn(const pmix_value_t& value) {
 extern "C" {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
-#define NEWER_FAMILY(Name, T)                                                       \
-  void PMIx_##Name##_construct(T* object) { *object = {}; }                         \
-  void PMIx_##Name##_destruct(T* object) { std::exchange(*object, {}).Release(); }  \
-  T* PMIx_##Name##_create(size_t count) {                                           \
-    T* array = Allocate<T>(count);                                                  \
-    for (size_t i = 0; array != nullptr && i < count; ++i) array[i] = {};           \
-    return array;                                                                   \
-  }                                                                                 \
-  void PMIx_##Name##_free(T* array, size_t count) {                                 \
-    for (size_t i = 0; array != nullptr && i < count; ++i) array[i].Release();      \
-    std::free(array);                                                               \
+#define NEWER_FAMILY(Name, T)                                                      \
+  void PMIx_##Name##_construct(T* object) { *object = {}; }                        \
+  void PMIx_##Name##_destruct(T* object) { std::exchange(*object, {}).Release(); } \
+  T* PMIx_##Name##_create(size_t count) {                                          \
+    T* array = Allocate<T>(count);                                                 \
+    for (size_t i = 0; array != nullptr && i < count; ++i) array[i] = {};          \
+    return array;                                                                  \
+  }                                                                                \
+  void PMIx_##Name##_free(T* array, size_t count) {                                \
+    for (size_t i = 0; array != nullptr && i < count; ++i) array[i].Release();     \
+    std::free(array);                                                              \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -78,7 +79,8 @@ NEWER_FAMILY(Node_pid, NodePid)
 NEWER_FAMILY(Resource_unit, ResourceUnit)
 
 char* PMIx_Resource_unit_string(const ResourceUnit* unit) {
-  return CopyOut(std::string("TYPE: ") + PMIx_Device_type_string(unit->type) + "  COUNT: " + std::to_string(unit->count));
+  return CopyOut(std::string("TYPE: ") + PMIx_Device_type_string(unit->type) +
+                 "  COUNT: " + std::to_string(unit->count));
 }
 
 const char* PMIx_Resource_block_directive_string(uint8_t directive) {
@@ -93,17 +95,20 @@ const char* PMIx_Group_operation_string(unsigned operation) {
 
 bool PMIx_Rank_valid(pmix_rank_t rank) { return rank < PMIX_RANK_VALID; }
 
-void PMIx_Pdata_load(pmix_pdata_t* target, const pmix_proc_t* proc, const char* key, const void* data,
-                     pmix_data_type_t type) {
+void PMIx_Pdata_load(pmix_pdata_t* target, const pmix_proc_t* proc, const char* key,
+                     const void* data, pmix_data_type_t type) {
   *target = {.proc = *proc};
   LoadText(target->key, PMIX_MAX_KEYLEN, KeyView(key));
   PMIx_Value_load(&target->value, data, type);
 }
 
-void PMIx_Pdata_xfer(pmix_pdata_t* target, const pmix_pdata_t* source) { Copy(PMIX_PDATA, target, source); }
+void PMIx_Pdata_xfer(pmix_pdata_t* target, const pmix_pdata_t* source) {
+  Copy(PMIX_PDATA, target, source);
+}
 
 // A number that the type cannot hold is refused.
-pmix_status_t PMIx_Value_get_number(const pmix_value_t* value, void* target, pmix_data_type_t type) {
+pmix_status_t PMIx_Value_get_number(const pmix_value_t* value, void* target,
+                                    pmix_data_type_t type) {
   const std::optional<long double> number = value == nullptr ? std::nullopt : AnyNumberIn(*value);
   if (!number || target == nullptr) return PMIX_ERR_BAD_PARAM;
   switch (type) {

@@ -11,8 +11,12 @@ int PMIx_Value_load(void* value, const void* data, uint16_t type);
 int PMIx_Value_unload(void* value, void** data, size_t* size);
 int PMIx_Value_xfer(void* target, const void* source);
 
-void pmix_value_load(void* value, const void* data, uint16_t type) { PMIx_Value_load(value, data, type); }
-int pmix_value_unload(void* value, void** data, size_t* size) { return PMIx_Value_unload(value, data, size); }
+void pmix_value_load(void* value, const void* data, uint16_t type) {
+  PMIx_Value_load(value, data, type);
+}
+int pmix_value_unload(void* value, void** data, size_t* size) {
+  return PMIx_Value_unload(value, data, size);
+}
 int pmix_value_xfer(void* target, const void* source) { return PMIx_Value_xfer(target, source); }
 
 }  // extern "C"

@@ -16,7 +16,8 @@ char* BitmapToText(void* bitmap) {
 
 void* BitmapFromText(const char* text) {
   void* bitmap = CallHwloc<void*>("hwloc_bitmap_alloc", nullptr);
-  if (bitmap == nullptr || CallHwloc("hwloc_bitmap_list_sscanf", -1, bitmap, text) == 0) return bitmap;
+  if (bitmap == nullptr || CallHwloc("hwloc_bitmap_list_sscanf", -1, bitmap, text) == 0)
+    return bitmap;
   DestroyBitmap(bitmap);
   return nullptr;
 }
@@ -50,7 +51,8 @@ void* LoadHwlocTopology(const char* xml, uint64_t flags) {
   if (CallHwloc("hwloc_topology_init", -1, &topology) != 0) return nullptr;
   constexpr int kKeepAll = 0;  // HWLOC_TYPE_FILTER_KEEP_ALL
   const int length = static_cast<int>(View(xml).size() + 1);
-  if ((xml == nullptr || CallHwloc("hwloc_topology_set_xmlbuffer", -1, topology, xml, length) == 0) &&
+  if ((xml == nullptr ||
+       CallHwloc("hwloc_topology_set_xmlbuffer", -1, topology, xml, length) == 0) &&
       CallHwloc("hwloc_topology_set_flags", -1, topology, flags) == 0 &&
       CallHwloc("hwloc_topology_set_io_types_filter", -1, topology, kKeepAll) == 0 &&
       CallHwloc("hwloc_topology_load", -1, topology) == 0) {

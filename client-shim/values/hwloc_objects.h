@@ -16,7 +16,8 @@ void* FindHwlocFunction(const char* name);
 template <class Result, class... Arguments>
 Result CallHwloc(const char* name, Result missing, Arguments... arguments) {
   void* function = FindHwlocFunction(name);
-  return function == nullptr ? missing : reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+  return function == nullptr ? missing
+                             : reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
 }
 
 // With all devices. Without `xml`, hwloc looks at the machine. Null if it fails.

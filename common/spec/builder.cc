@@ -109,7 +109,8 @@ absl::Status Builder::Apply(std::string_view name, Text given) {
           {"cpus-per-rank", &Builder::CpusPerRank},
           {"ranks-per-node",
            [](Builder& b, Text value) {
-             return b.Once("count for each node", value, [&] { return ReadCount("", value, b.ranks_per_node_); });
+             return b.Once("count for each node", value,
+                           [&] { return ReadCount("", value, b.ranks_per_node_); });
            }},
           {"cpu-list", [](Builder& b, Text value) { return b.MapBy(":pe-list=" + value); }},
           {"gpus-per-rank",
@@ -219,7 +220,8 @@ absl::Status Builder::Hosts(Text list) {
   AddHosts(*hosts, /*from_file=*/false);
   // "HOST:*" has all its slots, as it would on a line of a file.
   for (Text item : Items(list)) {
-    if (item.ends_with(":*") && !requester_.is_rank) AddHosts(ParseHostList(item).value_or(HostList()), /*from_file=*/true);
+    if (item.ends_with(":*") && !requester_.is_rank)
+      AddHosts(ParseHostList(item).value_or(HostList()), /*from_file=*/true);
   }
   return absl::OkStatus();
 }
@@ -273,10 +275,15 @@ absl::Status Builder::PreloadFiles(Text list) {
 // Qualifiers alone, as in ":pe=2", leave the policy open.
 absl::Status Builder::MapBy(Text text) {
   // A later app may have the same mapping, with CPUs of its own.
-  const auto before_width = [](Text policy) { return Lower(policy).substr(0, Lower(policy).rfind(":pe=")); };
-  if (const auto earlier = policies_.find("mapping"); earlier != policies_.end() && !requester_.is_rank &&
-      earlier->second.second != spec_.apps_size() && text != earlier->second.first && text.find('=') != std::string::npos &&
-      before_width(text) == before_width(earlier->second.first) && before_width(text).size() < text.size())
+  const auto before_width = [](Text policy) {
+    return Lower(policy).substr(0, Lower(policy).rfind(":pe="));
+  };
+  if (const auto earlier = policies_.find("mapping");
+      earlier != policies_.end() && !requester_.is_rank &&
+      earlier->second.second != spec_.apps_size() && text != earlier->second.first &&
+      text.find('=') != std::string::npos &&
+      before_width(text) == before_width(earlier->second.first) &&
+      before_width(text).size() < text.size())
     return CpusPerRank(text.substr(text.rfind('=') + 1));
   return Once(text.starts_with(':') ? Setting(text).name : "mapping", text, [&]() -> absl::Status {
     MappingExtras extras;
@@ -294,15 +301,18 @@ absl::Status Builder::BindTo(Text text) {
   if (spec_.apps_size() == 1 || requester_.is_rank)
     return Once("binding", text, [&] { return ParseBindTo(text, placement()); });
   v1::Placement own;
-  MUSTER_RETURN_IF_ERROR(Once(Cat("binding of program ", spec_.apps_size()), text, [&] { return ParseBindTo(text, own); }));
+  MUSTER_RETURN_IF_ERROR(Once(Cat("binding of program ", spec_.apps_size()), text,
+                              [&] { return ParseBindTo(text, own); }));
   v1::Binding& binding = *app().mutable_binding();
   binding.set_bind_to(own.bind_to());
   binding.set_unbound(own.unbound());
   if (own.cpus_per_rank() > 0) binding.set_cpus_per_rank(own.cpus_per_rank());
   const bool repeats_first = has_policy("binding") && policies_.at("binding").first == text;
-  const bool is_of_job = own.has_cycle() || own.gpus_per_rank() > 0 || own.overload() || own.bind_to() == v1::LEVEL_HWTHREAD;
+  const bool is_of_job = own.has_cycle() || own.gpus_per_rank() > 0 || own.overload() ||
+                         own.bind_to() == v1::LEVEL_HWTHREAD;
   if (repeats_first || !is_of_job) return absl::OkStatus();
-  return Invalid("cannot be honoured with '", text, "' for one program of several; give it before the first");
+  return Invalid("cannot be honoured with '", text,
+                 "' for one program of several; give it before the first");
 }
 
 absl::Status Builder::CpusPerRank(Text count) {
@@ -422,9 +432,11 @@ absl::StatusOr<v1::JobSpec> Builder::Finish() {
     if (left_behind) app.set_argv(0, ToText(Absolute(FromText(app.argv(0)))));
   }
   if (ranks_per_node_ > 0) {
-    if (placement().ranks_per_object() > 0) return Invalid("the job's mapping is given twice: by ppr, and by a count for each node");
-    placement().map_level() == v1::LEVEL_UNSPECIFIED ? placement().set_ranks_per_object(ranks_per_node_)
-                                                     : placement().set_ranks_per_node(ranks_per_node_);
+    if (placement().ranks_per_object() > 0)
+      return Invalid("the job's mapping is given twice: by ppr, and by a count for each node");
+    placement().map_level() == v1::LEVEL_UNSPECIFIED
+        ? placement().set_ranks_per_object(ranks_per_node_)
+        : placement().set_ranks_per_node(ranks_per_node_);
   }
   if (spec_.oversubscribe() && spec_.placement().no_oversubscribe()) {
     return Invalid("oversubscription is both allowed and refused");

@@ -35,7 +35,8 @@ absl::Status ReadSlots(std::string_view what, const std::string& text, uint32_t&
 
 // A leading dash would be an option to ssh.
 absl::Status CheckName(std::string_view what, const std::string& name) {
-  if ((rpc::IsValidName(name) && !name.starts_with('-')) || (what == "host" && IsIpv6Address(name))) return absl::OkStatus();
+  if ((rpc::IsValidName(name) && !name.starts_with('-')) || (what == "host" && IsIpv6Address(name)))
+    return absl::OkStatus();
   return Invalid("'", name, "' is not the name of a ", what);
 }
 
@@ -57,11 +58,13 @@ absl::Status ReadHost(std::string word, v1::Host& host) {
   const size_t bracket = word.starts_with('[') ? word.find(']') : 0;
   const size_t colon = IsIpv6Address(word) ? std::string::npos : word.find(':', bracket);
   std::string name = word.substr(0, colon);
-  if (bracket + 1 == name.size() && bracket > 0 && IsIpv6Address(name.substr(1, bracket - 1))) name = name.substr(1, bracket - 1);
+  if (bracket + 1 == name.size() && bracket > 0 && IsIpv6Address(name.substr(1, bracket - 1)))
+    name = name.substr(1, bracket - 1);
   MUSTER_RETURN_IF_ERROR(ReadHostName(name, *host.mutable_name()));
   if (colon == std::string::npos || word.substr(colon) == ":*") return absl::OkStatus();
   uint32_t count = 0;
-  MUSTER_RETURN_IF_ERROR((host.name() == "+e" ? ReadCount : ReadSlots)(Cat("the host ", host.name()), word.substr(colon + 1), count));
+  MUSTER_RETURN_IF_ERROR((host.name() == "+e" ? ReadCount : ReadSlots)(
+      Cat("the host ", host.name()), word.substr(colon + 1), count));
   host.name() == "+e" ? host.set_name(Cat("+e:", count)) : host.set_slots(count);
   return absl::OkStatus();
 }
@@ -88,7 +91,8 @@ absl::Status ReadHostSetting(const Setting& setting, v1::Host& host) {
   if (setter->second == &v1::Host::set_slots && host.slots() != 0)
     return Invalid("the slots are given twice");
   uint32_t number = 0;
-  MUSTER_RETURN_IF_ERROR((setter->second == &v1::Host::set_slots ? ReadSlots : ReadCount)(setting.name, setting.value, number));
+  MUSTER_RETURN_IF_ERROR((setter->second == &v1::Host::set_slots ? ReadSlots : ReadCount)(
+      setting.name, setting.value, number));
   (host.*setter->second)(number);
   return absl::OkStatus();
 }
@@ -107,14 +111,17 @@ absl::Status ReadEntry(const std::vector<std::string>& words, HostList& list) {
   return absl::OkStatus();
 }
 
-// A host is one login, so its entries must agree on how that is made. One without slots is left out.
+// A host is one login, so its entries must agree on how that is made. One without slots is left
+// out.
 absl::Status Reconcile(HostList& list) {
   std::map<std::string, v1::Host> logins;
   for (const v1::Host& host : list.hosts) {
     v1::Host& login = logins[Lower(host.name())];
     const bool two_ports = login.port() != 0 && host.port() != 0 && login.port() != host.port();
-    if (two_ports || (!login.user().empty() && !host.user().empty() && login.user() != host.user())) {
-      return Invalid(host.name(), " has two ", two_ports ? "ports" : "users", "; give each login a name of its own in ~/.ssh/config");
+    if (two_ports ||
+        (!login.user().empty() && !host.user().empty() && login.user() != host.user())) {
+      return Invalid(host.name(), " has two ", two_ports ? "ports" : "users",
+                     "; give each login a name of its own in ~/.ssh/config");
     }
     if (host.slots() != kNoSlots) login.MergeFrom(host);
   }
@@ -181,7 +188,8 @@ absl::StatusOr<HostList> ParseHostFile(const UserFile& file) {
     return ReadEntry(SplitSettings(line), result);
   }));
   if (result.hosts.empty() && result.excluded.empty()) return Invalid(file.path, " names no host");
-  if (const absl::Status status = Reconcile(result); !status.ok()) return Invalid(file.path, ": ", status.message());
+  if (const absl::Status status = Reconcile(result); !status.ok())
+    return Invalid(file.path, ": ", status.message());
   std::map<std::string, int> lines;
   for (const v1::Host& host : result.hosts) ++lines[Lower(host.name())];
   for (v1::Host& host : result.hosts) {

@@ -144,9 +144,11 @@ absl::Status ReadMasks(const std::string& text, Placement::Cycle& cycle) {
     const std::vector<std::string> parts = Split(item, 'x');
     const std::string list = absl::StrReplaceAll(parts.front(), {{"+", ","}});
     uint32_t times = 1;
-    if (parts.size() > 2 || !ReadNumbers(list).ok() || (parts.size() == 2 && !ReadCount("", parts.back(), times).ok()))
+    if (parts.size() > 2 || !ReadNumbers(list).ok() ||
+        (parts.size() == 2 && !ReadCount("", parts.back(), times).ok()))
       return Invalid("'", item, "' is not a mask such as 0+2 or 4-7");
-    if (times > kMaxMasks - cycle.os_cpus_size()) return Invalid("it has more than ", kMaxMasks, " masks");
+    if (times > kMaxMasks - cycle.os_cpus_size())
+      return Invalid("it has more than ", kMaxMasks, " masks");
     for (; times > 0; --times) cycle.add_os_cpus(list);
   }
   return absl::OkStatus();
@@ -194,16 +196,19 @@ absl::Status ParseRankBy(const std::string& text, Placement& placement) {
 
 std::optional<Unit> ParseUnit(const std::string& text) {
   const std::vector<std::string> words = Split(Lower(text), ':');
-  const auto* found = std::ranges::find(kLevels, words.front(), [](const auto& each) { return each.first; });
+  const auto* found =
+      std::ranges::find(kLevels, words.front(), [](const auto& each) { return each.first; });
   Unit unit;
-  if (found == kLevels.end() || words.size() > 2 || (words.size() == 2 && !ReadCount("", words.back(), unit.count).ok()))
+  if (found == kLevels.end() || words.size() > 2 ||
+      (words.size() == 2 && !ReadCount("", words.back(), unit.count).ok()))
     return std::nullopt;
   unit.level = found->second;
   return unit;
 }
 
 absl::Status ParseBindTo(const std::string& text, Placement& placement) {
-  if (Lower(text).starts_with("user:")) return ReadMasks(text.substr(text.find(':') + 1), *placement.mutable_cycle());
+  if (Lower(text).starts_with("user:"))
+    return ReadMasks(text.substr(text.find(':') + 1), *placement.mutable_cycle());
   const std::vector<std::string> words = Split(absl::StrReplaceAll(text, {{",", ":"}}), ':');
   v1::Level level = v1::LEVEL_UNSPECIFIED;
   MUSTER_RETURN_IF_ERROR(ApplyKeywordOrLevel<Placement>(
@@ -211,7 +216,8 @@ absl::Status ParseBindTo(const std::string& text, Placement& placement) {
       {MUSTER_KEYWORD("none", to.set_unbound(true)),
        MUSTER_KEYWORD("machine", to.set_unbound(true)),
        MUSTER_KEYWORD("board", to.set_unbound(true)),
-       MUSTER_KEYWORD("rr", to.set_bind_to(v1::LEVEL_HWTHREAD), to.mutable_cycle()->set_kernel_order(true)),
+       MUSTER_KEYWORD("rr", to.set_bind_to(v1::LEVEL_HWTHREAD),
+                      to.mutable_cycle()->set_kernel_order(true)),
        MUSTER_KEYWORD("cpu-list", to.set_bind_to(v1::LEVEL_CORE)),
        MUSTER_KEYWORD("gpu", to.set_gpus_per_rank(std::max(to.gpus_per_rank(), 1U)))},
       placement, level));

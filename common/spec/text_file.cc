@@ -51,7 +51,8 @@ std::string WithoutComments(std::string_view line, bool& open) {
 bool IsApostrophe(std::string_view line, size_t at) {
   if (line[at] != '\'' || at == 0 || !absl::ascii_isalnum(line[at - 1])) return false;
   const size_t next = line.find('\'', at + 1);
-  return next == std::string_view::npos || (next + 1 < line.size() && absl::ascii_isalpha(line[next + 1]));
+  return next == std::string_view::npos ||
+         (next + 1 < line.size() && absl::ascii_isalpha(line[next + 1]));
 }
 
 bool EndsInComment(const std::string& command) {
@@ -63,11 +64,14 @@ bool EndsInComment(const std::string& command) {
 
 absl::Status ForEachLine(const UserFile& file, Comments comments,
                          const std::function<absl::Status(const std::string&)>& read) {
-  return ForEachLine(file, comments, [&](const std::string& line, const std::string& /*place*/) { return read(line); });
+  return ForEachLine(file, comments, [&](const std::string& line, const std::string& /*place*/) {
+    return read(line);
+  });
 }
 
-absl::Status ForEachLine(const UserFile& file, Comments comments,
-                         const std::function<absl::Status(const std::string&, const std::string&)>& read) {
+absl::Status ForEachLine(
+    const UserFile& file, Comments comments,
+    const std::function<absl::Status(const std::string&, const std::string&)>& read) {
   absl::StatusOr<std::string> text = ToUtf8(file.bytes);
   if (!text.ok()) return Invalid(file.path, ": ", text.status().message());
   // Files that were joined have a mark in the middle, and text from web pages has no-break spaces.
@@ -104,7 +108,8 @@ std::vector<std::string> SplitSettings(const std::string& line) {
   for (const absl::string_view piece :
        absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty())) {
     const auto joins = [](char sign) { return sign == '=' || sign == ':'; };
-    if (words.empty() || !(joins(piece.front()) || (joins(words.back().back()) && !words.back().ends_with("::"))))
+    if (words.empty() ||
+        !(joins(piece.front()) || (joins(words.back().back()) && !words.back().ends_with("::"))))
       words.emplace_back();
     words.back() += std::string(piece);
   }
@@ -127,7 +132,8 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line) {
     if (sign == '\\' && next != '\0' &&
         (quote == 0 || (quote == '"' && (next == '"' || next == '\\')))) {
       words.back() += line[++at];
-    } else if (quote == 0 ? (sign == '"' || sign == '\'') && !IsApostrophe(line, at) : sign == quote) {
+    } else if (quote == 0 ? (sign == '"' || sign == '\'') && !IsApostrophe(line, at)
+                          : sign == quote) {
       quote = quote == 0 ? sign : '\0';
     } else {
       words.back() += sign;

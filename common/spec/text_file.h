@@ -29,8 +29,9 @@ absl::Status ForEachLine(const UserFile& file, Comments comments,
                          const std::function<absl::Status(const std::string&)>& read);
 
 // The same, and gives `read` that "FILE:LINE: " too.
-absl::Status ForEachLine(const UserFile& file, Comments comments,
-                         const std::function<absl::Status(const std::string&, const std::string&)>& read);
+absl::Status ForEachLine(
+    const UserFile& file, Comments comments,
+    const std::function<absl::Status(const std::string&, const std::string&)>& read);
 
 // Splits at blanks, and takes "a = b" for the one word "a=b".
 std::vector<std::string> SplitSettings(const std::string& line);

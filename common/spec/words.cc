@@ -53,14 +53,16 @@ absl::StatusOr<double> ReadDuration(const std::string& text) {
     seconds = absl::ToDoubleSeconds(with_units);
   }
   if (is_valid && seconds >= 0 && seconds <= kMaxSeconds) return seconds;
-  return Invalid("needs a number of seconds, or a time such as 15m, 2h or 1:30:00, not '", text, "'");
+  return Invalid("needs a number of seconds, or a time such as 15m, 2h or 1:30:00, not '", text,
+                 "'");
 }
 
 absl::StatusOr<int> ReadSignal(const std::string& text) {
   const std::string name = absl::AsciiStrToUpper(text);
   for (int signal = 1; signal < NSIG; ++signal) {
     const char* known = sigabbrev_np(signal);
-    if (name == Cat(signal) || (known != nullptr && (name == known || name == Cat("SIG", known)))) return signal;
+    if (name == Cat(signal) || (known != nullptr && (name == known || name == Cat("SIG", known))))
+      return signal;
   }
   return Invalid("there is no signal '", text, "'");
 }

@@ -151,8 +151,8 @@ void ForwardLog(gpr_log_func_args* entry) {
   if (entry->severity == GPR_LOG_SEVERITY_ERROR) log::Warning("grpc: ", entry->message);
 }
 
-// gRPC's own resolver knows only DNS and /etc/hosts, and clusters also name hosts through LDAP, NIS or
-// their batch system. The variable is the only way to choose, and must not reach ranks.
+// gRPC's own resolver knows only DNS and /etc/hosts, and clusters also name hosts through LDAP, NIS
+// or their batch system. The variable is the only way to choose, and must not reach ranks.
 void StartGrpc() {
   constexpr const char* kResolver = "GRPC_DNS_RESOLVER";
   gpr_set_log_function(ForwardLog);

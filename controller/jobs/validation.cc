@@ -54,7 +54,8 @@ absl::Status ValidateApp(const v1::App& app, int index, bool alone) {
       Require(alone || app.count() > 0, which, ".count is needed, since the job has several apps"));
   MUSTER_RETURN_IF_ERROR(Require((directory.empty() || directory[0] == '/') && !HasNul(directory),
                                  which, ".working_directory is not an absolute path"));
-  MUSTER_RETURN_IF_ERROR(Require(v1::Level_IsValid(app.binding().bind_to()), which, ".binding has an unknown level"));
+  MUSTER_RETURN_IF_ERROR(
+      Require(v1::Level_IsValid(app.binding().bind_to()), which, ".binding has an unknown level"));
   return ValidateDirectives(app.environment_directives());
 }
 

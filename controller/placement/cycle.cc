@@ -15,7 +15,8 @@ struct Objects {
   Objects(const wire::Hardware& hardware, v1::Level level, const Mask& usable) {
     std::map<uint32_t, size_t> positions;
     for (const uint32_t thread : usable) {
-      const auto [at, is_new] = positions.try_emplace(ObjectOf(hardware, level, thread), masks.size());
+      const auto [at, is_new] =
+          positions.try_emplace(ObjectOf(hardware, level, thread), masks.size());
       if (is_new) masks.emplace_back();
       masks[of_thread[thread] = at->second].push_back(thread);
     }
@@ -32,15 +33,17 @@ Mask MaskOfRank(const v1::Placement::Cycle& cycle, const Objects& mapped, const 
   const size_t runs = mapped.masks.size() / std::gcd(mapped.masks.size(), run_length);
   std::vector<size_t> in_run;
   for (size_t step = 0; step < run_length; ++step) {
-    for (const uint32_t thread : mapped.masks[(rank % runs * run_length + step) % mapped.masks.size()]) {
+    for (const uint32_t thread :
+         mapped.masks[(rank % runs * run_length + step) % mapped.masks.size()]) {
       if (in_run.empty() || in_run.back() != bound.of_thread.at(thread))
         in_run.push_back(bound.of_thread.at(thread));
     }
   }
   std::set<uint32_t> threads;
   for (size_t step = 0; step < width; ++step) {
-    const size_t object = width < in_run.size() ? in_run[(rank / runs * width + step) % in_run.size()]
-                                                : (in_run.front() + step) % bound.masks.size();
+    const size_t object = width < in_run.size()
+                              ? in_run[(rank / runs * width + step) % in_run.size()]
+                              : (in_run.front() + step) % bound.masks.size();
     threads.insert(bound.masks[object].begin(), bound.masks[object].end());
   }
   return {threads.begin(), threads.end()};
@@ -79,8 +82,11 @@ absl::StatusOr<std::vector<Mask>> CycleMasks(const v1::Placement& placement,
   }
   const v1::Level bind_to = std::max(placement.bind_to(), v1::LEVEL_NODE);
   const Objects bound(hardware, bind_to, usable);
-  const Objects mapped(hardware, placement.map_level() == v1::LEVEL_UNSPECIFIED ? bind_to : placement.map_level(), usable);
-  for (uint32_t rank = 0; rank < ranks; ++rank) masks[rank] = MaskOfRank(cycle, mapped, bound, rank);
+  const Objects mapped(
+      hardware, placement.map_level() == v1::LEVEL_UNSPECIFIED ? bind_to : placement.map_level(),
+      usable);
+  for (uint32_t rank = 0; rank < ranks; ++rank)
+    masks[rank] = MaskOfRank(cycle, mapped, bound, rank);
   return masks;
 }
 

@@ -64,7 +64,8 @@ class Mapper {
       if (!spots.ok()) return spots.status();
       node.spots = *std::move(spots);
     }
-    for (int app = 0; app < spec_.apps_size(); ++app) NumberRanks(spec_.apps(app), ranks_of_app_[app]);
+    for (int app = 0; app < spec_.apps_size(); ++app)
+      NumberRanks(spec_.apps(app), ranks_of_app_[app]);
     for (Node& node : nodes_) {
       if (node.id && !node.has_seats) plan_.seatings[Number(*node.id)].clear_seats();
     }
@@ -132,8 +133,11 @@ class Mapper {
     if (HasQuota(placement_) && !placement_.wrap()) {
       // Each app has the whole quota, on the nodes whose listed slots are not used up.
       const uint64_t quota = QuotaOf(placement_, seater);
-      const bool is_used_up = seater.offer().listed_slots > 0 && node.ranks >= seater.offer().listed_slots;
-      most = is_used_up || most < std::min<uint64_t>(quota, app.count()) ? 0 : std::min(most, node.ranks + quota);
+      const bool is_used_up =
+          seater.offer().listed_slots > 0 && node.ranks >= seater.offer().listed_slots;
+      most = is_used_up || most < std::min<uint64_t>(quota, app.count())
+                 ? 0
+                 : std::min(most, node.ranks + quota);
     } else if (share.listed_slots > 0 && !beyond_slots && !placement_.wrap()) {
       most = std::min<uint64_t>(most, node.ranks + share.listed_slots);
     }
@@ -169,14 +173,19 @@ class Mapper {
     std::vector<Share> shares = SharesOf(app);
     const auto usual = [this](const Node& node, uint64_t /*left*/) { return Stride(node); };
     // Open MPI 4 goes on with a span from the last node that it has used.
-    const auto last_used = std::find_if(shares.rbegin(), shares.rend(), [](const Share& share) { return share.node->ranks > 0; });
-    const bool goes_on = placement_.balance_binding() && placement_.map_by() == Placement::MAP_BY_SPAN && last_used != shares.rend();
+    const auto last_used = std::find_if(shares.rbegin(), shares.rend(),
+                                        [](const Share& share) { return share.node->ranks > 0; });
+    const bool goes_on = placement_.balance_binding() &&
+                         placement_.map_by() == Placement::MAP_BY_SPAN &&
+                         last_used != shares.rend();
     const ptrdiff_t skipped = goes_on ? shares.rend() - last_used - 1 : 0;
-    std::ranges::rotate(shares, shares.begin() + skipped);
+    std::rotate(shares.begin(), shares.begin() + skipped, shares.end());
     uint64_t left = app.count();
     if (placement_.cpus_per_rank() > 1 && !placement_.balance_binding() && !HasQuota(placement_))
       left = GoRound(shares, app, left, Fill::kWholePackages, usual);
-    left = GoRound(shares, app, left, HasQuota(placement_) && spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots, usual);
+    left = GoRound(
+        shares, app, left,
+        HasQuota(placement_) && spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots, usual);
 
     uint64_t all_slots = 0;
     for (const Share& share : shares) all_slots += share.node->seater.offer().slots;
@@ -185,12 +194,13 @@ class Mapper {
     };
     if (spec_.oversubscribe()) left = GoRound(shares, app, left, Fill::kBeyondSlots, by_size);
     if (left > 0) return NoRoom(app, shares.size(), left);
-    std::ranges::rotate(shares, shares.end() - skipped);
+    std::rotate(shares.begin(), shares.end() - skipped, shares.end());
     for (uint32_t position = 0; position < shares.size(); ++position) {
       Node& node = *shares[position].node;
       for (uint32_t turn = 0; turn < shares[position].ranks; ++turn)
         ranks_of_app_.back().push_back({&node, node.ranks++, position, turn});
-      if (shares[position].ranks > 0) node.batches.push_back({&app.binding(), shares[position].ranks});
+      if (shares[position].ranks > 0)
+        node.batches.push_back({&app.binding(), shares[position].ranks});
     }
     return absl::OkStatus();
   }
@@ -206,8 +216,10 @@ class Mapper {
 
   // The mapping on the node goes on from where the last app has left it.
   void Append(Node& node, const v1::App& app, uint32_t position = 0) {
-    const v1::Binding* binding = app.has_binding() ? &app.binding() : &v1::Binding::default_instance();
-    if (node.batches.empty() || node.batches.back().binding != binding) node.batches.push_back({binding, 0});
+    const v1::Binding* binding =
+        app.has_binding() ? &app.binding() : &v1::Binding::default_instance();
+    if (node.batches.empty() || node.batches.back().binding != binding)
+      node.batches.push_back({binding, 0});
     ++node.batches.back().ranks;
     ranks_of_app_.back().push_back({&node, node.ranks, position, node.ranks});
     ++node.ranks;
@@ -240,7 +252,9 @@ class Mapper {
     for (size_t in_vain = 0; left > 0 && in_vain <= turns_.size() && !turns_.empty(); ++in_vain) {
       Share& turn = turns_[next_turn_];
       const uint64_t stride = Stride(*turn.node, turn.listed_slots);
-      uint64_t given = std::min({left, stride - turn.ranks, Capacity(turn, app, spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots)});
+      uint64_t given = std::min(
+          {left, stride - turn.ranks,
+           Capacity(turn, app, spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots)});
       if (given > 0) in_vain = 0;
       for (; given > 0; --given, --left, ++turn.ranks) Append(*turn.node, app, turn.node->offer);
       if (left == 0 && turn.ranks < stride) break;
@@ -304,14 +318,18 @@ class Mapper {
         case Placement::RANK_BY_NODE: rank.order = {rank.turn, rank.position, 0}; break;
         case Placement::RANK_BY_SPAN: rank.order = {turn, rank.position, object}; break;
         case Placement::RANK_BY_FILL: rank.order = {rank.position, object, 0}; break;
-        default: rank.order = {rank.position, level == v1::LEVEL_UNSPECIFIED ? 0 : turn, level == v1::LEVEL_UNSPECIFIED ? 0 : object};
+        default:
+          rank.order = {rank.position, level == v1::LEVEL_UNSPECIFIED ? 0 : turn,
+                        level == v1::LEVEL_UNSPECIFIED ? 0 : object};
       }
     }
-    if (!std::ranges::is_sorted(ranks, {}, &Placed::order)) std::ranges::stable_sort(ranks, {}, &Placed::order);
+    if (!std::ranges::is_sorted(ranks, {}, &Placed::order))
+      std::ranges::stable_sort(ranks, {}, &Placed::order);
   }
 
   void NumberRanks(const v1::App& app, std::vector<Placed>& ranks) {
-    const bool as_dealt = placement_.wrap() && placement_.rank_by() == Placement::RANK_BY_UNSPECIFIED;
+    const bool as_dealt =
+        placement_.wrap() && placement_.rank_by() == Placement::RANK_BY_UNSPECIFIED;
     if (!IsListed(placement_) && !as_dealt) SortByRanking(app, ranks);
     for (auto rank = ranks.begin(); rank != ranks.end();) {
       Node& node = *rank->node;
@@ -336,7 +354,8 @@ class Mapper {
   std::map<std::string_view, Node*> by_name_;
   std::vector<std::vector<Placed>> ranks_of_app_;
   const v1::Binding narrowest_ = NarrowestOf(spec_);
-  const bool widths_differ_ = std::ranges::any_of(spec_.apps(), [](const v1::App& app) { return app.binding().cpus_per_rank() > 0; });
+  const bool widths_differ_ = std::ranges::any_of(
+      spec_.apps(), [](const v1::App& app) { return app.binding().cpus_per_rank() > 0; });
   int next_line_ = 0;
   const google::protobuf::RepeatedPtrField<v1::Host>* last_list_ = nullptr;
   std::vector<Share> turns_;  // Of that list.
@@ -366,8 +385,8 @@ uint64_t NaturalSize(const v1::JobSpec& spec, std::span<const Offer> offers) {
     const Seater seater(spec, offer);
     const bool as_listed = placement.wrap() && offer.listed_slots > 0;
     size += HasQuota(placement) ? QuotaOf(placement, seater)
-            : as_listed                      ? offer.listed_slots
-                                             : seater.Room();
+            : as_listed         ? offer.listed_slots
+                                : seater.Room();
   }
   return size;
 }

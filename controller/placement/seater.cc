@@ -92,7 +92,9 @@ class Seater::Dealer {
     Picked among = CpusBy(level)[object];
     if (job_.placement_.balance_binding() && bind_to_ < s_->cpu_level_) {
       std::vector<uint32_t> ranks(CpusBy(bind_to_).size());
-      const auto ranks_beside = [&](uint32_t cpu) -> auto& { return ranks[job_.In(bind_to_, cpus_[cpu].front())]; };
+      const auto ranks_beside = [&](uint32_t cpu) -> auto& {
+        return ranks[job_.In(bind_to_, cpus_[cpu].front())];
+      };
       for (const uint32_t cpu : among) ranks_beside(cpu) += used_[cpu] ? 1 : 0;
       std::ranges::stable_sort(among, {}, ranks_beside);
     }
@@ -252,7 +254,8 @@ Seater::Cpus Seater::ListCpus(Among among) const {
 std::vector<uint32_t> Seater::ListFreeGpus() const {
   std::vector<uint32_t> gpus(placement_.gpus_per_rank() == 0 ? 0 : hardware_.gpus_size());
   std::iota(gpus.begin(), gpus.end(), 0);
-  std::erase_if(gpus, [this](int gpu) { return !EntryFor(hardware_.gpus(gpu), VariablesOf(spec_)); });
+  std::erase_if(gpus,
+                [this](int gpu) { return !EntryFor(hardware_.gpus(gpu), VariablesOf(spec_)); });
   if (gpus.empty() || offer_.taken == nullptr) return gpus;
   for (const auto& [job, seating] : *offer_.taken) {
     for (const wire::Seating::Seat& seat : seating.seats()) {
@@ -293,7 +296,8 @@ uint32_t Seater::RoomInPackages() const {
 
 uint64_t Seater::CpusOf(const Batches& batches) const {
   uint64_t cpus = 0;
-  for (const Batch& batch : batches) cpus += uint64_t{batch.ranks} * With(*batch.binding).cpus_each_;
+  for (const Batch& batch : batches)
+    cpus += uint64_t{batch.ranks} * With(*batch.binding).cpus_each_;
   return cpus;
 }
 
@@ -331,7 +335,10 @@ Seater::Spots Seater::Unbound(const Batches& batches) const {
   for (const Batch& batch : batches) {
     std::vector<uint32_t> turns(With(*batch.binding).Objects());
     for (uint32_t index = 0; index < batch.ranks; ++index) {
-      const uint32_t object = (quota > 0 ? index / quota : placement_.balance_binding() ? spots.size() : index) % turns.size();
+      const uint32_t object = (quota > 0                      ? index / quota
+                               : placement_.balance_binding() ? spots.size()
+                                                              : index) %
+                              turns.size();
       Spot& spot = spots.emplace_back(Spot{object, turns[object]++, shared});
       for (uint32_t each = 0; each < placement_.gpus_per_rank(); ++each) spot.seat.add_gpus(*gpu++);
     }
@@ -340,7 +347,8 @@ Seater::Spots Seater::Unbound(const Batches& batches) const {
 }
 
 absl::Status Seater::CheckHardware() const {
-  for (const v1::Level needed : {map_level_, BindingLevel().value_or(v1::LEVEL_NODE), binding_.bind_to()}) {
+  for (const v1::Level needed :
+       {map_level_, BindingLevel().value_or(v1::LEVEL_NODE), binding_.bind_to()}) {
     if (needed != v1::LEVEL_UNSPECIFIED && CountObjects(hardware_, needed) == 0)
       return Lacks("has no ", NameOf(needed));
   }
@@ -395,8 +403,10 @@ absl::StatusOr<Seater::Spots> Seater::Seat(const Batches& batches) const {
   }
   const uint64_t wanted = CpusOf(batches);
   if (wanted == ranks) return Unbound(batches);
-  return Lacks("has ", Count(cpus, NameOf(cpu_level_)), ", which cannot be mapped as ",
-               Count(ranks, "rank"), " of ", wanted == uint64_t{ranks} * cpus_each_ ? Cat(cpus_each_, " each") : Cat(wanted, " in all"));
+  return Lacks(
+      "has ", Count(cpus, NameOf(cpu_level_)), ", which cannot be mapped as ", Count(ranks, "rank"),
+      " of ",
+      wanted == uint64_t{ranks} * cpus_each_ ? Cat(cpus_each_, " each") : Cat(wanted, " in all"));
 }
 
 absl::StatusOr<Seater::Cpu> Seater::ReadCpus(const std::string& text) const {

@@ -1,4 +1,5 @@
-// Inside allocations of PBS, LSF and Grid Engine, whose commands are stand-ins written from their manuals.
+// Inside allocations of PBS, LSF and Grid Engine, whose commands are stand-ins written from their
+// manuals.
 
 #include <csignal>
 #include <filesystem>
@@ -18,9 +19,11 @@ class BatchSystemsTest : public Sandbox, public ::testing::WithParamInterface<st
     std::filesystem::create_directory(PathOf("bin"));
     environment_["PATH"] = PathOf("bin") + ":" + std::string(GetEnv("PATH"));
     environment_["HOME"] = directory_.path();
-    // A task of PBS has no stdin, no shell and none of its caller's variables, and outlives its caller.
-    const std::string task = "host=$1; shift; setsid --fork --wait env -i PATH=$PATH TMPDIR=$TMPDIR "
-                             "MUSTER_TEST=$MUSTER_TEST on-host $host \"$@\" </dev/null >>pbs.log 2>&1";
+    // A task of PBS has no stdin, no shell and none of its caller's variables, and outlives its
+    // caller.
+    const std::string task =
+        "host=$1; shift; setsid --fork --wait env -i PATH=$PATH TMPDIR=$TMPDIR "
+        "MUSTER_TEST=$MUSTER_TEST on-host $host \"$@\" </dev/null >>pbs.log 2>&1";
     const std::string remote_shell = R"(host=$1; shift; exec on-host $host sh -c "$*")";
     if (GetParam() == "Lsf") {
       environment_.insert({{"LSB_JOBID", "7"}, {"LSB_MCPU_HOSTS", "head 1 n2 2 "}});
@@ -32,7 +35,8 @@ class BatchSystemsTest : public Sandbox, public ::testing::WithParamInterface<st
     } else {
       WriteScript(PathOf("nodes"), "head\nn2\nn2\n");
       environment_.insert({{"PBS_JOBID", "7.server"}, {"PBS_NODEFILE", PathOf("nodes")}});
-      GetParam() == "Pbs" ? Install("pbs_tmrsh", task) : Install("pbsdsh", "[ $1 = -h ] || exit; shift; " + task);
+      GetParam() == "Pbs" ? Install("pbs_tmrsh", task)
+                          : Install("pbsdsh", "[ $1 = -h ] || exit; shift; " + task);
     }
   }
 
@@ -41,7 +45,8 @@ class BatchSystemsTest : public Sandbox, public ::testing::WithParamInterface<st
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Systems, BatchSystemsTest, ::testing::Values("Pbs", "Torque", "Lsf", "GridEngine"),
+INSTANTIATE_TEST_SUITE_P(Systems, BatchSystemsTest,
+                         ::testing::Values("Pbs", "Torque", "Lsf", "GridEngine"),
                          ParameterAsName());
 
 TEST_P(BatchSystemsTest, RanksFillTheAllocation) {

@@ -11,7 +11,8 @@ class ClientFilesTest : public Cluster {
  protected:
   Outcome Unaided(const Words& arguments) const {
     return Execute(Inside(Words{"env", "-u", "MUSTER_CONTROLLER", "-u", "MUSTER_CERTS",
-                                "XDG_CONFIG_HOME=" + PathOf("config"), MusterPath()} + arguments));
+                                "XDG_CONFIG_HOME=" + PathOf("config"), MusterPath()} +
+                          arguments));
   }
 
   void WriteOwnFile(const std::string& text) const {
@@ -25,7 +26,10 @@ TEST_F(ClientFilesTest, TheSystemNamesTheControllerAndTheUserTheCertificate) {
   std::filesystem::create_directories(PathOf("etc/muster"));
   WriteScript(PathOf("etc/muster/client.conf"), "controller = head:1, head:7000\ncerts = /none\n");
   // The test bed's own files are mounted on those of /etc.
-  ASSERT_THAT(Execute(Inside({"sh", "-c", "cp /etc/hosts etc && mount -t overlay -o lowerdir=etc:/etc etc /etc"})), Prints(""));
+  ASSERT_THAT(
+      Execute(Inside(
+          {"sh", "-c", "cp /etc/hosts etc && mount -t overlay -o lowerdir=etc:/etc etc /etc"})),
+      Prints(""));
   WriteOwnFile("\xef\xbb\xbf# Mine\r\nCerts\t= '../../admin'  # Renewed in May\r\n");
   const Words run = {"run", "-n", "1"};
   EXPECT_THAT(Unaided(run + Words{"hostname"}), Prints("n1\n"));
@@ -43,9 +47,11 @@ TEST_F(ClientFilesTest, AWrongLineIsNamedAndNothingRunsHere) {
 TEST_F(ClientFilesTest, AControllerMayHaveANameThatOnlyNssKnows) {
   StartAll();
   WriteScript(PathOf("nsswitch.conf"), "passwd: files\nhosts: files tested\n");
-  ASSERT_THAT(Execute(Inside({"mount", "--bind", "nsswitch.conf", "/etc/nsswitch.conf"})), Prints(""));
+  ASSERT_THAT(Execute(Inside({"mount", "--bind", "nsswitch.conf", "/etc/nsswitch.conf"})),
+              Prints(""));
   environment_["LD_LIBRARY_PATH"] = ProgramPath("");
-  EXPECT_THAT(Muster({"run", "--controller", "only-in-nss:7000", "-n", "1", "sh", "-c", "echo ${GRPC_DNS_RESOLVER-unset}"}),
+  EXPECT_THAT(Muster({"run", "--controller", "only-in-nss:7000", "-n", "1", "sh", "-c",
+                      "echo ${GRPC_DNS_RESOLVER-unset}"}),
               Prints("unset\n"));
 }
 

@@ -2,8 +2,8 @@
 
     dialects.py DIALECT SEED COUNT MUSTER LAUNCHER PROGRAM PRELOAD [LINE...]
 
-It runs in a test bed of three hosts, in an empty directory. PROGRAM is whereabouts.c, built with the
-launcher's MPI, and PRELOAD is many_cpus.c. Lines that the launcher refuses are not counted.
+It runs in a test bed of three hosts, in an empty directory. PROGRAM is whereabouts.c, built with
+the launcher's MPI, and PRELOAD is many_cpus.c. Lines that the launcher refuses are not counted.
 """
 
 import json
@@ -13,7 +13,10 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
+
+Outcome = subprocess.CompletedProcess[list[str]]
 
 TOPOLOGY = "package:2 [numa] l3:2 l2:4 l1:1 core:1 pu:2"
 FILES = {
@@ -36,13 +39,13 @@ OWN_OPTIONS = {
 }
 
 
-def programs(dice, counts):
+def programs(dice: random.Random, counts: list[int]) -> str:
     """One program, or two."""
     return " : ".join(f"-n {dice.choice(counts)} ./a" for _ in range(dice.choice([1, 1, 2])))
 
 
-def hydra_line(dice):
-    def unit():
+def hydra_line(dice: random.Random) -> str:
+    def unit() -> str:
         return dice.choice([*OBJECTS, "hwthread", "core:2", "core:4", "hwthread:4", "l3cache:2"])
 
     hosts = ["-hosts n1,n2", "-host n1:2,n2:3", "-machinefile bare", "-hostfile counts"]
@@ -57,7 +60,7 @@ def hydra_line(dice):
     return " ".join(dice.choice(part) for part in (hosts, per_host, binding, ranks))
 
 
-def open_mpi_line(dice, version):
+def open_mpi_line(dice: random.Random, version: int) -> str:
     hosts = ["-H n1:4,n2:12", "--hostfile slots", "--machinefile bare", "-H n1:16", "-H n1:8,n2:8"]
     level = dice.choice(OBJECTS)
     wide = dice.choice(["socket", "numa", "l3cache"])
@@ -88,9 +91,8 @@ def open_mpi_line(dice, version):
     return f"{options} {dice.choice(['./a'] + [ranks] * 7)}"
 
 
-def run(launcher, line, preload):
-    with tempfile.TemporaryDirectory(dir=".") as scratch:
-        scratch = os.path.abspath(scratch)
+def run(launcher: str, line: str, preload: str) -> Outcome:
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
         settings = {"HWLOC_SYNTHETIC": TOPOLOGY, "HWLOC_THISSYSTEM": "1", "LD_PRELOAD": preload}
         settings |= {"MASKS": scratch, "TMPDIR": scratch}
         command = ["timeout", "-s", "KILL", "10", *launcher.split(), *line.split()]
@@ -107,51 +109,65 @@ def run(launcher, line, preload):
             return subprocess.CompletedProcess(command, status, output.read().splitlines())
 
 
-def by_rank(lines):
+def by_rank(lines: Iterable[str]) -> list[str]:
     return sorted(lines, key=lambda line: int(line.split()[1]))
 
 
-def printed_ranks(outcome):
+def printed_ranks(outcome: Outcome) -> list[str]:
     """What the ranks have printed, or nothing if their launcher has failed."""
-    return [] if outcome.returncode else by_rank(line for line in outcome.stdout if line.startswith("rank "))
+    return (
+        []
+        if outcome.returncode
+        else by_rank(line for line in outcome.stdout if line.startswith("rank "))
+    )
 
 
-def planned_ranks(outcome):
+def planned_ranks(outcome: Outcome) -> list[str]:
     """Muster's plan in the same words. Its keeper is static, so the preload cannot deceive it."""
     if outcome.returncode:
         return outcome.stdout
     lines = []
     for node in map(json.loads, outcome.stdout):
         for rank in node["ranks"]:
-            ends = [[int(end) for end in part.split("-")] for part in (rank["os_cpus"] or "0-31").split(",")]
+            ends = [
+                [int(end) for end in part.split("-")]
+                for part in (rank["os_cpus"] or "0-31").split(",")
+            ]
             mask = "".join(".B"[any(e[0] <= cpu <= e[-1] for e in ends)] for cpu in range(32))
             lines.append(f"rank {rank['rank']} {node['node']} {mask}")
     return by_rank(lines)
 
 
-def main(dialect, seed, count, muster, launcher, program, preload, *given):
+def main(words: list[str]) -> bool:
+    dialect, seed, count, muster, launcher, program, preload, *given = words
     for name, text in FILES.items():
         Path(name).write_text(text)
     Path("ssh").chmod(0o755)
-    os.symlink(program, "a")
-    os.symlink(muster, "mpiexec")
-    ssh = os.path.abspath("ssh")
+    Path("a").symlink_to(program)
+    Path("mpiexec").symlink_to(muster)
+    ssh = Path("ssh").resolve()
     dice = random.Random(int(seed))
     lines = list(given)
     compared = different = 0
     while lines or compared < int(count) + len(given):
         if not lines:
-            lines = [hydra_line(dice) if dialect == "hydra" else open_mpi_line(dice, int(dialect[-1]))]
+            lines = [
+                hydra_line(dice) if dialect == "hydra" else open_mpi_line(dice, int(dialect[-1]))
+            ]
         line = lines.pop(0)
         # A peer fails now and then for no fault of the line's.
         for _ in range(3 if line in given else 1):
-            theirs = printed_ranks(run(f"{launcher} {OWN_OPTIONS[dialect].format(ssh=ssh)}", line, preload))
+            theirs = printed_ranks(
+                run(f"{launcher} {OWN_OPTIONS[dialect].format(ssh=ssh)}", line, preload)
+            )
             if theirs:
                 break
         if not theirs and line not in given:
             continue
         compared += 1
-        ours = planned_ranks(run(f"./mpiexec --launch-agent {ssh} --probe-hosts --json", line, preload))
+        ours = planned_ranks(
+            run(f"./mpiexec --launch-agent {ssh} --probe-hosts --json", line, preload)
+        )
         if ours != theirs:
             different += 1
             print(" ".join(line.split()))
@@ -162,4 +178,4 @@ def main(dialect, seed, count, muster, launcher, program, preload, *given):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(sys.argv[1:]))

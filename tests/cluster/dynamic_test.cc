@@ -42,7 +42,8 @@ class ClusterDynamicTest : public Cluster {};
 
 TEST_F(ClusterDynamicTest, NamesEventsAndGroupsBehaveAsOnOneNode) {
   StartAll();
-  for (const std::string scenario : {"names", "first-read", "notify", "groups", "group-data", "queries"}) {
+  for (const std::string scenario :
+       {"names", "first-read", "notify", "groups", "group-data", "queries"}) {
     SCOPED_TRACE(scenario);
     ExpectProbePasses(5, {scenario});
   }
@@ -68,7 +69,8 @@ TEST_F(ClusterDynamicTest, GatewaysRelayDirectModexAndEvents) {
   const Words run = {"run", "-n", "5", "--pmi", "openpmix", ProgramPath("pmix_probe")};
   EXPECT_EQ(CountOf(Muster(run + Words{"wire-up", "direct", "100", "1"}).out, "passed"), 5);
   EXPECT_EQ(CountOf(Muster(run + Words{"announce"}).out, "passed"), 5);
-  EXPECT_THAT(Muster({"run", "-N", "1", "-n", "2", "--pmi", "openpmix", ProgramPath("pmix_probe"), "later-commits"}),
+  EXPECT_THAT(Muster({"run", "-N", "1", "-n", "2", "--pmi", "openpmix", ProgramPath("pmix_probe"),
+                      "later-commits"}),
               Prints("passed\npassed\n"));
 }
 
@@ -77,7 +79,8 @@ TEST_F(ClusterDynamicTest, OpenShmemRunsOnOneNodeAndAcrossNodes) {
   StartAll();
   for (const char* mapping : {"slot", "node"}) {
     // Under any launcher, the library crashes if random addresses give two ranks unlike segments.
-    const Outcome outcome = Muster({"run", "-n", "2", "--map-by", mapping, "setarch", "-R", ProgramPath("shmem_ring")});
+    const Outcome outcome =
+        Muster({"run", "-n", "2", "--map-by", mapping, "setarch", "-R", ProgramPath("shmem_ring")});
     EXPECT_EQ(SortedLines(outcome.out), (Words{"0 after 1", "1 after 0"})) << outcome;
   }
 }

@@ -12,7 +12,9 @@ Words TwoNodes() { return {"-H", "n1:2,n2:2", "--launch-agent", SourcePath("benc
 
 class InPrivateNetwork : public Sandbox {
  protected:
-  void SetUp() override { MUSTER_REQUIRE(InTestbed(), "a cluster of network namespaces needs root"); }
+  void SetUp() override {
+    MUSTER_REQUIRE(InTestbed(), "a cluster of network namespaces needs root");
+  }
 
   void ExpectOneWorld(const Words& command) const {
     const Outcome near = Muster(Words{"run"} + kOneNode + command);
@@ -35,18 +37,25 @@ class FurtherMpiTest : public DynamicMpi<InPrivateNetwork> {
     environment_.insert({{"OPAL_DESTDIR", prefix}, {"PMIX_DESTDIR", prefix}});
     // Debian's file of parameters keeps it to loopback.
     if (GetParam() == "openmpi6") environment_["OMPI_MCA_btl_tcp_if_include"] = "10.77.0.0/24";
-    if (GetParam() == "openmpi410") libraries_ = {"-x", "LD_LIBRARY_PATH=" + prefix + "/usr/lib/x86_64-linux-gnu"};
+    if (GetParam() == "openmpi410")
+      libraries_ = {"-x", "LD_LIBRARY_PATH=" + prefix + "/usr/lib/x86_64-linux-gnu"};
   }
 
   Words libraries_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Stacks, FurtherMpiTest, ::testing::Values("intelmpi", "openmpi410", "openmpi6"), ParameterAsName());
+INSTANTIATE_TEST_SUITE_P(Stacks, FurtherMpiTest,
+                         ::testing::Values("intelmpi", "openmpi410", "openmpi6"),
+                         ParameterAsName());
 
-TEST_P(FurtherMpiTest, FormsOneWorld) { ExpectOneWorld(libraries_ + Words{ProgramPath("allreduce-" + GetParam())}); }
+TEST_P(FurtherMpiTest, FormsOneWorld) {
+  ExpectOneWorld(libraries_ + Words{ProgramPath("allreduce-" + GetParam())});
+}
 
 TEST_P(FurtherMpiTest, Aborts) {
-  EXPECT_THAT(Muster(Words{"run", "-n", "2"} + libraries_ + Words{ProgramPath("mpi_failure-" + GetParam()), "abort"}), ExitsWith(7));
+  EXPECT_THAT(Muster(Words{"run", "-n", "2"} + libraries_ +
+                     Words{ProgramPath("mpi_failure-" + GetParam()), "abort"}),
+              ExitsWith(7));
 }
 
 TEST_P(FurtherMpiTest, Spawns) {
@@ -67,11 +76,15 @@ class OpenMpi6Test : public FurtherMpiTest {};
 INSTANTIATE_TEST_SUITE_P(Stacks, OpenMpi6Test, ::testing::Values("openmpi6"), ParameterAsName());
 
 TEST_P(OpenMpi6Test, OpensSessionsAlsoOverUcx) {
-  const Words ucx = {"--mca", "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any"};
-  for (const Words& options : {kOneNode, kOneNode + ucx, TwoNodes()}) ExpectLines(4, "sessions", Words(8, "session of 4"), options);
+  const Words ucx = {"--mca",           "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca",
+                     "pml_ucx_devices", "any"};
+  for (const Words& options : {kOneNode, kOneNode + ucx, TwoNodes()})
+    ExpectLines(4, "sessions", Words(8, "session of 4"), options);
 }
 
-TEST_P(OpenMpi6Test, NeedsNoPreload) { ExpectOneWorld({"env", "-u", "LD_PRELOAD", ProgramPath("allreduce-openmpi6")}); }
+TEST_P(OpenMpi6Test, NeedsNoPreload) {
+  ExpectOneWorld({"env", "-u", "LD_PRELOAD", ProgramPath("allreduce-openmpi6")});
+}
 
 class FurtherProgramsTest : public InPrivateNetwork {};
 
@@ -80,7 +93,9 @@ TEST_F(FurtherProgramsTest, TheShimHasEverySymbolThatTheLibrariesImport) {
     find "$@" -type f -regex '.*/\(libmpi\|libopen.[mp]\|liboshmem\|mca_pmix_ext\)[^/]*so[.0-9]*' | xargs nm -Du 2>/dev/null |
       awk '$2 ~ /^(PMIx|pmix)_/ {sub(/@.*/, "", $2); print $2}' | sort -u >imported
     [ $(wc -l <imported) -gt 90 ] && nm -D --defined-only "${0%/*}/../libexec/muster/libpmix.so.2" | awk '{print $3}' | sort -u | comm -23 imported -)";
-  EXPECT_THAT(Execute(Inside({"sh", "-c", script, MusterPath(), ToolPath("openmpi410"), ToolPath("openmpi6"), ToolPath("intelmpi/lib")})), Prints(""));
+  EXPECT_THAT(Execute(Inside({"sh", "-c", script, MusterPath(), ToolPath("openmpi410"),
+                              ToolPath("openmpi6"), ToolPath("intelmpi/lib")})),
+              Prints(""));
 }
 
 TEST_F(FurtherProgramsTest, PyTorchReducesOverGloo) {
@@ -106,21 +121,28 @@ from mpi4py.futures import MPIPoolExecutor
 if __name__ == "__main__":
     with MPIPoolExecutor(max_workers=3) as pool:
         print(sum(pool.map(abs, range(10)))))");
-  EXPECT_THAT(Execute(Inside({"sh", "-c", ToolPath("mpi4py/bin/python") + " pool.py | cat"})), Prints("45\n"));
+  EXPECT_THAT(Execute(Inside({"sh", "-c", ToolPath("mpi4py/bin/python") + " pool.py | cat"})),
+              Prints("45\n"));
 }
 
 // The image is a directory with the host's /usr, and so has no file of Muster's.
 TEST_F(FurtherProgramsTest, ProgramsRunInsideApptainer) {
-  const std::string make = R"(mkdir -p image/usr image/var/tmp image/etc image/opt && ln -s usr/bin usr/lib usr/lib64 image &&
+  const std::string make =
+      R"(mkdir -p image/usr image/var/tmp image/etc image/opt && ln -s usr/bin usr/lib usr/lib64 image &&
     cp -a /etc/alternatives /etc/ld.so.cache /etc/passwd /etc/group image/etc && cp "$@" image/opt)";
-  ASSERT_THAT(Execute(Inside({"sh", "-c", make, "-", ProgramPath("allreduce-openmpi5"), ProgramPath("allreduce-mpich5")})), Prints(""));
+  ASSERT_THAT(Execute(Inside({"sh", "-c", make, "-", ProgramPath("allreduce-openmpi5"),
+                              ProgramPath("allreduce-mpich5")})),
+              Prints(""));
   environment_["PATH"] = ToolPath("apptainer/bin") + ":" + std::getenv("PATH");
   environment_["OMPI_MCA_mpi_yield_when_idle"] = "1";
-  EXPECT_THAT(Muster({"run", "-n", "1", "apptainer", "-q", "exec", "--userns", "--bind", "/usr", PathOf("image"), "sh", "-c", "echo $LD_PRELOAD"}), Prints("\n"));
+  EXPECT_THAT(Muster({"run", "-n", "1", "apptainer", "-q", "exec", "--userns", "--bind", "/usr",
+                      PathOf("image"), "sh", "-c", "echo $LD_PRELOAD"}),
+              Prints("\n"));
   // Under any launcher, a rank cannot read the memory of one in another user namespace.
   environment_.insert({{"MPIR_CVAR_CH4_CMA_ENABLE", "0"}, {"UCX_TLS", "tcp,self"}});
   for (const std::string stack : {"openmpi5", "mpich5"})
-    ExpectOneWorld({"apptainer", "-q", "exec", "--userns", "--bind", "/usr," + ToolPath(stack), PathOf("image"), "/opt/allreduce-" + stack});
+    ExpectOneWorld({"apptainer", "-q", "exec", "--userns", "--bind", "/usr," + ToolPath(stack),
+                    PathOf("image"), "/opt/allreduce-" + stack});
 }
 
 }  // namespace

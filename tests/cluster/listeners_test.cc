@@ -72,8 +72,7 @@ TEST_F(ListenersTest, AnAgentAcceptsPeersAndRanksAgain) {
     StarveAtPort(agents_.at(host).pid(), name + "/7001");
   }
   StarveAtPath(agents_.at(1).pid(), "n1/agent.sock");
-  EXPECT_THAT(Muster({"run", "-n", "2", "-H", "n1,n2", ProgramPath("pmi2_ring")}),
-              ExitsWith(0));
+  EXPECT_THAT(Muster({"run", "-n", "2", "-H", "n1,n2", ProgramPath("pmi2_ring")}), ExitsWith(0));
   EXPECT_THAT(Muster({"run", "-n", "2", "-H", "n1,n2", ProgramPath("allreduce-openmpi4")}),
               ExitsWith(0));
 }

@@ -86,9 +86,11 @@ TEST_F(MpirunTest, AnotherLauncherRunsInsideAJobThatOffersNoPmi) {
 }
 
 TEST_F(MpirunTest, AnotherLauncherRunsInsideARankWithNoFlag) {
-  for (const auto& [library, launcher] : Variables{{"openmpi4", "mpirun.openmpi"}, {"openmpi5", ToolPath("openmpi5/bin/mpirun")}}) {
-    const Outcome outcome = Muster({"run", "-n", "1", "timeout", "-s", "KILL", "60", launcher, "--allow-run-as-root",
-                                    "--oversubscribe", "-n", "2", ProgramPath("allreduce-" + library)});
+  for (const auto& [library, launcher] :
+       Variables{{"openmpi4", "mpirun.openmpi"}, {"openmpi5", ToolPath("openmpi5/bin/mpirun")}}) {
+    const Outcome outcome =
+        Muster({"run", "-n", "1", "timeout", "-s", "KILL", "60", launcher, "--allow-run-as-root",
+                "--oversubscribe", "-n", "2", ProgramPath("allreduce-" + library)});
     EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(2, 2)) << outcome;
   }
 }
@@ -98,15 +100,19 @@ TEST_F(MpirunTest, TheStandardsCallsAndKeysAreAnsweredAlike) {
   const Words job = {"-H", "n1:2,n2:1", "--bind-to", "core", ProgramPath("pmix_probe"), "standard"};
   const std::string stand_in = SourcePath("bench/ssh-stand-in");
   const Words ours = SortedLines(Muster(Words{"run", "--launch-agent", stand_in} + job).out);
-  Command peer = Inside(Words{"timeout", "-s", "KILL", "60", ToolPath("openmpi5/bin/mpirun"), "--allow-run-as-root",
-                              "--prtemca", "plm_ssh_agent", stand_in, "-x", "LD_PRELOAD=" + ToolPath("openmpi5/lib/libpmix.so.2")} + job);
+  Command peer = Inside(Words{"timeout", "-s", "KILL", "60", ToolPath("openmpi5/bin/mpirun"),
+                              "--allow-run-as-root", "--prtemca", "plm_ssh_agent", stand_in, "-x",
+                              "LD_PRELOAD=" + ToolPath("openmpi5/lib/libpmix.so.2")} +
+                        job);
   peer.environment = {{"TMPDIR", directory_.path()}};
   const Outcome theirs = Execute(peer);
   ASSERT_EQ(CountOf(theirs.out, "passed"), 3) << theirs;
-  // The policies are in PRRTE's own words, and a rank's directory is made only when Open MPI needs one.
+  // The policies are in PRRTE's own words, and a rank's directory is made only when Open MPI needs
+  // one.
   const std::regex may_differ(R"((: -46|unanswered)$|pmix\.(mapby|rankby|bindto|pdir):)");
   for (const std::string& line : Lines(theirs.out))
-    EXPECT_TRUE(std::ranges::binary_search(ours, line) || std::regex_search(line, may_differ)) << line;
+    EXPECT_TRUE(std::ranges::binary_search(ours, line) || std::regex_search(line, may_differ))
+        << line;
 }
 
 TEST_F(MpirunTest, MapsAndRanksAlike) {

@@ -15,30 +15,38 @@ class SlurmTest : public Sandbox {
   void SetUp() override {
     MUSTER_REQUIRE(InTestbed(), "a cluster of network namespaces needs root");
     MUSTER_REQUIRE(Exists(ToolPath("debian/usr/sbin/slurmd-wlm")), "Slurm is not unpacked");
-    // Its programs know each other by their paths, and themselves by their names. The mounts are the test bed's alone.
-    ASSERT_THAT(Shell("mount -t overlay -o lowerdir=" + ToolPath("debian/usr") +
-                      ":/usr slurm /usr && mkdir -p spool/n1 spool/n2 spool/n3 && for n in 0 1 2; do mknod gpu$n c 1 3; done"
-                      " && for n in slurmctld slurmd slurmstepd; do ln -s /usr/sbin/$n-wlm $n; done"),
-                Prints(""));
-    WriteScript(PathOf("slurm.conf"),
-                "ClusterName=test\nSlurmctldHost=head\nSlurmUser=root\nAuthType=auth/none\n"
-                "CredType=cred/none\nProctrackType=proctrack/linuxproc\nSelectType=select/cons_tres\n"
-                "SelectTypeParameters=CR_CPU\nSlurmdParameters=config_overrides\nMailProg=/bin/true\n"
-                "SchedulerParameters=batch_sched_delay=0\nGresTypes=gpu\nStateSaveLocation=" + PathOf("spool") +
-                    "\nSlurmdSpoolDir=" + PathOf("spool/%n") + "\nSlurmdPidFile=" + PathOf("spool/%n.pid") +
-                    "\nSlurmctldPidFile=" + PathOf("spool/pid") +
-                    "\nNodeName=n1 CPUs=2 Gres=gpu:1\nNodeName=n[2-3] CPUs=2 Gres=gpu:2\n"
-                    "PartitionName=all Nodes=ALL Default=YES\n");
+    // Its programs know each other by their paths, and themselves by their names. The mounts are
+    // the test bed's alone.
+    ASSERT_THAT(
+        Shell("mount -t overlay -o lowerdir=" + ToolPath("debian/usr") +
+              ":/usr slurm /usr && mkdir -p spool/n1 spool/n2 spool/n3 && for n in 0 1 2; do mknod "
+              "gpu$n c 1 3; done"
+              " && for n in slurmctld slurmd slurmstepd; do ln -s /usr/sbin/$n-wlm $n; done"),
+        Prints(""));
+    WriteScript(
+        PathOf("slurm.conf"),
+        "ClusterName=test\nSlurmctldHost=head\nSlurmUser=root\nAuthType=auth/none\n"
+        "CredType=cred/none\nProctrackType=proctrack/linuxproc\nSelectType=select/cons_tres\n"
+        "SelectTypeParameters=CR_CPU\nSlurmdParameters=config_overrides\nMailProg=/bin/true\n"
+        "SchedulerParameters=batch_sched_delay=0\nGresTypes=gpu\nStateSaveLocation=" +
+            PathOf("spool") + "\nSlurmdSpoolDir=" + PathOf("spool/%n") + "\nSlurmdPidFile=" +
+            PathOf("spool/%n.pid") + "\nSlurmctldPidFile=" + PathOf("spool/pid") +
+            "\nNodeName=n1 CPUs=2 Gres=gpu:1\nNodeName=n[2-3] CPUs=2 Gres=gpu:2\n"
+            "PartitionName=all Nodes=ALL Default=YES\n");
     WriteScript(PathOf("gres.conf"), "NodeName=n1 Name=gpu File=" + PathOf("gpu0") +
-                                         "\nNodeName=n[2-3] Name=gpu File=" + PathOf("gpu[1-2]") + "\n");
+                                         "\nNodeName=n[2-3] Name=gpu File=" + PathOf("gpu[1-2]") +
+                                         "\n");
     // It uses no control group, but would fail to tell which version there is.
     WriteScript(PathOf("cgroup.conf"), "CgroupPlugin=cgroup/v1\n");
     environment_["SLURM_CONF"] = PathOf("slurm.conf");
     // Without MUSTER_TEST, which would make them leftovers.
     const Variables own = {{"SLURM_CONF", PathOf("slurm.conf")}};
-    ASSERT_TRUE(daemons_.emplace_back(Command{{PathOf("slurmctld"), "-D"}, own}).AwaitErr("Running as primary"))
+    ASSERT_TRUE(daemons_.emplace_back(Command{{PathOf("slurmctld"), "-D"}, own})
+                    .AwaitErr("Running as primary"))
         << daemons_.back().err();
-    for (const char* host : {"n1", "n2", "n3"}) daemons_.emplace_back(Command{{"on-host", host, PathOf("slurmd"), "-D", "-d", PathOf("slurmstepd")}, own});
+    for (const char* host : {"n1", "n2", "n3"})
+      daemons_.emplace_back(
+          Command{{"on-host", host, PathOf("slurmd"), "-D", "-d", PathOf("slurmstepd")}, own});
     ASSERT_TRUE(Eventually([&] { return Shell("sinfo -h -t idle -r -o %D").out == "3\n"; }))
         << daemons_.back().err();
   }
@@ -83,7 +91,8 @@ TEST_F(SlurmTest, RanksAreStepsOfTheJobAndKnowTheirOwnRankAndGpus) {
 TEST_F(SlurmTest, AnAllocationWinsOverAServiceOutsideIt) {
   ASSERT_THAT(Muster({"up"}), Prints(""));
   EXPECT_THAT(Allocated("-w n2", "$MUSTER run hostname"), Prints("n2\n"));
-  EXPECT_THAT(Allocated("-N 3", "$MUSTER run -H n3 hostname; srun -N1 -w n1 hostname"), Prints("n3\nn1\n"));
+  EXPECT_THAT(Allocated("-N 3", "$MUSTER run -H n3 hostname; srun -N1 -w n1 hostname"),
+              Prints("n3\nn1\n"));
   EXPECT_THAT(Muster({"down"}), Prints(""));
 }
 
@@ -97,7 +106,9 @@ TEST_F(SlurmTest, AServiceSpansItsAllocationAndEndsWithIt) {
 TEST_F(SlurmTest, AnAgentThatCannotStartIsNamedAndAKilledCommandLeavesNoStep) {
   EXPECT_THAT(Allocated("-N 2", "MUSTER_REMOTE_PROGRAM=/none $MUSTER run true"),
               FailsWith(125, "cannot start an agent on n"));
-  WriteScript(PathOf("script"), "$MUSTER run sh -c 'echo up; exec sleep 1000'; until [ -z \"$(squeue -hs)\" ]; do sleep 0.1; done");
+  WriteScript(PathOf("script"),
+              "$MUSTER run sh -c 'echo up; exec sleep 1000'; until [ -z \"$(squeue -hs)\" ]; do "
+              "sleep 0.1; done");
   Process job(ShellCommand("salloc --quiet -N 2 sh script"));
   ASSERT_TRUE(job.AwaitOut("up", 2)) << job.err();
   kill(ProcessesNamed("muster").at(0), SIGKILL);

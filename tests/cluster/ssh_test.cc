@@ -175,10 +175,11 @@ TEST_F(SshTest, JobsOutliveAKilledServiceAndItsAgents) {
 
 TEST_F(SshTest, ALoginThatABusyServerDropsIsTriedAgain) {
   WriteScript(PathOf("busy_config"), ReadFile(PathOf("sshd_config")).value() + "MaxStartups 1\n");
-  const Process& server = servers_.emplace_back(
-      Command{{"on-host", "n4", ToolPath("openssh/bin/sshd"), "-D", "-e", "-f", PathOf("busy_config")}});
+  const Process& server = servers_.emplace_back(Command{
+      {"on-host", "n4", ToolPath("openssh/bin/sshd"), "-D", "-e", "-f", PathOf("busy_config")}});
   ASSERT_TRUE(server.AwaitErr("listening"));
-  std::optional<Process> caller(Command{{"bash", "-c", "exec 3<>/dev/tcp/n4/22; head -1 <&3; exec sleep 1000"}});
+  std::optional<Process> caller(
+      Command{{"bash", "-c", "exec 3<>/dev/tcp/n4/22; head -1 <&3; exec sleep 1000"}});
   ASSERT_TRUE(caller->AwaitOut("SSH"));
   Process run(MusterCommand({"run", "-H", "n4", "hostname"}));
   ASSERT_TRUE(server.AwaitErr("drop connection")) << server.err();
@@ -187,22 +188,28 @@ TEST_F(SshTest, ALoginThatABusyServerDropsIsTriedAgain) {
 }
 
 TEST_F(SshTest, ARemoteCommandInTheUsersConfigurationIsPassedOver) {
-  WriteScript(PathOf("ssh_config"), ReadFile(PathOf("ssh_config")).value() + "RemoteCommand tmux\nRequestTTY force\n");
+  WriteScript(PathOf("ssh_config"),
+              ReadFile(PathOf("ssh_config")).value() + "RemoteCommand tmux\nRequestTTY force\n");
   EXPECT_THAT(Muster({"run", "-H", "n1", "hostname"}), Prints("n1\n"));
 }
 
 TEST_F(SshTest, AgentsStartTheRestOfALargeFleetIfTheyCan) {
-  const Command run = Script(3, "echo $(hostname) ${SSH_CONNECTION%% *}", {"-H", "n1,n2,n3", "--launch-width", "1"});
-  EXPECT_THAT(SortedLines(Execute(run).out), ElementsAre("n1 10.77.0.254", "n2 10.77.0.1", "n3 10.77.0.2"));
-  ASSERT_THAT(Execute(Inside({"on-host", "n1", "nft",
-                              "add table ip no; add chain ip no out { type filter hook output priority 0; }; "
-                              "add rule ip no out tcp dport 22 reject with tcp reset"})),
+  const Command run = Script(3, "echo $(hostname) ${SSH_CONNECTION%% *}",
+                             {"-H", "n1,n2,n3", "--launch-width", "1"});
+  EXPECT_THAT(SortedLines(Execute(run).out),
+              ElementsAre("n1 10.77.0.254", "n2 10.77.0.1", "n3 10.77.0.2"));
+  ASSERT_THAT(Execute(Inside(
+                  {"on-host", "n1", "nft",
+                   "add table ip no; add chain ip no out { type filter hook output priority 0; }; "
+                   "add rule ip no out tcp dport 22 reject with tcp reset"})),
               Prints(""));
-  EXPECT_THAT(SortedLines(Execute(run).out), ElementsAre("n1 10.77.0.254", "n2 10.77.0.254", "n3 10.77.0.254"));
+  EXPECT_THAT(SortedLines(Execute(run).out),
+              ElementsAre("n1 10.77.0.254", "n2 10.77.0.254", "n3 10.77.0.254"));
 }
 
 TEST_F(SshTest, AnAgentListensOnlyWhereItsControllerReachesIt) {
-  EXPECT_THAT(Execute(Script(1, "ss -Hltn not sport 22 | awk '{print $4}' | cut -d: -f1 | sort", {"-H", "n1"})),
+  EXPECT_THAT(Execute(Script(1, "ss -Hltn not sport 22 | awk '{print $4}' | cut -d: -f1 | sort",
+                             {"-H", "n1"})),
               Prints("10.77.0.1\n127.0.0.1\n"));
 }
 

@@ -133,17 +133,24 @@ TEST_F(MeetingTest, AllocatedSlotsAreHeldForTheJobsOwnChildren) {
   EXPECT_THAT(run.Wait(), FailsWith(0, "logged\nand later\n"));
 }
 
-TEST_F(MeetingTest, GroupsCarryTheirMembersDataHoweverTheyAreNamed) { ExpectProbePasses(3, {"group-data"}); }
+TEST_F(MeetingTest, GroupsCarryTheirMembersDataHoweverTheyAreNamed) {
+  ExpectProbePasses(3, {"group-data"});
+}
 
-TEST_F(MeetingTest, HandlersRunInTheirOrderAndForTheirRanks) { ExpectProbePasses(2, {"handler-order"}); }
+TEST_F(MeetingTest, HandlersRunInTheirOrderAndForTheirRanks) {
+  ExpectProbePasses(2, {"handler-order"});
+}
 
 TEST_F(MeetingTest, AMessageThatAllRanksLogIsPrintedOnce) {
-  EXPECT_EQ(SortedLines(Execute(Probe(4, {"help"})).err), (Words{"help with one", "help with two"}));
+  EXPECT_EQ(SortedLines(Execute(Probe(4, {"help"})).err),
+            (Words{"help with one", "help with two"}));
 }
 
 TEST_F(MeetingTest, AChildHasItsParentsUniverse) {
   const std::string probe = ProgramPath("pmix_probe");
-  EXPECT_THAT(Muster({"run", "-n", "1", "-usize", "32", probe, "spawn-command", "1", "", probe, "show", "pmix.univ.size"}).out,
+  EXPECT_THAT(Muster({"run", "-n", "1", "-usize", "32", probe, "spawn-command", "1", "", probe,
+                      "show", "pmix.univ.size"})
+                  .out,
               HasSubstr("u32:32"));
 }
 

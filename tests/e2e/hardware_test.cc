@@ -22,7 +22,8 @@ class HardwareTest : public Sandbox {
 
   // What each of so many ranks with one GPU has, or that they do not fit.
   Words Shown(int ranks, const std::string& text, const Words& options = {}) const {
-    const Outcome outcome = Execute(Script(ranks, "echo " + text, Words{"--gpus-per-rank", "1"} + options));
+    const Outcome outcome =
+        Execute(Script(ranks, "echo " + text, Words{"--gpus-per-rank", "1"} + options));
     return outcome.status == 0 ? SortedLines(outcome.out) : Words{"refused"};
   }
 };
@@ -56,7 +57,8 @@ TEST_F(HardwareTest, AmdsIntegratedGraphicsDoNotCountAndHipsListIsHonoured) {
   Install("Aaaa");
   EXPECT_THAT(Shown(3, "$ROCR_VISIBLE_DEVICES"), ElementsAre("1", "2", "3"));
   environment_["HIP_VISIBLE_DEVICES"] = "3";
-  EXPECT_THAT(Shown(1, "$ROCR_VISIBLE_DEVICES ${HIP_VISIBLE_DEVICES-unset}"), ElementsAre("3 unset"));
+  EXPECT_THAT(Shown(1, "$ROCR_VISIBLE_DEVICES ${HIP_VISIBLE_DEVICES-unset}"),
+              ElementsAre("3 unset"));
   EXPECT_THAT(Shown(2, "none"), ElementsAre("refused"));
 }
 
@@ -68,14 +70,16 @@ TEST_F(HardwareTest, IntelsIntegratedGraphicsKeepTheirNumberInTheMask) {
 TEST_F(HardwareTest, UnderTorchEachRankSeesTheGpusOfAll) {
   const std::string text = "$LOCAL_RANK $CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS";
   EXPECT_THAT(Shown(2, text, {"--torch-env"}), ElementsAre("0 0,1 1", "1 0,1 1"));
-  EXPECT_THAT(Shown(2, text, {"--torch-env", "--cpus-per-rank", "2"}), ElementsAre("0 0,1 2", "1 0,1 2"));
+  EXPECT_THAT(Shown(2, text, {"--torch-env", "--cpus-per-rank", "2"}),
+              ElementsAre("0 0,1 2", "1 0,1 2"));
   environment_["OMP_NUM_THREADS"] = "7";
-  EXPECT_THAT(Shown(2, text, {"--torch-env", "--cpus-per-rank", "2"}), ElementsAre("0 0,1 7", "1 0,1 7"));
+  EXPECT_THAT(Shown(2, text, {"--torch-env", "--cpus-per-rank", "2"}),
+              ElementsAre("0 0,1 7", "1 0,1 7"));
 }
 
 TEST_F(HardwareTest, EachRankFindsTheCardThatIsNearest) {
-  const Outcome outcome = Muster({"run", "-n", "4", "--map-by", "ppr:2:package", "--bind-to", "core",
-                                  ProgramPath("pmix_probe"), "nearness"});
+  const Outcome outcome = Muster({"run", "-n", "4", "--map-by", "ppr:2:package", "--bind-to",
+                                  "core", ProgramPath("pmix_probe"), "nearness"});
   EXPECT_THAT(SortedLines(outcome.out),
               ElementsAre("0 mlx5_0 u16:0 package", "1 mlx5_0 u16:1 package", "2 mlx5_1 u16:0 node",
                           "3 mlx5_1 u16:1 node", "passed", "passed", "passed", "passed"))
@@ -91,10 +95,12 @@ TEST_F(HardwareTest, MpichIsHandedEveryDeviceOfTheMachine) {
     grep -c 'type="PCIDev"' $(value value); ask cmd=finalize)";
   EXPECT_THAT(Muster({"run", "-n", "1", "bash", "-c", script}), Prints("6\n"));
   environment_.erase("HWLOC_XMLFILE");
-  const Outcome devices = Execute(Inside({"sh", "-c", "cat /sys/bus/pci/devices/*/class | grep -vc ^0x060[04]"}));
+  const Outcome devices =
+      Execute(Inside({"sh", "-c", "cat /sys/bus/pci/devices/*/class | grep -vc ^0x060[04]"}));
   // The second time it is from the cache.
   for (int time = 0; time < 2; ++time)
-    EXPECT_GE(std::stoi(Muster({"run", "-n", "1", "bash", "-c", script}).out), std::stoi(devices.out));
+    EXPECT_GE(std::stoi(Muster({"run", "-n", "1", "bash", "-c", script}).out),
+              std::stoi(devices.out));
 }
 
 }  // namespace

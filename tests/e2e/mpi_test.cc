@@ -124,7 +124,9 @@ TEST_F(ShimTest, ServesAnMpiProgramUnderGlibc234) {
 }
 
 TEST_F(ShimTest, ExportsOnlyPmixSymbols) {
-  EXPECT_THAT(Shell("exported $0 | grep -v ^PMIx_"), ElementsAre("__asan_default_options", "pmix_framework_names", "pmix_value_load", "pmix_value_unload", "pmix_value_xfer"));
+  EXPECT_THAT(Shell("exported $0 | grep -v ^PMIx_"),
+              ElementsAre("__asan_default_options", "pmix_framework_names", "pmix_value_load",
+                          "pmix_value_unload", "pmix_value_xfer"));
 }
 
 TEST_F(ShimTest, HasEverySymbolThatOpenMpiImports) {
@@ -140,7 +142,9 @@ TEST_F(ShimTest, HasEverySymbolThatOpenMpiImports) {
 TEST_F(ShimTest, HasEveryFunctionOfPmix5And6) {
   for (const std::string library : {"openmpi5/lib/libpmix.so.2", "pmix6/lib/libpmix.so.2"}) {
     MUSTER_REQUIRE(Exists(ToolPath(library)), "conda-forge's " + library + " is not installed");
-    EXPECT_THAT(Shell("exported " + ToolPath(library) + " | grep ^PMIx_ | comm -23 - <(exported $0)"), ElementsAre());
+    EXPECT_THAT(
+        Shell("exported " + ToolPath(library) + " | grep ^PMIx_ | comm -23 - <(exported $0)"),
+        ElementsAre());
   }
 }
 

@@ -42,10 +42,25 @@ TEST_F(SpawnDirectivesTest, OfPlacement) {
 TEST_F(SpawnDirectivesTest, OfOpenMpisInfoKeysInEitherForm) {
   const std::string program = ProgramPath("mpi_dynamic-openmpi5");
   MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 5 is not installed");
-  const Words run = {"run", "-n", "1", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca", "btl_tcp_if_include", "lo",
-                     program, "spawn-with", "display_map", "true"};
-  for (const Words& keys : {Words{"PMIX_MAPBY", "package", "PMIX_RANKBY", "slot", "PMIX_BINDTO", "core"},
-                            {"pmix.mapby", "package", "pmix.bindto", "core"}}) {
+  const Words run = {"run",
+                     "-n",
+                     "1",
+                     "--mca",
+                     "pml",
+                     "ob1",
+                     "--mca",
+                     "btl",
+                     "self,sm,tcp",
+                     "--mca",
+                     "btl_tcp_if_include",
+                     "lo",
+                     program,
+                     "spawn-with",
+                     "display_map",
+                     "true"};
+  for (const Words& keys :
+       {Words{"PMIX_MAPBY", "package", "PMIX_RANKBY", "slot", "PMIX_BINDTO", "core"},
+        {"pmix.mapby", "package", "pmix.bindto", "core"}}) {
     const Outcome outcome = Muster(run + keys);
     EXPECT_THAT(outcome, ExitsWith(0));
     EXPECT_THAT(outcome.err, ContainsRegex("rank 1 .*core 4\n"));

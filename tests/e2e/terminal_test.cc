@@ -9,10 +9,12 @@ class InputTest : public Sandbox, public ::testing::WithParamInterface<std::stri
  protected:
   void SetUp() override {
     if (GetParam() != "Service") return;
- ASSERT_THAT(Muster({"up"}), ExitsWith(0));
+    ASSERT_THAT(Muster({"up"}), ExitsWith(0));
   }
   void TearDown() override {
-    if (GetParam() == "Service") { EXPECT_THAT(Muster({"down"}), ExitsWith(0)); }
+    if (GetParam() == "Service") {
+      EXPECT_THAT(Muster({"down"}), ExitsWith(0));
+    }
     Sandbox::TearDown();
   }
 
@@ -37,11 +39,13 @@ def press(text):
     os.write(ours, text.encode())
 )" + steps + R"(
 print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), termios.tcgetattr(ours) == before))";
-    return Execute(Inside(Words{"/usr/bin/python3", "-c", driver, MusterPath(), "run", "--pty"} + arguments));
+    return Execute(
+        Inside(Words{"/usr/bin/python3", "-c", driver, MusterPath(), "run", "--pty"} + arguments));
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Ways, InputTest, ::testing::Values("Embedded", "Service"), ParameterAsName());
+INSTANTIATE_TEST_SUITE_P(Ways, InputTest, ::testing::Values("Embedded", "Service"),
+                         ParameterAsName());
 
 TEST_P(InputTest, AJobTakesOfALoopsInputOnlyWhatItReads) {
   WriteScript(PathOf("list"), "a\nb\nc\nd\n");
@@ -66,7 +70,9 @@ see("42"); press("print(7 * 8); time.sleep(600)\r"); see("56"); resize(9, 50))py
 
 TEST_P(InputTest, CtrlCStopsTheProgramUnderGdb) {
   MUSTER_REQUIRE(Exists("/usr/bin/gdb"), "gdb is not installed");
-  EXPECT_THAT(AtTerminal({"-n", "1", "--pmi", "none", "gdb", "-q", "-nx", "--args", "sh", "-c", "echo $((6 * 7))x; read x"}, R"py(
+  EXPECT_THAT(AtTerminal({"-n", "1", "--pmi", "none", "gdb", "-q", "-nx", "--args", "sh", "-c",
+                          "echo $((6 * 7))x; read x"},
+                         R"py(
 see("(gdb)"); press("run\r"); see("42x"); press("\x03"); see("SIGINT"); see("(gdb)")
 press("kill\r"); see("(y or n)"); press("y\r"); see("(gdb)"); press("\x04"))py"),
               Prints("0 True\n"));

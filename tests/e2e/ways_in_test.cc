@@ -31,8 +31,11 @@ TEST_F(WaysInTest, OnlyAnMpiWithItsOwnPmixGetsAGateway) {
 TEST_F(WaysInTest, TheGatewayServesAnMpiThatHasLostThePreload) {
   for (const std::string stack : {"openmpi4", "openmpi5"}) {
     MUSTER_REQUIRE(Exists(ProgramPath("allreduce-" + stack)), stack + " is not installed");
-    for (const Words& way : {Words{"env", "-u", "LD_PRELOAD"}, {"env", "LD_PRELOAD=libm.so.6"}, {"--pmi", "openpmix"}}) {
-      const Outcome outcome = Muster(Words{"run", "-n", "3"} + way + Words{ProgramPath("allreduce-" + stack)});
+    for (const Words& way : {Words{"env", "-u", "LD_PRELOAD"},
+                             {"env", "LD_PRELOAD=libm.so.6"},
+                             {"--pmi", "openpmix"}}) {
+      const Outcome outcome =
+          Muster(Words{"run", "-n", "3"} + way + Words{ProgramPath("allreduce-" + stack)});
       EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(3, 3)) << outcome;
     }
   }
@@ -41,8 +44,22 @@ TEST_F(WaysInTest, TheGatewayServesAnMpiThatHasLostThePreload) {
 TEST_F(WaysInTest, AnMpiThatHasLostThePreloadSpawnsAndOpensSessions) {
   const std::string program = ProgramPath("mpi_dynamic-openmpi5");
   MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 5 is not installed");
-  const Words run = {"run", "-n", "2", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca",
-                     "btl_tcp_if_include", "lo", "env", "-u", "LD_PRELOAD", program};
+  const Words run = {"run",
+                     "-n",
+                     "2",
+                     "--mca",
+                     "pml",
+                     "ob1",
+                     "--mca",
+                     "btl",
+                     "self,sm,tcp",
+                     "--mca",
+                     "btl_tcp_if_include",
+                     "lo",
+                     "env",
+                     "-u",
+                     "LD_PRELOAD",
+                     program};
   EXPECT_THAT(Muster(run + Words{"merge"}), Prints("merged 4\n"));
   // Under mpirun too, OpenPMIx's server takes a rank that closes its first session for missing from
   // the fence of a second.
@@ -53,17 +70,20 @@ TEST_F(WaysInTest, AnMpiThatHasLostThePreloadSpawnsAndOpensSessions) {
 TEST_F(WaysInTest, AHelpMessageGetsThroughTheGateway) {
   const std::string program = ProgramPath("allreduce-openmpi5");
   MUSTER_REQUIRE(Exists(program), "conda-forge's Open MPI 5 is not installed");
-  const Outcome outcome = Muster({"run", "-n", "2", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca", "btl_tcp_port_min_v4", "70000",
-                                  "env", "-u", "LD_PRELOAD", program});
+  const Outcome outcome =
+      Muster({"run", "-n", "2", "--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp", "--mca",
+              "btl_tcp_port_min_v4", "70000", "env", "-u", "LD_PRELOAD", program});
   EXPECT_THAT(outcome, FailsWith(0, "70000"));
 }
 
 TEST_F(WaysInTest, TheGatewayRunsOpenPmix6ForAnyMpi) {
   environment_["MUSTER_OPENPMIX"] = ToolPath("pmix6/lib/libpmix.so.2");
   for (const std::string stack : {"openmpi4", "openmpi416"}) {
-    MUSTER_REQUIRE(Exists(environment_["MUSTER_OPENPMIX"]) && Exists(ProgramPath("allreduce-" + stack)),
-                   "conda-forge's OpenPMIx 6 or " + stack + " is not installed");
-    const Outcome outcome = Muster({"run", "-n", "2", "--pmi", "openpmix", ProgramPath("allreduce-" + stack)});
+    MUSTER_REQUIRE(
+        Exists(environment_["MUSTER_OPENPMIX"]) && Exists(ProgramPath("allreduce-" + stack)),
+        "conda-forge's OpenPMIx 6 or " + stack + " is not installed");
+    const Outcome outcome =
+        Muster({"run", "-n", "2", "--pmi", "openpmix", ProgramPath("allreduce-" + stack)});
     EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(2, 2)) << outcome;
   }
 }

@@ -174,18 +174,21 @@ void Groups(const Arguments& /*arguments*/) {
 void GroupData(const Arguments& /*arguments*/) {
   std::vector<pmix_proc_t> members = {Job()};
   if (self.rank > 0) members.clear();
-  for (pmix_rank_t at = 0; self.rank > 0 && at < size; ++at) members.push_back(Peer((self.rank + at) % size));
+  for (pmix_rank_t at = 0; self.rank > 0 && at < size; ++at)
+    members.push_back(Peer((self.rank + at) % size));
   pmix_info_t own = Text("pmix.grp.lclid", "of " + std::to_string(self.rank));
   const pmix_data_array_t brought{PMIX_INFO, 1, &own};
   const pmix_info_t info = Typed("pmix.grp.info", &brought, PMIX_DATA_ARRAY);
   Results results;
-  EXPECT(PMIx_Group_construct("all", members.data(), members.size(), &info, 1, &results.infos, &results.count) == PMIX_SUCCESS);
+  EXPECT(PMIx_Group_construct("all", members.data(), members.size(), &info, 1, &results.infos,
+                              &results.count) == PMIX_SUCCESS);
   const Infos within = {Typed(PMIX_GROUP_CONTEXT_ID, &results.infos[0].value.data.size, PMIX_SIZE)};
   EXPECT(Get(Peer(size - 1, "all"), "pmix.grp.lclid", within) == "of " + std::to_string(size - 1));
   Put("late", "value");
   Commit();
   EXPECT(PMIx_Group_destruct("all", nullptr, 0) == PMIX_SUCCESS);
-  EXPECT(Get(Peer((self.rank + 1) % size), "late", {Flag(PMIX_IMMEDIATE)}) == "value" || !SharesNodeWith((self.rank + 1) % size));
+  EXPECT(Get(Peer((self.rank + 1) % size), "late", {Flag(PMIX_IMMEDIATE)}) == "value" ||
+         !SharesNodeWith((self.rank + 1) % size));
   EXPECT(Get(Peer(0), "pmix.grp.lclid", within) == "of 0");
   Fence();
 }

@@ -16,16 +16,18 @@ std::string& Heard() {
 
 // Adds its name to what has been heard.
 void Listen(const char* name, Infos how) {
-  const auto handler = [](size_t /*id*/, pmix_status_t /*code*/, const pmix_proc_t* /*source*/, pmix_info_t* infos,
-                          size_t count, pmix_info_t* /*results*/, size_t /*nresults*/,
-                          pmix_event_notification_cbfunc_fn_t done, void* data) {
+  const auto handler = [](size_t /*id*/, pmix_status_t /*code*/, const pmix_proc_t* /*source*/,
+                          pmix_info_t* infos, size_t count, pmix_info_t* /*results*/,
+                          size_t /*nresults*/, pmix_event_notification_cbfunc_fn_t done,
+                          void* data) {
     Heard() += static_cast<const char*>(infos[count - 1].value.data.ptr);
     done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, data);
   };
   how.push_back(Text(PMIX_EVENT_HDLR_NAME, name));
   how.push_back(Typed(PMIX_EVENT_RETURN_OBJECT, name, PMIX_POINTER));
   pmix_status_t code = kCode;
-  EXPECT(PMIx_Register_event_handler(&code, 1, how.data(), how.size(), handler, nullptr, nullptr) >= 0);
+  EXPECT(PMIx_Register_event_handler(&code, 1, how.data(), how.size(), handler, nullptr, nullptr) >=
+         0);
 }
 
 pmix_info_t Affecting(pmix_rank_t rank) {
@@ -35,7 +37,8 @@ pmix_info_t Affecting(pmix_rank_t rank) {
 
 std::string Raise(const pmix_info_t& info) {
   std::promise<pmix_status_t> over;
-  EXPECT(PMIx_Notify_event(kCode, nullptr, PMIX_RANGE_PROC_LOCAL, &info, 1, Fulfil, &over) == PMIX_SUCCESS);
+  EXPECT(PMIx_Notify_event(kCode, nullptr, PMIX_RANGE_PROC_LOCAL, &info, 1, Fulfil, &over) ==
+         PMIX_SUCCESS);
   over.get_future().wait();
   return std::exchange(Heard(), "");
 }
@@ -57,7 +60,8 @@ void HandlerOrder(const Arguments& /*arguments*/) {
 void Help(const Arguments& /*arguments*/) {
   for (const std::string topic : {"one", "two"}) {
     const pmix_info_t message = Text(PMIX_LOG_STDERR, "help with " + topic + "\n");
-    const Infos how = {Flag("pmix.log.agg"), Text("pmix.log.key", "help.txt"), Text("pmix.log.val", topic)};
+    const Infos how = {Flag("pmix.log.agg"), Text("pmix.log.key", "help.txt"),
+                       Text("pmix.log.val", topic)};
     EXPECT(PMIx_Log(&message, 1, how.data(), how.size()) == PMIX_SUCCESS);
   }
 }

@@ -128,10 +128,12 @@ void AnyRank(const Arguments& /*arguments*/) {
 // The ranks take turns, and no fence carries what they commit.
 void LaterCommits(const Arguments& /*arguments*/) {
   for (const std::string turn : {"one", "two", "three"}) {
-    if (self.rank > 0) EXPECT(Get(Peer(self.rank - 1), "turn." + turn, {Info(PMIX_TIMEOUT, 60)}) == turn);
+    if (self.rank > 0)
+      EXPECT(Get(Peer(self.rank - 1), "turn." + turn, {Info(PMIX_TIMEOUT, 60)}) == turn);
     Put("turn." + turn, turn);
     Commit();
-    if (self.rank == 0) EXPECT(Get(Peer(size - 1), "turn." + turn, {Info(PMIX_TIMEOUT, 60)}) == turn);
+    if (self.rank == 0)
+      EXPECT(Get(Peer(size - 1), "turn." + turn, {Info(PMIX_TIMEOUT, 60)}) == turn);
   }
   Fence();
 }

@@ -72,7 +72,8 @@ int zeDriverGet(unsigned* count, uintptr_t* drivers) {
 }
 int zeDeviceGet(uintptr_t driver, unsigned* count, uintptr_t* devices) {
   Count("zZ", count);
-  for (unsigned index = 0; devices != NULL && index < *count; ++index) devices[index] = BusOf("zZ", index);
+  for (unsigned index = 0; devices != NULL && index < *count; ++index)
+    devices[index] = BusOf("zZ", index);
   return driver != 1;
 }
 int zeDeviceGetProperties(uintptr_t device, unsigned* properties) {

@@ -167,6 +167,7 @@ void SkipFinalize(const Arguments& /*arguments*/) {
 }  // namespace
 }  // namespace probe
 
+// NOLINTNEXTLINE(readability-function-size): it is a table.
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(const probe::Arguments&)> scenarios = {
       {"abort", probe::Abort},

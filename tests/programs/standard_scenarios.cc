@@ -1,5 +1,5 @@
-// The client calls and reserved keys of the PMIx Standard, whose answers are printed so that they can
-// be held against those of another runtime.
+// The client calls and reserved keys of the PMIx Standard, whose answers are printed so that they
+// can be held against those of another runtime.
 
 #include <array>
 #include <span>
@@ -39,23 +39,52 @@ void Ask(const std::string& whom, const pmix_proc_t& proc, std::initializer_list
 
 void AskReservedKeys() {
   Ask("job", Job(),
-      {PMIX_JOB_SIZE, PMIX_JOB_NUM_APPS, PMIX_NODE_LIST,
-       PMIX_LOCAL_SIZE, PMIX_LOCAL_PEERS, PMIX_LOCALLDR, PMIX_LOCAL_PROCS, PMIX_NODE_SIZE, PMIX_NPROC_OFFSET,
-       PMIX_APP_SIZE, PMIX_APPLDR, PMIX_WDIR, PMIX_APP_ARGV, PMIX_PARENT_ID, PMIX_TDIR_RMCLEAN, "pmix.no.such.key"});
-  Ask("job", Job(), {PMIX_UNIV_SIZE, PMIX_MAX_PROCS, PMIX_NUM_NODES, PMIX_JOBID, PMIX_TMPDIR, PMIX_NSDIR, PMIX_SESSION_ID, PMIX_SERVER_NSPACE, PMIX_SERVER_RANK,
-       PMIX_NODE_MAP, PMIX_PROC_MAP, PMIX_ANL_MAP, PMIX_AVAIL_PHYS_MEMORY, PMIX_MAPBY, PMIX_RANKBY, PMIX_BINDTO,
-       PMIX_HOSTNAME_ALIASES, PMIX_NUM_SLOTS, PMIX_RM_NAME, PMIX_RM_VERSION, PMIX_CLUSTER_ID, PMIX_CMD_LINE,
-       PMIX_NUM_ALLOCATED_NODES, PMIX_ALLOCATED_NODELIST, PMIX_LOCAL_CPUSETS, PMIX_HOSTNAME_KEEP_FQDN}, /*only_type=*/true);
+      {PMIX_JOB_SIZE, PMIX_JOB_NUM_APPS, PMIX_NODE_LIST, PMIX_LOCAL_SIZE, PMIX_LOCAL_PEERS,
+       PMIX_LOCALLDR, PMIX_LOCAL_PROCS, PMIX_NODE_SIZE, PMIX_NPROC_OFFSET, PMIX_APP_SIZE,
+       PMIX_APPLDR, PMIX_WDIR, PMIX_APP_ARGV, PMIX_PARENT_ID, PMIX_TDIR_RMCLEAN,
+       "pmix.no.such.key"});
+  Ask("job", Job(),
+      {PMIX_UNIV_SIZE,
+       PMIX_MAX_PROCS,
+       PMIX_NUM_NODES,
+       PMIX_JOBID,
+       PMIX_TMPDIR,
+       PMIX_NSDIR,
+       PMIX_SESSION_ID,
+       PMIX_SERVER_NSPACE,
+       PMIX_SERVER_RANK,
+       PMIX_NODE_MAP,
+       PMIX_PROC_MAP,
+       PMIX_ANL_MAP,
+       PMIX_AVAIL_PHYS_MEMORY,
+       PMIX_MAPBY,
+       PMIX_RANKBY,
+       PMIX_BINDTO,
+       PMIX_HOSTNAME_ALIASES,
+       PMIX_NUM_SLOTS,
+       PMIX_RM_NAME,
+       PMIX_RM_VERSION,
+       PMIX_CLUSTER_ID,
+       PMIX_CMD_LINE,
+       PMIX_NUM_ALLOCATED_NODES,
+       PMIX_ALLOCATED_NODELIST,
+       PMIX_LOCAL_CPUSETS,
+       PMIX_HOSTNAME_KEEP_FQDN},
+      /*only_type=*/true);
   Ask("own", self, {PMIX_PROCID, PMIX_RANK, PMIX_REINCARNATION, PMIX_PACKAGE_RANK, PMIX_SPAWNED});
-  Ask("own", self, {PMIX_CPUSET, PMIX_PROCDIR, PMIX_LOCALITY_STRING, PMIX_PROC_PID}, /*only_type=*/true);
+  Ask("own", self, {PMIX_CPUSET, PMIX_PROCDIR, PMIX_LOCALITY_STRING, PMIX_PROC_PID},
+      /*only_type=*/true);
   for (pmix_rank_t rank = 0; rank < size; ++rank) {
     Ask("rank " + std::to_string(rank), Peer(rank),
-        {PMIX_APPNUM, PMIX_APP_RANK, PMIX_GLOBAL_RANK, PMIX_LOCAL_RANK, PMIX_NODE_RANK, PMIX_HOSTNAME});
+        {PMIX_APPNUM, PMIX_APP_RANK, PMIX_GLOBAL_RANK, PMIX_LOCAL_RANK, PMIX_NODE_RANK,
+         PMIX_HOSTNAME});
   }
 }
 
 void AskQueries() {
-  for (Arguments keys : {Arguments{"pmix.qry.stabiver"}, {"pmix.qry.prabiver"}, {PMIX_QUERY_NUM_PSETS},
+  for (Arguments keys : {Arguments{"pmix.qry.stabiver"},
+                         {"pmix.qry.prabiver"},
+                         {PMIX_QUERY_NUM_PSETS},
                          {PMIX_QUERY_NAMESPACES, "no.such.query"}}) {
     std::vector<char*> names;
     for (std::string& key : keys) names.push_back(key.data());
@@ -75,7 +104,8 @@ void AskGroup() {
   for (pmix_rank_t rank = 0; rank < size; ++rank) all.push_back(Peer(rank));
   const pmix_info_t with_id = Flag(PMIX_GROUP_ASSIGN_CONTEXT_ID);
   Results results;
-  Say("construct", PMIx_Group_construct("all", all.data(), all.size(), &with_id, 1, &results.infos, &results.count));
+  Say("construct", PMIx_Group_construct("all", all.data(), all.size(), &with_id, 1, &results.infos,
+                                        &results.count));
   Say("get by group", Get(Peer(size - 1, "all"), "card"));
   Say("destruct", PMIx_Group_destruct("all", nullptr, 0));
   Say("get after destruct", Get(Peer(0), "card"));

@@ -69,9 +69,14 @@ Words AllreduceLines(int ranks, int ranks_per_node) {
 }
 
 Sandbox::Sandbox()
-    : environment_{{"TMPDIR", PathOf("tmp")}, {"MUSTER_HOME", PathOf("home")},
-                   {"MUSTER_CONTROLLER", ""}, {"MUSTER_CERTS", ""},
-                   {"MUSTER_INSECURE", ""},   {"MUSTER_TEST", directory_.path()}, {"XDG_CONFIG_HOME", PathOf("config")}, {"HOME", directory_.path()}} {
+    : environment_{{"TMPDIR", PathOf("tmp")},
+                   {"MUSTER_HOME", PathOf("home")},
+                   {"MUSTER_CONTROLLER", ""},
+                   {"MUSTER_CERTS", ""},
+                   {"MUSTER_INSECURE", ""},
+                   {"MUSTER_TEST", directory_.path()},
+                   {"XDG_CONFIG_HOME", PathOf("config")},
+                   {"HOME", directory_.path()}} {
   std::filesystem::create_directory(PathOf("tmp"));
   std::signal(SIGPIPE, SIG_IGN);
 }

@@ -60,7 +60,8 @@ TEST(HostFileTest, AHostHasOneLogin) {
 }
 
 TEST(HostFileTest, ReadsIpv6Addresses) {
-  EXPECT_EQ(HostFile("fd00::1\nfd00:: slots=2\nme@[fd00::3]:4\n"), "fd00::1:0 fd00:::2 me@fd00::3:4 ");
+  EXPECT_EQ(HostFile("fd00::1\nfd00:: slots=2\nme@[fd00::3]:4\n"),
+            "fd00::1:0 fd00:::2 me@fd00::3:4 ");
 }
 
 TEST(HostFileTest, AnErrorNamesItsLineAndCause) {
@@ -112,7 +113,8 @@ TEST(CommandTest, SplitsAsAShellDoesAndExpandsNothing) {
   EXPECT_THAT(*SplitCommand(R"(a  'b c' "d \"e\"" f\ g '' $h#i # comment)"),
               ::testing::ElementsAre("a", "b c", "d \"e\"", "f g", "", "$h#i"));
   EXPECT_FALSE(SplitCommand("'tis").ok());
-  EXPECT_THAT(*SplitCommand("it's Bob's -d'a b'"), ::testing::ElementsAre("it's", "Bob's", "-da b"));
+  EXPECT_THAT(*SplitCommand("it's Bob's -d'a b'"),
+              ::testing::ElementsAre("it's", "Bob's", "-da b"));
 }
 
 TEST(HostIndexTest, ItFindsWhatComparingEachNameWould) {

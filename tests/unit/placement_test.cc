@@ -6,8 +6,8 @@
 
 #include <filesystem>
 
-#include "agent/keeper/confines.h"
 #include "agent/hardware/topology.h"
+#include "agent/keeper/confines.h"
 #include "cli/run/arguments.h"
 #include "common/base/posix.h"
 #include "common/spec/words.h"

@@ -42,17 +42,35 @@ TEST(RunArgumentsTest, ACountMayBeJoinedAndANameCutShort) {
   EXPECT_TRUE(spec.oversubscribe() && spec.placement().report_bindings());
 }
 
+TEST(RunArgumentsTest, OpenMpisVariablesLeaveALineOfHydrasAlone) {
+  const std::vector<std::string> line = {"-ppn", "2", "-bind-to", "socket", "a"};
+  const std::string plain = Parse(line)->spec.DebugString();
+  setenv("OMPI_MCA_rmaps_base_ranking_policy", "node", 1);
+  EXPECT_EQ(Parse(line)->spec.DebugString(), plain);
+  EXPECT_EQ(Parse({"a"})->spec.placement().rank_by(), v1::Placement::RANK_BY_NODE);
+  unsetenv("OMPI_MCA_rmaps_base_ranking_policy");
+}
+
 TEST(RunArgumentsTest, ATimeHasUnitsOrColons) {
-  const std::map<std::string, int> times = {{"90", 90},    {"90s", 90},       {"15m", 900},       {"2h", 7200},         {"1h30m", 5400},
-                                            {"1d", 86400}, {"1:00:00", 3600}, {"1:30", 90}, {"1:0:0:5", 86405}, {"1-00:00:05", 86405}};
-  for (const auto& [text, seconds] : times) EXPECT_EQ(Parse({"--timeout", text, "a"})->spec.timeout().seconds(), seconds) << text;
+  const std::map<std::string, int> times = {
+      {"90", 90},    {"90s", 90},       {"15m", 900}, {"2h", 7200},       {"1h30m", 5400},
+      {"1d", 86400}, {"1:00:00", 3600}, {"1:30", 90}, {"1:0:0:5", 86405}, {"1-00:00:05", 86405}};
+  for (const auto& [text, seconds] : times)
+    EXPECT_EQ(Parse({"--timeout", text, "a"})->spec.timeout().seconds(), seconds) << text;
 }
 
 TEST(RunArgumentsTest, IntelsBindingIsHydras) {
-  const auto placement_of = [](const std::vector<std::string>& words) { return Parse(words)->spec.placement().DebugString(); };
-  for (const auto& [intel, hydra] : std::map<std::string, std::string>{{"pin=on;domain=socket", "socket"}, {"domain=4:compact;order=compact", "hwthread:4"},
-                                                                        {"map=3,0-1", "user:3,0,1"}, {"pin=off", "none"}})
-    EXPECT_EQ(placement_of({"-ppn", "2", "-binding", intel, "a"}), placement_of({"-ppn", "2", "-bind-to", hydra, "a"})) << intel;
+  const auto placement_of = [](const std::vector<std::string>& words) {
+    return Parse(words)->spec.placement().DebugString();
+  };
+  for (const auto& [intel, hydra] :
+       std::map<std::string, std::string>{{"pin=on;domain=socket", "socket"},
+                                          {"domain=4:compact;order=compact", "hwthread:4"},
+                                          {"map=3,0-1", "user:3,0,1"},
+                                          {"pin=off", "none"}})
+    EXPECT_EQ(placement_of({"-ppn", "2", "-binding", intel, "a"}),
+              placement_of({"-ppn", "2", "-bind-to", hydra, "a"}))
+        << intel;
   EXPECT_TRUE(Parse({"-print-rank-map", "a"})->spec.placement().display_map());
 }
 
