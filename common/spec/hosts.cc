@@ -97,43 +97,59 @@ absl::Status ReadHostSetting(const Setting& setting, v1::Host& host) {
   return absl::OkStatus();
 }
 
-absl::Status ReadEntry(const std::vector<std::string>& words, HostList& list) {
-  const bool excluded = words.front().starts_with('^');
-  v1::Host host;
-  MUSTER_RETURN_IF_ERROR(ReadHost(words.front().substr(excluded ? 1 : 0), host));
-  for (const std::string& word : std::span(words).subspan(1)) {
-    MUSTER_RETURN_IF_ERROR(ReadHostSetting(Setting(word), host));
+class HostListReader {
+ public:
+  absl::Status AddEntry(const std::vector<std::string>& words) {
+    const bool excluded = words.front().starts_with('^');
+    v1::Host host;
+    MUSTER_RETURN_IF_ERROR(ReadHost(words.front().substr(excluded ? 1 : 0), host));
+    for (const std::string& word : std::span(words).subspan(1)) {
+      MUSTER_RETURN_IF_ERROR(ReadHostSetting(Setting(word), host));
+    }
+    if (excluded || host.slots() == kNoSlots) {
+      (excluded ? list_.excluded : without_slots_).push_back(host.name());
+      return absl::OkStatus();
+    }
+    if (host.max_slots() != 0 && host.max_slots() < host.slots())
+      return Invalid("max_slots is below slots");
+    if (host.slots() == 0) host.set_slots(host.max_slots());
+    list_.hosts.push_back(host);
+    return NoteLogin(host);
   }
-  if (host.max_slots() != 0 && host.max_slots() < host.slots() && host.slots() != kNoSlots)
-    return Invalid("max_slots is below slots");
-  if (host.slots() == 0) host.set_slots(host.max_slots());
-  excluded ? list.excluded.push_back(host.name()) : list.hosts.push_back(host);
-  return absl::OkStatus();
-}
 
-// A host is one login, so its entries must agree on how that is made. One without slots is left
-// out.
-absl::Status Reconcile(HostList& list) {
-  std::map<std::string, v1::Host> logins;
-  for (const v1::Host& host : list.hosts) {
-    v1::Host& login = logins[Lower(host.name())];
+  // Nothing if no host is left to run on, or to leave out.
+  std::optional<HostList> Finish() && {
+    if (list_.hosts.empty() && (list_.excluded.empty() || !without_slots_.empty()))
+      return std::nullopt;
+    std::ranges::copy_if(
+        without_slots_, std::back_inserter(list_.excluded),
+        [this](const std::string& name) { return !logins_.contains(Lower(name)); });
+    for (v1::Host& host : list_.hosts) {
+      const v1::Host& login = logins_.at(Lower(host.name()));
+      host.set_port(login.port());
+      host.set_user(login.user());
+    }
+    return std::move(list_);
+  }
+
+ private:
+  // A host has one agent, so its entries must agree on how that is started.
+  absl::Status NoteLogin(const v1::Host& host) {
+    v1::Host& login = logins_[Lower(host.name())];
     const bool two_ports = login.port() != 0 && host.port() != 0 && login.port() != host.port();
     if (two_ports ||
         (!login.user().empty() && !host.user().empty() && login.user() != host.user())) {
       return Invalid(host.name(), " has two ", two_ports ? "ports" : "users",
                      "; give each login a name of its own in ~/.ssh/config");
     }
-    if (host.slots() != kNoSlots) login.MergeFrom(host);
+    login.MergeFrom(host);
+    return absl::OkStatus();
   }
-  for (v1::Host host : std::exchange(list.hosts, {})) {
-    const v1::Host& login = logins[Lower(host.name())];
-    if (login.name().empty()) list.excluded.push_back(host.name());
-    host.set_port(login.port());
-    host.set_user(login.user());
-    if (host.slots() != kNoSlots) list.hosts.push_back(std::move(host));
-  }
-  return list.hosts.empty() && !logins.empty() ? Invalid("no host has a slot") : absl::OkStatus();
-}
+
+  HostList list_;
+  std::vector<std::string> without_slots_;
+  std::map<std::string, v1::Host> logins_;
+};
 
 // Adds the names that "n[1-2]x[08,10]" stands for.
 absl::Status ExpandBrackets(const std::string& pattern, HostList& list) {
@@ -175,27 +191,27 @@ absl::Status CheckSeatCpus(const std::string& cpus) {
 }  // namespace
 
 absl::StatusOr<HostList> ParseHostList(const std::string& list) {
-  HostList result;
-  for (const std::string& item : Items(list)) MUSTER_RETURN_IF_ERROR(ReadEntry({item}, result));
-  if (result.hosts.empty() && result.excluded.empty()) return Invalid("names no host");
-  MUSTER_RETURN_IF_ERROR(Reconcile(result));
-  return result;
+  HostListReader reader;
+  for (const std::string& item : Items(list)) MUSTER_RETURN_IF_ERROR(reader.AddEntry({item}));
+  std::optional<HostList> result = std::move(reader).Finish();
+  if (!result) return Invalid("names no host with a slot");
+  return *std::move(result);
 }
 
 absl::StatusOr<HostList> ParseHostFile(const UserFile& file) {
-  HostList result;
+  HostListReader reader;
   MUSTER_RETURN_IF_ERROR(ForEachLine(file, Comments::kAnywhere, [&](const std::string& line) {
-    return ReadEntry(SplitSettings(line), result);
+    return reader.AddEntry(SplitSettings(line));
   }));
-  if (result.hosts.empty() && result.excluded.empty()) return Invalid(file.path, " names no host");
-  if (const absl::Status status = Reconcile(result); !status.ok())
-    return Invalid(file.path, ": ", status.message());
+  std::optional<HostList> read = std::move(reader).Finish();
+  if (!read) return Invalid(file.path, " names no host with a slot");
+  HostList& result = *read;
   std::map<std::string, int> lines;
   for (const v1::Host& host : result.hosts) ++lines[Lower(host.name())];
   for (v1::Host& host : result.hosts) {
     if (host.slots() == 0 && lines[Lower(host.name())] > 1) host.set_slots(1);
   }
-  return result;
+  return std::move(result);
 }
 
 absl::StatusOr<HostList> ParseSlurmHosts(const std::string& nodes, const std::string& counts) {

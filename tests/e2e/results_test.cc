@@ -53,8 +53,9 @@ TEST_F(ResultsTest, AProgramThatLinksMpiAndNeverCallsInitSucceeds) {
 }
 
 TEST_F(ResultsTest, ASpawnedJobThatFailsLaterGivesTheStatus) {
-  const std::string after_parent = "while pgrep -f '^[^ ]*pmix_probe spawn-with.*" +
-                                   directory_.path() + "' >/dev/null; do sleep 0.05; done; exit 7";
+  // A job's directory goes just before the controller hears that its ranks have.
+  const std::string after_parent =
+      "while [ $(ls $TMPDIR | wc -l) -gt 1 ]; do sleep 0.05; done; sleep 0.2; exit 7";
   const Outcome outcome = Spawning(after_parent);
   EXPECT_THAT(outcome, FailsWith(7, "exited with status 7"));
   EXPECT_EQ(outcome.out, "passed\n");

@@ -146,7 +146,9 @@ class ChartTest(NamespaceTest):
 
     def test_any_value_may_be_null(self) -> None:
         # Where null takes something away. Everywhere else it must change nothing.
-        removes = r"(worker|agent|controller)$|.*\.(resources|podSecurityContext|\w+From)"
+        removes = (
+            r"(worker|agent|controller|networkPolicy)$|.*\.(resources|podSecurityContext|\w+From)"
+        )
         keys = [key for key in keys_of_values() if not re.match(r"tls($|\.existingSecrets)", key)]
         self.assertIn("controller.storage.size", keys)
         usual = self.rendered()

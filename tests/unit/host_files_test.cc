@@ -50,13 +50,13 @@ TEST(HostFileTest, RepeatsAddUpAndSettingsAreKept) {
 
 TEST(HostFileTest, AHostWithoutSlotsIsLeftOut) {
   EXPECT_EQ(HostFile("a slots=0\nb:0\nb:2\nc max_slots=2 slots=0\n"), "b:2 ^a ^c ");
-  EXPECT_EQ(HostFile("a slots=0\n"), "hosts: no host has a slot");
+  EXPECT_EQ(HostFile("a slots=0\n"), "hosts names no host with a slot");
 }
 
 TEST(HostFileTest, AHostHasOneLogin) {
   EXPECT_EQ(ParseHostFile({"hosts", "a\na port=2222\n"})->hosts[0].port(), 2222);
-  EXPECT_THAT(HostFile("a port=2201\na port=2202\n"), HasSubstr("hosts: a has two ports"));
-  EXPECT_THAT(HostFile("me@a\nyou@a\n"), HasSubstr("hosts: a has two users"));
+  EXPECT_THAT(HostFile("a port=2201\na port=2202\n"), HasSubstr("hosts:2: a has two ports"));
+  EXPECT_THAT(HostFile("me@a\nyou@a\n"), HasSubstr("hosts:2: a has two users"));
 }
 
 TEST(HostFileTest, ReadsIpv6Addresses) {
@@ -73,7 +73,7 @@ TEST(HostFileTest, AnErrorNamesItsLineAndCause) {
   EXPECT_THAT(HostFile("-oProxyCommand=x"), HasSubstr("is not the name of a host"));
   EXPECT_THAT(HostFile("a\n/* b\nc"), HasSubstr("hosts:2: a comment is not closed"));
   EXPECT_THAT(HostFile(Utf16("a\n", false).substr(2)), HasSubstr("save it as UTF-8"));
-  EXPECT_EQ(HostFile("# none\n"), "hosts names no host");
+  EXPECT_EQ(HostFile("# none\n"), "hosts names no host with a slot");
 }
 
 TEST(HostListTest, TakesCountsUsersAndRelativeNames) {

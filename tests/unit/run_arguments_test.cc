@@ -84,7 +84,7 @@ TEST(RunArgumentsTest, AMistakeIsNamed) {
       {{"--timeout", "1:2:3:4:5", "a"}, "--timeout needs a number of seconds"},
       {{"-binding", "order=scatter", "a"}, "-binding cannot be honoured with 'order=scatter'"},
       {{"-bind-to", "user:0,a", "a"}, "'a' is not a mask"},
-      {{"-H", "a:0", "a"}, "no host has a slot"},
+      {{"-H", "a:0", "a"}, "no host with a slot"},
       {{"-n", "99999999999", "a"}, "needs a number"},
       {{"--timeout", "-1", "a"}, "--timeout needs a number of seconds"},
       {{"--grace", "nan", "a"}, "--grace needs a number of seconds"},
