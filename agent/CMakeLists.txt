@@ -22,7 +22,7 @@ muster_library(muster_agent
           exchange/segment_writer.cc exchange/signature.cc exchange/wait_table.cc
           hardware/gpu_libraries.cc hardware/gpus.cc hardware/topology.cc hardware/topology_cache.cc
           jobs/accounts.cc jobs/endings.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
-          jobs/output_format.cc jobs/output_sender.cc jobs/seating.cc jobs/variables.cc
+          jobs/output_format.cc jobs/output_sender.cc jobs/bindings.cc jobs/variables.cc
           jobs/verdicts.cc jobs/witness.cc
           local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc
           local/pmi_commands.cc local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc

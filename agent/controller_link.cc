@@ -17,13 +17,13 @@ bool IsFinal(const absl::Status& status) {
 
 }  // namespace
 
-ControllerLink::ControllerLink(Scheduler& scheduler, std::vector<std::string> addresses,
+ControllerLink::ControllerLink(Executor& executor, std::vector<std::string> addresses,
                                rpc::Dialer dialer, Handlers handlers)
-    : scheduler_(scheduler),
+    : executor_(executor),
       addresses_(std::move(addresses)),
       dialer_(std::move(dialer)),
       handlers_(std::move(handlers)),
-      jitter_(absl::ToUnixNanos(scheduler.Now())) {}
+      jitter_(absl::ToUnixNanos(executor.Now())) {}
 
 void ControllerLink::Dial() {
   channel_ = dialer_(addresses_[current_]);
@@ -36,7 +36,7 @@ void ControllerLink::Dial() {
   message.mutable_register_node()->set_attempt(++attempts_);
   message.mutable_register_node()->set_certificate_expiry(CertificateExpiry());
   Send(message);
-  timer_ = scheduler_.After(kRegisterTimeout, [this] {
+  timer_ = executor_.After(kRegisterTimeout, [this] {
     session_->Abort(absl::DeadlineExceededError("it does not answer"));
   });
 }
@@ -62,7 +62,7 @@ void ControllerLink::OnMessage(wire::SessionResponse& message) {
 }
 
 void ControllerLink::Beat(absl::Duration interval) {
-  timer_ = scheduler_.After(interval, [this, interval] {
+  timer_ = executor_.After(interval, [this, interval] {
     wire::SessionRequest message;
     message.mutable_heartbeat()->set_certificate_expiry(CertificateExpiry());
     Send(message);
@@ -88,7 +88,7 @@ void ControllerLink::OnClosed(const absl::Status& status) {
   current_ = (current_ + 1) % addresses_.size();
   // Thousands of agents lose a controller at the same moment, and should not return at one.
   const double spread = std::uniform_real_distribution(0.5, 1.0)(jitter_);
-  timer_ = scheduler_.After(backoff_.Next() * spread / addresses_.size(), [this] { Dial(); });
+  timer_ = executor_.After(backoff_.Next() * spread / addresses_.size(), [this] { Dial(); });
 }
 
 }  // namespace muster::agent

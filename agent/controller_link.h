@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "common/backoff.h"
+#include "common/executor.h"
 #include "common/job_model.h"
 #include "common/rpc/stream.h"
-#include "common/scheduler.h"
 #include "muster/internal/v1/control.pb.h"
 
 namespace muster::agent {
@@ -28,7 +28,7 @@ class ControllerLink {
   };
 
   // The addresses are tried in turn.
-  ControllerLink(Scheduler& scheduler, std::vector<std::string> addresses, rpc::Dialer dialer,
+  ControllerLink(Executor& executor, std::vector<std::string> addresses, rpc::Dialer dialer,
                  Handlers handlers);
 
   void Start() { Dial(); }
@@ -48,14 +48,14 @@ class ControllerLink {
   void Beat(absl::Duration interval);
   int64_t CertificateExpiry() const;
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   const std::vector<std::string> addresses_;
   rpc::Dialer dialer_;
   Handlers handlers_;
 
   size_t current_ = 0;
   bool registered_ = false;
-  uint64_t attempts_ = absl::ToUnixMicros(scheduler_.Now());  // Above those of earlier agents.
+  uint64_t attempts_ = absl::ToUnixMicros(executor_.Now());  // Above those of earlier agents.
   std::unique_ptr<rpc::Channel> channel_;
   rpc::ScopedStream session_;
   Subscription timer_;  // Whichever is next: a dial, the deadline of registering, or a heartbeat.

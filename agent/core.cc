@@ -1,6 +1,6 @@
 #include "agent/core.h"
 
-#include "agent/jobs/seating.h"
+#include "agent/jobs/bindings.h"
 #include "common/check.h"
 #include "common/hardware.h"
 #include "common/log.h"
@@ -9,26 +9,26 @@
 
 namespace muster::agent {
 
-Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string socket,
+Core::Core(Executor& executor, Keeping& keeper, Topology topology, std::string socket,
            AgentOptions options)
     : options_(std::move(options)),
       socket_(std::move(socket)),
       topology_(std::move(topology)),
-      scheduler_(scheduler),
+      executor_(executor),
       keeper_(keeper),
-      controller_(scheduler, options_.controllers, options_.dial_controller,
+      controller_(executor, options_.controllers, options_.dial_controller,
                   {.describe_node = std::bind_front(&Core::DescribeNode, this),
                    .on_order = std::bind_front(&Core::OnOrder, this),
                    .on_refused = options_.on_fatal,
                    .certificate_expiry = options_.certificate_expiry}),
-      relay_(scheduler, options_.name, options_.dial_peer,
+      relay_(executor, options_.name, options_.dial_peer,
              {.on_message = std::bind_front(&Exchange::Receive, &exchange_),
               .on_link_lost =
                   [this](const std::string& node) {
                     exchange_.NoteLinkLost(node);
                     link_lost.Notify();
                   }}),
-      exchange_({.scheduler = scheduler,
+      exchange_({.executor = executor,
                  .messenger = relay_,
                  .own_node = options_.name,
                  .options = options_.exchange,
@@ -39,9 +39,9 @@ Core::Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string
                      },
                  .on_fence = [this](absl::Duration taken) { fence_completed.Notify(taken); }},
                 std::bind_front(&Core::AskAboutJob, this)),
-      controller_calls_(scheduler, std::bind_front(&ControllerLink::channel, &controller_)),
+      controller_calls_(executor, std::bind_front(&ControllerLink::channel, &controller_)),
       job_context_{
-          .scheduler = scheduler,
+          .executor = executor,
           .exchange = exchange_,
           .controller_calls = controller_calls_,
           .own_node = options_.name,
@@ -63,11 +63,11 @@ void Core::Leave() {
   LeaveWhenIdle();
 }
 
-// The controller's farewell does not come if it is being removed too.
+// The controller's answer does not come if it is being removed too.
 void Core::LeaveWhenIdle() {
-  constexpr absl::Duration kFarewellPatience = absl::Seconds(3);
-  leaving_ = scheduler_.After(kFarewellPatience,
-                              [this] { jobs_.empty() ? options_.on_left() : LeaveWhenIdle(); });
+  constexpr absl::Duration kGrantPatience = absl::Seconds(3);
+  leaving_ = executor_.After(kGrantPatience,
+                             [this] { jobs_.empty() ? options_.on_left() : LeaveWhenIdle(); });
 }
 
 LocalJob* Core::FindJob(const std::string& nspace) const {
@@ -113,12 +113,12 @@ void Core::OnOrder(wire::SessionResponse& order) {
     case wire::SessionResponse::kSignal: return OrderJob(order.signal().nspace(), order);
     case wire::SessionResponse::kStdinData: return OrderJob(order.stdin_data().nspace(), order);
     case wire::SessionResponse::kEvent: return OrderJob(order.event().nspace(), order);
-    case wire::SessionResponse::kLetGo: return OrderJob(order.let_go().nspace(), order);
+    case wire::SessionResponse::kResume: return OrderJob(order.resume().nspace(), order);
     case wire::SessionResponse::kNodesLost: return OrderJob(order.nodes_lost().nspace(), order);
-    case wire::SessionResponse::kFarewell: return leaving_ ? options_.on_left() : void();
+    case wire::SessionResponse::kLeaveGranted: return leaving_ ? options_.on_left() : void();
     case wire::SessionResponse::kInspect: return Inspect(order.inspect());
     case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
-    case wire::SessionResponse::kRelease: return Release(order.release().nspace());
+    case wire::SessionResponse::kForget: return Release(order.forget().nspace());
     case wire::SessionResponse::kDescription: return OnDescription(order.description());
     default: return;  // From a newer controller.
   }
@@ -140,7 +140,7 @@ void Core::OrderJob(const std::string& nspace, wire::SessionResponse& order) {
   if (order.has_signal()) job->Signal(order.signal());
   if (order.has_stdin_data()) job->WriteStdin(order.stdin_data());
   if (order.has_event()) job->NoteEvent(order.event().event());
-  if (order.has_let_go()) job->LetGo();
+  if (order.has_resume()) job->ResumeHeldRanks();
 }
 
 void Core::AskAboutJob(const std::string& nspace) {
@@ -226,7 +226,7 @@ absl::Status Core::Launch(wire::LaunchJob& launch, const JobUser& user) {
 
   keeper::Launch plan = PlanLaunch(
       launch, job, user, {options_.name, socket_, options_.sidecar, options_.environment});
-  MUSTER_RETURN_IF_ERROR(SeatRanks(launch, topology_, job, plan));
+  MUSTER_RETURN_IF_ERROR(BindRanks(launch, topology_, job, plan));
   launch.set_uid(user.uid);
   plan.topology_xml = topology_.xml;
   launch.mutable_spec()->clear_files();

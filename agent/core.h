@@ -42,7 +42,7 @@ struct AgentOptions {
 class Core {
  public:
   // `socket` is where ranks are told to connect.
-  Core(Scheduler& scheduler, Keeping& keeper, Topology topology, std::string socket,
+  Core(Executor& executor, Keeping& keeper, Topology topology, std::string socket,
        AgentOptions options);
 
   // What other agents call.
@@ -114,14 +114,14 @@ class Core {
   uint64_t sessions_ = 0;
   Subscription leaving_;
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   Keeping& keeper_;
   ControllerLink controller_;
   Relay relay_;
   Exchange exchange_;
   ControllerCalls controller_calls_;
   JobContext job_context_;
-  Accounts accounts_{scheduler_, options_.accounts};
+  Accounts accounts_{executor_, options_.accounts};
   std::map<std::string, Admission> admissions_;
   std::map<std::string, std::unique_ptr<LocalJob>> jobs_;
 };

@@ -112,7 +112,7 @@ absl::Status Client::StartEmbedded(FleetOptions hosts) {
   // id. The bits above keep a run from replacing the output files of an earlier one.
   const uint64_t high = std::stoul(RandomHex(2), nullptr, 16) & 0x7fff;
   const controller::ControllerOptions options{
-      .archive = {.first_job_id = (high << 16) + 1 + getpid() % 0x7fff}};
+      .job_store = {.first_job_id = (high << 16) + 1 + getpid() % 0x7fff}};
   standalone_ = std::make_unique<Standalone>(
       loop_, std::make_unique<controller::MemoryStore>(loop_), options, *std::move(nodes));
   channel_ = standalone_->Connect();

@@ -68,7 +68,7 @@ void LineMerger::Settle() {
   for (Lane& lane : lanes_) {
     if (paused_) lane.limit.reset();
     if (paused_ || lane.waiting.empty() || lane.limit) continue;
-    lane.limit = scheduler_.After(kLongestHold, [this, &lane] {
+    lane.limit = executor_.After(kLongestHold, [this, &lane] {
       Interrupt(lane);
       Settle();
     });

@@ -7,7 +7,7 @@
 #include <map>
 #include <optional>
 
-#include "common/scheduler.h"
+#include "common/executor.h"
 #include "muster/v1/jobs.pb.h"
 
 namespace muster::cli {
@@ -19,9 +19,9 @@ class LineMerger {
   static constexpr size_t kMaxWaitingBytes = 16 << 20;
 
   // With `one_stream`, stdout and stderr end up in the same place.
-  LineMerger(Scheduler& scheduler, bool one_stream,
+  LineMerger(Executor& executor, bool one_stream,
              std::function<void(v1::StreamOutputResponse)> write)
-      : scheduler_(scheduler), one_stream_(one_stream), write_(std::move(write)) {}
+      : executor_(executor), one_stream_(one_stream), write_(std::move(write)) {}
 
   void Add(v1::StreamOutputResponse& output);
   // While nothing is being received, the holder's newline cannot come, and its time does not run.
@@ -45,7 +45,7 @@ class LineMerger {
   void Interrupt(Lane& lane);
   void Settle();
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   const bool one_stream_;
   std::function<void(v1::StreamOutputResponse)> write_;
   std::array<Lane, 2> lanes_;

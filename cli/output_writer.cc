@@ -59,7 +59,7 @@ struct OutputWriter::Shared {
 };
 
 OutputWriter::OutputWriter(EventLoop& loop, std::function<void()> on_progress)
-    : on_progress_(std::move(on_progress)), shared_(std::make_shared<Shared>()), tasks_(loop) {}
+    : on_progress_(std::move(on_progress)), shared_(std::make_shared<Shared>()), lifetime_(loop) {}
 
 OutputWriter::~OutputWriter() {
   if (!thread_.joinable()) return;
@@ -80,7 +80,7 @@ void OutputWriter::Write(v1::StreamOutputResponse output) {
   shared_->wake.notify_one();
   if (thread_.joinable()) return;
   thread_ = std::thread(&Shared::Work, shared_, [this](size_t bytes, int error) {
-    tasks_.Post([this, bytes, error] {
+    lifetime_.Post([this, bytes, error] {
       unwritten_bytes_ -= bytes;
       if (error_ == 0) error_ = error;
       on_progress_();

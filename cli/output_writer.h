@@ -37,7 +37,7 @@ class OutputWriter {
   std::thread thread_;  // Started by the first output, which many jobs never have.
   size_t unwritten_bytes_ = 0;
   int error_ = 0;
-  ScopedTasks tasks_;
+  Lifetime lifetime_;
 };
 
 }  // namespace muster::cli

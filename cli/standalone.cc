@@ -32,14 +32,14 @@ Standalone::Standalone(EventLoop& loop, std::unique_ptr<controller::Store> store
 
 controller::ControllerOptions Standalone::WithNodes(controller::ControllerOptions options) {
   options.personal = true;
-  options.planner.nodes = {.head_node = DefaultNodeName(), .bind_by_default = false};
+  options.scheduler.policy = {.head_node = DefaultNodeName(), .bind_by_default = false};
   if (!nodes_.foothold) options.node_timeout = nodes_.fleet.ssh.node_timeout;
   options.may_return = [this](const std::string& node) {
     return nodes_.foothold ? node == DefaultNodeName()
                            : std::ranges::count(nodes_.fleet.hosts, node, &v1::Host::name) > 0;
   };
   if (!nodes_.foothold && nodes_.fleet.logs_in)
-    options.planner.start_agent = [this](const v1::Host& host) { return fleet_->Add(host); };
+    options.scheduler.start_agent = [this](const v1::Host& host) { return fleet_->Add(host); };
   return options;
 }
 

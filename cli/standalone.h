@@ -37,7 +37,7 @@ class Standalone {
 
   const rpc::Router& router() const { return controller_.router(); }
   std::unique_ptr<rpc::Channel> Connect();
-  bool has_jobs() { return !controller_.core().lifecycle.all().empty(); }
+  bool has_jobs() { return !controller_.core().jobs.all().empty(); }
   // Without a word to the store, which may be unable to take one.
   void KillRanks();
 

@@ -44,7 +44,7 @@ absl::StatusOr<State> OpenEtcd(EventLoop& loop, const StateOptions& options) {
   if (!security.ok()) return security.status();
 
   State state{.to_etcd = std::make_unique<transport::Transport>(loop, *std::move(security)),
-              .shelf = {.in_store = true, .max_bytes_per_job = kOutputBytesInEtcd}};
+              .output_store = {.in_store = true, .max_bytes_per_job = kOutputBytesInEtcd}};
   controller::EtcdOptions etcd{
       .client = {.dial = [&transport = *state.to_etcd](
                              const std::string& to) { return transport.Dial(to, std::nullopt); },
@@ -66,8 +66,8 @@ absl::StatusOr<State> State::Open(EventLoop& loop, const StateOptions& options) 
   auto store = controller::OpenSqliteStore(loop, options.location, options.access);
   if (!store.ok()) return store.status();
   return State{.store = *std::move(store),
-               .shelf = {.directory = options.location + "/output",
-                         .writer = std::make_shared<controller::DiskThread>(loop)}};
+               .output_store = {.directory = options.location + "/output",
+                                .disk_thread = std::make_shared<controller::DiskThread>(loop)}};
 }
 
 }  // namespace muster::cli

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "common/transport/transport.h"
-#include "controller/output/shelf.h"
+#include "controller/output/output_store.h"
 #include "controller/store/store.h"
 
 namespace muster::cli {
@@ -33,7 +33,7 @@ struct State {
 
   std::unique_ptr<transport::Transport> to_etcd;
   std::unique_ptr<controller::Store> store;
-  controller::Shelf::Options shelf;
+  controller::OutputStore::Options output_store;
 };
 
 }  // namespace muster::cli

@@ -15,8 +15,8 @@ namespace muster::cli {
 namespace {
 
 namespace keys = controller::keys;
-using controller::OutputLog;
-using controller::Shelf;
+using controller::OutputPiece;
+using controller::OutputStore;
 using controller::Store;
 
 // Longer than a dead controller's lease, and than a store of some size takes to be read.
@@ -104,9 +104,9 @@ class Copier {
   }
 
   absl::Status Fill(State& from, State& to) {
-    to.shelf.writer.reset();  // One sync at the end does for all files.
-    const std::unique_ptr<Shelf> source = Shelf::Make(*from.store, from.shelf);
-    const std::unique_ptr<Shelf> target = Shelf::Make(*to.store, to.shelf);
+    to.output_store.disk_thread.reset();  // One sync at the end does for all files.
+    const std::unique_ptr<OutputStore> source = OutputStore::Make(*from.store, from.output_store);
+    const std::unique_ptr<OutputStore> target = OutputStore::Make(*to.store, to.output_store);
     MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { source->Load(done); }));
     if (const int64_t room = to.shared() ? target->Room() : INT64_MAX;
         source->total_bytes() > std::max<int64_t>(room, 0)) {
@@ -116,7 +116,7 @@ class Copier {
     }
 
     MUSTER_RETURN_IF_ERROR(Commit(*to.store, {{keys::kCopying, ""}}));
-    // A store may hold output under these two, which the shelves copy.
+    // A store may hold output under these two, which CopyOutput copies.
     const Store::Range kept = Store::Range::Under(keys::kKeptOutput);
     const Store::Range output = Store::Range::Under(keys::kOutput);
     for (const Store::Range& range :
@@ -124,8 +124,7 @@ class Copier {
       MUSTER_RETURN_IF_ERROR(CopyRecords(*from.store, range, *to.store));
     if (!from.shared()) from.store.reset();  // A reader may hold up the controller's writes.
 
-    for (const JobId id : jobs_)
-      MUSTER_RETURN_IF_ERROR(CopyOutput(*source->Open(id), *target->Open(id)));
+    for (const JobId id : jobs_) MUSTER_RETURN_IF_ERROR(CopyOutput(id, *source, *target));
     if (!to.shared()) sync();
     batch_.push_back({keys::kCopying, std::nullopt});
     return Commit(*to.store, std::move(batch_));
@@ -159,14 +158,23 @@ class Copier {
   }
 
   // Of output that is no longer kept, one empty piece is copied, which says where it ended.
-  absl::Status CopyOutput(OutputLog& from, OutputLog& to) {
-    MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { from.Load(done); }));
-    for (uint64_t offset = 0; offset < from.end();) {
-      const OutputLog::Piece piece = from.Read(offset);
+  absl::Status CopyOutput(JobId id, OutputStore& from, OutputStore& to) {
+    for (uint64_t offset = 0; offset < from.ExtentOf(id).end;) {
+      OutputPiece piece;
+      MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) {
+        from.Read(id, offset, [&piece, done](absl::StatusOr<OutputPiece> read) {
+          const absl::Status status = read.status();
+          if (read.ok()) piece = *std::move(read);
+          done(status);
+        });
+      }));
       if (piece.bytes.empty() && offset > 0) break;
-      MUSTER_RETURN_IF_ERROR(Await([&](const auto& done) { to.Append(piece, done); }));
+      MUSTER_RETURN_IF_ERROR(
+          Await([&](const auto& done) { to.Append(id, piece, UINT64_MAX, done); }));
+      if (piece.bytes.empty()) break;
       offset = piece.end();
     }
+    to.Close(id);
     return absl::OkStatus();
   }
 

@@ -6,7 +6,7 @@ list(TRANSFORM base_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MUSTER_BASE_SOURCES ${base_sources} PARENT_SCOPE)
 
 muster_library(muster_common
-  SOURCES acceptor.cc event_loop.cc file_lock.cc gpu_visibility.cc hardware.cc job_model.cc log.cc tcp_socket.cc
+  SOURCES acceptor.cc event_loop.cc file_lock.cc spec/gpu_visibility.cc hardware.cc job_model.cc log.cc tcp_socket.cc
           text.cc
           rpc/address.cc rpc/identity.cc rpc/local_channel.cc rpc/router.cc
           rpc/socket_channel.cc rpc/stream.cc

@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "common/base/fd.h"
-#include "common/scheduler.h"
+#include "common/executor.h"
 
 struct event_base;
 
 namespace muster {
 
 // Subscriptions must not outlive the loop.
-class EventLoop final : public Scheduler {
+class EventLoop final : public Executor {
  public:
   EventLoop();
   ~EventLoop() override;

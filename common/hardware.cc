@@ -52,8 +52,9 @@ std::string ListOsCpus(const wire::Hardware& hardware, Threads threads) {
   return cpus.ToString();
 }
 
-std::string ListGpus(const wire::Hardware& hardware, const wire::Seating::Seat& seat) {
-  return absl::StrJoin(seat.gpus(), ",", [&](std::string* out, int gpu) {
+std::string ListGpus(const wire::Hardware& hardware,
+                     const wire::NodeAllocation::RankBinding& bound) {
+  return absl::StrJoin(bound.gpus(), ",", [&](std::string* out, int gpu) {
     const wire::Hardware::Gpu& device = hardware.gpus(gpu);
     *out += device.name().empty() ? Cat(device.number()) : device.name();
   });

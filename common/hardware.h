@@ -30,7 +30,8 @@ std::string NameOf(v1::Level level);
 std::string ListObjects(const wire::Hardware& hardware, v1::Level level, Threads threads);
 std::string ListOsCpus(const wire::Hardware& hardware, Threads threads);
 // With commas between, as a visibility variable wants them.
-std::string ListGpus(const wire::Hardware& hardware, const wire::Seating::Seat& seat);
+std::string ListGpus(const wire::Hardware& hardware,
+                     const wire::NodeAllocation::RankBinding& bound);
 
 // A bracket for each package, with slashes between its cores: "[BB/..][../..]".
 std::string DrawThreads(const wire::Hardware& hardware, Threads threads);

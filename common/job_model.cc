@@ -7,6 +7,12 @@
 
 namespace muster {
 
+uint64_t SizeOf(const google::protobuf::RepeatedPtrField<v1::App>& apps) {
+  uint64_t size = 0;
+  for (const v1::App& app : apps) size += app.count();
+  return size;
+}
+
 v1::JobResult MakeResult(v1::JobResult::Cause cause, int exit_status, std::string_view message) {
   v1::JobResult result;
   result.set_cause(cause);

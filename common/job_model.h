@@ -35,6 +35,9 @@ inline bool TakesStdin(const v1::JobSpec& spec) {
   return spec.has_stdin_rank() || spec.stdin_to_all();
 }
 
+// The ranks of all apps together.
+uint64_t SizeOf(const google::protobuf::RepeatedPtrField<v1::App>& apps);
+
 v1::JobResult MakeResult(v1::JobResult::Cause cause, int exit_status, std::string_view message);
 
 inline bool IsFinished(const v1::Job& job) { return job.state() >= v1::JOB_STATE_SUCCEEDED; }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "common/scheduler.h"
+#include "common/executor.h"
 
 namespace muster {
 

@@ -2,11 +2,25 @@
 
 #include "controller/service/services.h"
 #include "controller/store/keys.h"
+#include "controller/store/migration.h"
 
 namespace muster::controller {
+namespace {
 
-Controller::Controller(Scheduler& scheduler, Store& store, const ControllerOptions& options)
-    : may_return_(options.may_return), core_(scheduler, store, options) {
+// One after the other, until one fails.
+void RunSteps(std::vector<std::function<void(const Store::Committed&)>> steps,
+              Store::Committed done) {
+  if (steps.empty()) return done(absl::OkStatus());
+  steps.front()([rest = std::vector(steps.begin() + 1, steps.end()),
+                 done = std::move(done)](const absl::Status& status) {
+    return status.ok() ? RunSteps(rest, done) : done(status);
+  });
+}
+
+}  // namespace
+
+Controller::Controller(Executor& executor, Store& store, const ControllerOptions& options)
+    : may_return_(options.may_return), core_(executor, store, options) {
   ServeJobs(router_, core_);
   ServeOutput(router_, core_);
   ServeNodes(router_, core_);
@@ -18,15 +32,22 @@ Controller::Controller(Scheduler& scheduler, Store& store, const ControllerOptio
 }
 
 void Controller::Load(Loaded done) {
-  core_.store.Scan(
-      Store::Range::Only(keys::kCopying), [this, done = std::move(done)](const auto& marks) {
-        if (!marks.ok()) return done(marks.status());
-        if (!marks->empty())
-          return done(absl::FailedPreconditionError("the store is a copy that was not finished"));
-        core_.outputs.Load([this, done](const absl::Status& status) {
-          return status.ok() ? LoadNodes(done) : done(status);
-        });
-      });
+  RunSteps({std::bind_front(&Controller::CheckNotCopying, this),
+            std::bind_front(Migrate, std::ref(core_.store)),
+            std::bind_front(&Outputs::Load, &core_.outputs),
+            std::bind_front(&Controller::LoadNodes, this),
+            std::bind_front(&NameTable::Load, &core_.names),
+            std::bind_front(&Controller::LoadJobs, this),
+            std::bind_front(&Outputs::Restore, &core_.outputs),
+            std::bind_front(&Controller::Open, this)},
+           std::move(done));
+}
+
+void Controller::CheckNotCopying(const Loaded& done) {
+  core_.store.Scan(Store::Range::Only(keys::kCopying), [done](const auto& marks) {
+    if (!marks.ok() || marks->empty()) return done(marks.status());
+    done(absl::FailedPreconditionError("the store is a copy that was not finished"));
+  });
 }
 
 void Controller::LoadNodes(const Loaded& done) {
@@ -35,28 +56,27 @@ void Controller::LoadNodes(const Loaded& done) {
     for (const wire::NodeRecord& node : *nodes) {
       if (!may_return_ || may_return_(node.peer().name())) core_.nodes.Restore(node);
     }
-    LoadJobsAndNames(done);
+    done(absl::OkStatus());
   };
   ScanRecords<wire::NodeRecord>(core_.store, Store::Range::Under(keys::kNodes), restore);
 }
 
-void Controller::LoadJobsAndNames(const Loaded& done) {
-  core_.archive.Load([this, done](auto jobs) {
+void Controller::LoadJobs(const Loaded& done) {
+  core_.job_store.Load([this, done](auto jobs) {
     if (!jobs.ok()) return done(jobs.status());
-    for (wire::LiveJobRecord& job : *jobs) core_.queue.Restore(std::move(job));
-    core_.outputs.Restore();
-    core_.names.Load([this, done](const absl::Status& status) {
-      if (!status.ok()) return done(status);
-      core_.reconciler.Restore();
-      for (const auto& [name, node] : core_.nodes.all()) {
-        if (may_return_ && !may_return_(name))
-          core_.nodes.DeclareLost(name, "the service was started again without it");
-      }
-      core_.expiry.ExpireOrphans();
-      router_.set_refusal(absl::OkStatus());
-      done(status);
-    });
+    core_.jobs.Restore(*std::move(jobs));
+    done(absl::OkStatus());
   });
+}
+
+void Controller::Open(const Loaded& done) {
+  for (const auto& [name, node] : core_.nodes.all()) {
+    if (may_return_ && !may_return_(name))
+      core_.nodes.DeclareLost(name, "the service was started again without it");
+  }
+  core_.expiry.ExpireOrphans();
+  router_.set_refusal(absl::OkStatus());
+  done(absl::OkStatus());
 }
 
 }  // namespace muster::controller

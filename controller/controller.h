@@ -14,7 +14,7 @@ class Controller {
  public:
   // The store's callbacks refer to the controller, so the loop must not run between the destruction
   // of the one and of the other.
-  Controller(Scheduler& scheduler, Store& store, const ControllerOptions& options);
+  Controller(Executor& executor, Store& store, const ControllerOptions& options);
 
   // Reads what an earlier controller left. Until this has succeeded, calls are UNAVAILABLE.
   using Loaded = std::function<void(const absl::Status&)>;
@@ -25,8 +25,10 @@ class Controller {
   Observers<const wire::Peer&>& node_registered() { return core_.nodes.registered; }
 
  private:
+  void CheckNotCopying(const Loaded& done);
   void LoadNodes(const Loaded& done);
-  void LoadJobsAndNames(const Loaded& done);
+  void LoadJobs(const Loaded& done);
+  void Open(const Loaded& done);
 
   const std::function<bool(const std::string&)> may_return_;
   Core core_;

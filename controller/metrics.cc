@@ -9,13 +9,12 @@ Metrics::Series ByState(const char* name, const char* help, const char* state) {
   return {name, help, {{"state", state}}};
 }
 
-void AddJobGauges(const Lifecycle& lifecycle, Metrics& metrics) {
+void AddJobGauges(const JobTable& jobs, Metrics& metrics) {
   const auto add = [&](const char* label, v1::JobState state) {
-    metrics.AddGauge(
-        ByState("muster_jobs", "Jobs that have not finished.", label), [&lifecycle, state] {
-          return static_cast<double>(std::ranges::count(
-              lifecycle.all(), state, [](const auto& live) { return live.second->job().state(); }));
-        });
+    metrics.AddGauge(ByState("muster_jobs", "Jobs that have not finished.", label), [&jobs, state] {
+      return static_cast<double>(std::ranges::count(
+          jobs.all(), state, [](const auto& live) { return live.second->summary().state(); }));
+    });
   };
   add("queued", v1::JOB_STATE_QUEUED);
   add("starting", v1::JOB_STATE_STARTING);
@@ -33,26 +32,32 @@ void AddNodeGauges(const NodeTable& nodes, Metrics& metrics) {
   const auto add_sum = [&](const Metrics::Series& series, auto part) {
     metrics.AddGauge(series, [&nodes, part] {
       double sum = 0;
-      for (const auto& [name, node] : nodes.all()) sum += node.is_listed() ? part(node) : 0;
+      for (const auto& [name, node] : nodes.all())
+        sum += node.is_listed() ? part(node, nodes.resources().at(name)) : 0;
       return sum;
     });
   };
   for (const char* label : {"up", "drained", "away", "lost"}) {
-    add_sum(ByState("muster_nodes", "Nodes. Only those that are up get jobs.", label),
-            [label](const Node& node) { return LabelOf(node) == label ? 1 : 0; });
+    add_sum(
+        ByState("muster_nodes", "Nodes. Only those that are up get jobs.", label),
+        [label](const Node& node, const auto& /*has*/) { return LabelOf(node) == label ? 1 : 0; });
   }
   const auto slots = std::bind_front(
       ByState, "muster_slots", "Slots. Closed ones are unused, on nodes that are drained or away.");
-  add_sum(slots("used"), [](const Node& node) { return node.used_slots; });
-  add_sum(slots("free"), [](const Node& node) { return node.is_open() ? node.free_slots() : 0; });
-  add_sum(slots("closed"),
-          [](const Node& node) { return node.is_open() || node.lost ? 0 : node.free_slots(); });
+  const auto unused_where = [](Availability availability) {
+    return [availability](const Node& /*node*/, const NodeResources& has) {
+      return has.availability == availability ? has.FreeSlots() : 0;
+    };
+  };
+  add_sum(slots("used"), [](const Node& /*node*/, const auto& has) { return has.used_slots; });
+  add_sum(slots("free"), unused_where(Availability::kOpen));
+  add_sum(slots("closed"), unused_where(Availability::kClosed));
 }
 
 }  // namespace
 
 std::vector<Subscription> Measure(Core& core, Metrics& metrics) {
-  AddJobGauges(core.lifecycle, metrics);
+  AddJobGauges(core.jobs, metrics);
   AddNodeGauges(core.nodes, metrics);
   const auto finished =
       std::bind_front(ByState, "muster_jobs_finished_total", "Jobs that have finished.");
@@ -67,18 +72,21 @@ std::vector<Subscription> Measure(Core& core, Metrics& metrics) {
       {"muster_node_reconnects_total", "Registrations of nodes that were known already."});
   return {
       core.nodes.returned.Add(returned),
-      core.lifecycle.launched.Add([waited](const LiveJob& live) {
-        waited(absl::ToDoubleSeconds(FromProto(live.job().start_time()) -
-                                     FromProto(live.job().create_time())));
-      }),
-      core.lifecycle.running.Add([launched, &core](const LiveJob& live) {
-        launched(absl::ToDoubleSeconds(core.scheduler.Now() - FromProto(live.job().start_time())));
-      }),
-      core.lifecycle.finished.Add(
-          [succeeded, failed, cancelled](const LiveJob& /*live*/, const v1::Job& outcome) {
-            if (IsCancelled(outcome)) return cancelled();
-            outcome.state() == v1::JOB_STATE_SUCCEEDED ? succeeded() : failed();
-          }),
+      core.jobs.On(Milestone::kLaunched,
+                   [waited](const Job& live) {
+                     waited(absl::ToDoubleSeconds(FromProto(live.summary().start_time()) -
+                                                  FromProto(live.summary().create_time())));
+                   }),
+      core.jobs.On(Milestone::kRunning,
+                   [launched, &core](const Job& live) {
+                     launched(absl::ToDoubleSeconds(core.executor.Now() -
+                                                    FromProto(live.summary().start_time())));
+                   }),
+      core.jobs.On(Milestone::kFinished,
+                   [succeeded, failed, cancelled](const Job& job) {
+                     if (IsCancelled(job.outcome())) return cancelled();
+                     job.outcome().state() == v1::JOB_STATE_SUCCEEDED ? succeeded() : failed();
+                   }),
   };
 }
 

@@ -79,7 +79,7 @@ Collective::Neighbour* Collective::FindNeighbour(const std::string& node) {
 }
 
 void Collective::Enter(const JobData& job, Rank rank, Arrival arrival) {
-  if (!local_->any_entered()) begun_at_ = context_.scheduler.Now();
+  if (!local_->any_entered()) begun_at_ = context_.executor.Now();
   local_->Enter(job, rank, std::move(arrival));
   if (broken_) return local_->FailAll(FenceFailed(*broken_, broken_by_us_));
   Advance();
@@ -174,7 +174,7 @@ void Collective::Complete(wire::Gathered& gathered) {
     }
   }
   for (const std::shared_ptr<Waiter>& waiter : released) waiter->Answer(status);
-  const absl::Time now = context_.scheduler.Now();
+  const absl::Time now = context_.executor.Now();
   const absl::Duration taken = now - std::exchange(begun_at_, now);
   if (context_.on_fence && !released.empty()) context_.on_fence(taken);
 }
@@ -248,13 +248,12 @@ void Collective::SendBroken(Neighbour& to) {
 }
 
 void Collective::Send(Neighbour& to, const wire::PeerMessage& message) {
-  const auto sent = [weak = weak_from_this(), node = to.peer.name()](const absl::Status& status) {
-    if (const std::shared_ptr<Collective> self = weak.lock()) self->OnSent(node, status);
-  };
+  const std::function<void(const absl::Status&)> sent =
+      lifetime_.Guard(std::bind_front(&Collective::OnSent, this, to.peer.name()));
   const absl::Status refusal = context_.messenger.Send({to.peer}, message, sent);
   if (refusal.ok()) return;
   to.failures = kMaxSendFailures;  // Another try would be refused too.
-  context_.scheduler.Post([sent, refusal] { sent(refusal); });
+  context_.executor.Post([sent, refusal] { sent(refusal); });
 }
 
 void Collective::OnSent(const std::string& node, const absl::Status& status) {
@@ -279,7 +278,7 @@ void Collective::NoteLinkLost(const std::string& node) {
 }
 
 void Collective::ChaseLater() {
-  if (!chase_) chase_ = context_.scheduler.After(kChaseInterval, [this] { Chase(); });
+  if (!chase_) chase_ = context_.executor.After(kChaseInterval, [this] { Chase(); });
 }
 
 void Collective::Chase() {

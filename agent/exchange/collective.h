@@ -20,7 +20,7 @@
 
 namespace muster::agent {
 
-class Collective : public std::enable_shared_from_this<Collective> {
+class Collective {
  public:
   Collective(const ExchangeContext& context, Signature signature,
              std::unique_ptr<LocalGather> local);
@@ -99,6 +99,7 @@ class Collective : public std::enable_shared_from_this<Collective> {
   std::optional<std::string> broken_;
   bool broken_by_us_ = false;
   Subscription chase_;
+  Lifetime lifetime_{context_.executor};
 };
 
 }  // namespace muster::agent

@@ -6,7 +6,7 @@
 
 #include "agent/exchange/job_data.h"
 #include "agent/relay/messenger.h"
-#include "common/scheduler.h"
+#include "common/executor.h"
 
 namespace muster::agent {
 
@@ -24,7 +24,7 @@ struct ExchangeOptions {
 };
 
 struct ExchangeContext {
-  Scheduler& scheduler;
+  Executor& executor;
   Messenger& messenger;
   std::string own_node;
   ExchangeOptions options;

@@ -5,8 +5,8 @@ namespace muster::agent {
 Exchange::Exchange(ExchangeContext context, std::function<void(const std::string&)> ask_controller,
                    WaitTable::Limits limits)
     : context_(std::move(context)),
-      waits_(context_.scheduler, limits),
-      jobs_(context_.scheduler, std::move(ask_controller)),
+      waits_(context_.executor, limits),
+      jobs_(context_.executor, std::move(ask_controller)),
       fences_(context_, jobs_, waits_),
       modex_(context_, jobs_, waits_) {}
 

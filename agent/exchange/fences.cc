@@ -130,7 +130,7 @@ void Fences::NoteJobRemoved(const JobData& job) {
       continue;
     }
     if (involved && !held->second.removal) {
-      held->second.removal = context_.scheduler.After(
+      held->second.removal = context_.executor.After(
           kLastResultWait, [this, key = held->first] { collectives_.erase(key); });
     }
     ++held;

@@ -52,7 +52,7 @@ void JobTable::NoteComing(const std::string& nspace) {
 
 Subscription JobTable::GiveUpAfter(absl::Duration limit, const std::string& nspace,
                                    uint64_t number) {
-  return scheduler_.After(limit, [this, nspace, number] {
+  return executor_.After(limit, [this, nspace, number] {
     const std::shared_ptr<Waiter> waiter = awaited_.at(nspace).requests.at(number).waiter;
     Forget(nspace, number);
     waiter->Answer(NoSuchJob(nspace));
@@ -86,7 +86,7 @@ void JobTable::Await(std::vector<std::string> nspaces, bool patient,
 // Asking again, instead of being told, also covers a controller that was away.
 void JobTable::Ask(const std::string& nspace) {
   Awaited& awaited = awaited_.at(nspace);
-  awaited.ask_again = scheduler_.After(awaited.backoff.Next(), [this, nspace] { Ask(nspace); });
+  awaited.ask_again = executor_.After(awaited.backoff.Next(), [this, nspace] { Ask(nspace); });
   ask_(nspace);
 }
 

@@ -10,7 +10,7 @@
 #include "agent/exchange/job_data.h"
 #include "agent/exchange/wait_table.h"
 #include "common/backoff.h"
-#include "common/scheduler.h"
+#include "common/executor.h"
 
 namespace muster::agent {
 
@@ -19,8 +19,8 @@ class JobTable {
   using Jobs = std::vector<std::shared_ptr<JobData>>;
 
   // `ask` puts a question to the controller, whose answer comes to Add or NoteAbsent.
-  JobTable(Scheduler& scheduler, std::function<void(const std::string& nspace)> ask)
-      : scheduler_(scheduler), ask_(std::move(ask)) {}
+  JobTable(Executor& executor, std::function<void(const std::string& nspace)> ask)
+      : executor_(executor), ask_(std::move(ask)) {}
 
   void Add(const std::shared_ptr<JobData>& job);
   void Remove(const std::string& nspace) { jobs_.erase(nspace); }
@@ -57,7 +57,7 @@ class JobTable {
   void Ask(const std::string& nspace);
   void Forget(const std::string& nspace, uint64_t number);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   std::function<void(const std::string&)> ask_;
   std::map<std::string, std::shared_ptr<JobData>> jobs_;
   std::map<std::string, Awaited> awaited_;

@@ -94,7 +94,7 @@ void Modex::SendFetch(Target& target) {
   JobData& job = *target.job;
   Outstanding& outstanding = *target.fetch;
   outstanding.resend =
-      context_.scheduler.After(outstanding.backoff.Next(), [this, &target] { SendFetch(target); });
+      context_.executor.After(outstanding.backoff.Next(), [this, &target] { SendFetch(target); });
   wire::PeerMessage message;
   wire::Fetch& fetch = *message.mutable_fetch();
   fetch.set_id(outstanding.id);
@@ -114,7 +114,7 @@ void Modex::FetchAgainSoon(Target& target) {
   constexpr absl::Duration kPause = absl::Milliseconds(250);
   if (!target.fetch) return;
   target.fetch->backoff.Reset();
-  target.fetch->resend = context_.scheduler.After(kPause, [this, &target] { SendFetch(target); });
+  target.fetch->resend = context_.executor.After(kPause, [this, &target] { SendFetch(target); });
 }
 
 void Modex::NoteLinkLost(const std::string& node) {

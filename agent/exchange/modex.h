@@ -85,7 +85,7 @@ class Modex {
   std::map<TargetId, Target> targets_;
   uint64_t gets_made_ = 0;
   // It begins above an earlier agent's, whose answers may still come.
-  uint64_t fetches_made_ = absl::ToUnixMicros(context_.scheduler.Now());
+  uint64_t fetches_made_ = absl::ToUnixMicros(context_.executor.Now());
 };
 
 }  // namespace muster::agent

@@ -41,7 +41,7 @@ std::shared_ptr<Waiter> WaitTable::Open(ClientId client, std::optional<absl::Dur
   waiter->client_ = client;
   waiter->reply_ = std::move(reply);
   if (timeout) {
-    waiter->deadline_ = scheduler_.After(*timeout, [raw = waiter.get()] {
+    waiter->deadline_ = executor_.After(*timeout, [raw = waiter.get()] {
       raw->GiveUp(absl::DeadlineExceededError("the request timed out"));
     });
   }

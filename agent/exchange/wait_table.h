@@ -10,7 +10,7 @@
 #include <optional>
 #include <set>
 
-#include "common/scheduler.h"
+#include "common/executor.h"
 
 namespace muster::agent {
 
@@ -50,7 +50,7 @@ class WaitTable {
     size_t total = 1 << 19;
   };
 
-  WaitTable(Scheduler& scheduler, Limits limits) : scheduler_(scheduler), limits_(limits) {}
+  WaitTable(Executor& executor, Limits limits) : executor_(executor), limits_(limits) {}
   ~WaitTable();
 
   ClientId NewClient() { return ClientId{++last_client_}; }
@@ -70,7 +70,7 @@ class WaitTable {
 
   void Remove(const std::shared_ptr<Waiter>& waiter);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   Limits limits_;
   std::map<ClientId, std::set<std::shared_ptr<Waiter>>> waiters_;
   size_t size_ = 0;

@@ -11,7 +11,7 @@
 
 #include "common/base/codec.h"
 #include "common/base/posix.h"
-#include "common/gpu_visibility.h"
+#include "common/spec/gpu_visibility.h"
 
 namespace muster::agent {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "agent/hardware/gpu_libraries.h"
-#include "common/gpu_visibility.h"
+#include "common/spec/gpu_visibility.h"
 
 namespace muster::agent {
 namespace {

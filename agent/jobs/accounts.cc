@@ -54,17 +54,17 @@ absl::StatusOr<JobUser> AdmitWithoutRoot(const std::string& user, const AccountP
 // A thread may outlive the loop.
 struct Accounts::Mailbox {
   std::mutex mutex;
-  const ScopedTasks* tasks = nullptr;
+  const Lifetime* lifetime = nullptr;
 };
 
-Accounts::Accounts(Scheduler& scheduler, AccountPolicy policy)
-    : scheduler_(scheduler), policy_(std::move(policy)), mailbox_(std::make_shared<Mailbox>()) {
-  mailbox_->tasks = &tasks_;
+Accounts::Accounts(Executor& executor, AccountPolicy policy)
+    : executor_(executor), policy_(std::move(policy)), mailbox_(std::make_shared<Mailbox>()) {
+  mailbox_->lifetime = &lifetime_;
 }
 
 Accounts::~Accounts() {
   const std::lock_guard lock(mailbox_->mutex);
-  mailbox_->tasks = nullptr;
+  mailbox_->lifetime = nullptr;
 }
 
 Subscription Accounts::Find(const internal::v1::LaunchJob& launch, Found found) {
@@ -82,7 +82,7 @@ Subscription Accounts::Find(const internal::v1::LaunchJob& launch, Found found) 
     return nullptr;
   }
   if (!lookups_.contains(name)) LookUp(name);
-  Subscription limit = scheduler_.After(kLookupLimit, [name, found] {
+  Subscription limit = executor_.After(kLookupLimit, [name, found] {
     found(absl::UnavailableError(Cat("the lookup of the user '", name, "' has had no answer for ",
                                      absl::FormatDuration(kLookupLimit))));
   });
@@ -94,8 +94,8 @@ void Accounts::LookUp(const std::string& name) {
   std::thread([this, name, mailbox = mailbox_, allow_root = policy_.allow_root] {
     const absl::StatusOr<JobUser> user = UserNamed(name, allow_root);
     const std::lock_guard lock(mailbox->mutex);
-    if (mailbox->tasks != nullptr)
-      mailbox->tasks->Post([this, name, user] { lookups_.extract(name).mapped().Notify(user); });
+    if (mailbox->lifetime != nullptr)
+      mailbox->lifetime->Post([this, name, user] { lookups_.extract(name).mapped().Notify(user); });
   }).detach();
 }
 

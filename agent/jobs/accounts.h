@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "agent/keeper/protocol.h"
+#include "common/executor.h"
 #include "common/observers.h"
-#include "common/scheduler.h"
 #include "muster/internal/v1/control.pb.h"
 
 namespace muster::agent {
@@ -36,7 +36,7 @@ class Accounts {
  public:
   using Found = std::function<void(const absl::StatusOr<JobUser>&)>;
 
-  Accounts(Scheduler& scheduler, AccountPolicy policy);
+  Accounts(Executor& executor, AccountPolicy policy);
   ~Accounts();
 
   // A directory service may take long to answer, so a thread asks it, and `found` is called later
@@ -49,10 +49,10 @@ class Accounts {
 
   void LookUp(const std::string& name);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   const AccountPolicy policy_;
   std::map<std::string, Observers<const absl::StatusOr<JobUser>&>> lookups_;  // By user.
-  ScopedTasks tasks_{scheduler_};
+  Lifetime lifetime_{executor_};
   const std::shared_ptr<Mailbox> mailbox_;
 };
 

@@ -67,10 +67,10 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       awaited_by_parent_(IsChildOfMpi(launch)),
       shepherd_(std::move(shepherd)),
       hold_(launch.spec().hold()),
-      output_(context.scheduler, launch, context.own_node,
+      output_(context.executor, launch, context.own_node,
               {.open_stream = context.open_output_stream,
                .tell_shepherd = [this](std::string frame) { shepherd_->Send(std::move(frame)); }}),
-      witness_(context.scheduler, *data_, [this](const std::string& warning) {
+      witness_(context.executor, *data_, [this](const std::string& warning) {
         if (hold_ != v1::HOLD_UNSPECIFIED) return;
         report_.set_warning(ToText(warning));
         Report();
@@ -219,7 +219,7 @@ void LocalJob::Handle(const keeper::RankExited& event) {
     report_.set_failed_after_finalize(state.finished());
     return EndWith(*failure);
   }
-  if (failure) *report_.add_casualties() = *failure;
+  if (failure) *report_.add_failed_ranks() = *failure;
   if (!state.joined && !left_without_joining_) left_without_joining_ = rank;
   if (!state.joined && awaited_by_parent_) NoteDesertion(rank);
   NoteUnseenWait();
@@ -238,7 +238,7 @@ bool LocalJob::Restart(Rank rank, const std::optional<v1::JobResult>& failure) {
   pmi_.erase(rank);
   data_->SetState(rank, {.restarts = count});
   Restarts& restarts = restarts_[rank];
-  restarts.pause = context_.scheduler.After(restarts.backoff.Next(), [this, rank, count] {
+  restarts.pause = context_.executor.After(restarts.backoff.Next(), [this, rank, count] {
     data_->SetState(rank, {.restarts = count + 1});
     Tell(keeper::Restart{rank, count + 1});
   });
@@ -252,7 +252,7 @@ void LocalJob::NoteExitForGood(Rank rank) {
   if (max_restarts_ > 0 && exited_ == data_->here())
     Tell(keeper::End{.grace_ms = GraceMilliseconds(0)});
   if (report_exits_) return;
-  report_exits_ = context_.scheduler.After(kExitReportDelay, [this] {
+  report_exits_ = context_.executor.After(kExitReportDelay, [this] {
     report_exits_.reset();
     Report();
   });
@@ -264,7 +264,7 @@ void LocalJob::Handle(const keeper::PmiData& event) {
                                    std::string_view memo) {
     Tell(keeper::PmiReply{rank, answered, reply, memo});
   };
-  pmi_.try_emplace(rank, context_.scheduler, context_.exchange, *this, rank, answer)
+  pmi_.try_emplace(rank, context_.executor, context_.exchange, *this, rank, answer)
       .first->second.Receive(event.offset, event.bytes, event.memo);
 }
 
@@ -305,8 +305,8 @@ void LocalJob::NoteEvent(const wire::Event& event) {
   });
 }
 
-void LocalJob::LetGo() {
-  Tell(keeper::LetGo{});
+void LocalJob::ResumeHeldRanks() {
+  Tell(keeper::ResumeHeldRanks{});
   hold_ = v1::HOLD_UNSPECIFIED;
   for (const std::shared_ptr<Waiter>& waiter : std::exchange(held_, {}))
     waiter->Answer(absl::OkStatus());
@@ -363,7 +363,7 @@ std::string LocalJob::TopologyPath() const {
 void LocalJob::Ring(Rank rank, uint64_t verdict) {
   data_->segment().EntryOf(rank).verdict = verdict;
   if (std::exchange(tones_to_ring_, tones_to_ring_ | segment::ToneOf(rank)) != 0) return;
-  tasks_.Post([this] {
+  lifetime_.Post([this] {
     segment::Ring(data_->segment().mutable_header(), std::exchange(tones_to_ring_, 0));
   });
 }
@@ -401,7 +401,7 @@ bool LocalJob::NoteDesertion(Rank rank) {
 
 void LocalJob::NoteHangUp(Rank rank) {
   if (data_->StateOf(rank).exited || !data_->StateOf(rank).joined) return;
-  hung_up_[rank] = context_.scheduler.After(kExitWait, [this, rank] {
+  hung_up_[rank] = context_.executor.After(kExitWait, [this, rank] {
     const bool may_restart = continuous_ || (max_restarts_ > 0 && data_->info().size() == 1);
     if (!data_->recoverable() && !may_restart) return EndWith(On(rank).OnHangUp());
     Tell(keeper::Signal{SIGKILL, {rank, rank + 1}});

@@ -22,7 +22,7 @@ namespace muster::agent {
 
 // What the jobs on a node share.
 struct JobContext {
-  Scheduler& scheduler;
+  Executor& executor;
   Exchange& exchange;
   ControllerCalls& controller_calls;
   std::string own_node;
@@ -43,7 +43,7 @@ class LocalJob final : public JobHost {
   // Orders from the controller.
   void Signal(const wire::SignalJob& order);
   void WriteStdin(const wire::StdinData& data);
-  void LetGo();
+  void ResumeHeldRanks();
   void NoteEvent(const wire::Event& event);
   wire::Inspection Inspect(bool with_history) const;
 
@@ -150,7 +150,7 @@ class LocalJob final : public JobHost {
   RankSet exited_;
   Subscription report_exits_;
   uint32_t tones_to_ring_ = 0;
-  ScopedTasks tasks_{context_.scheduler};
+  Lifetime lifetime_{context_.executor};
 };
 
 }  // namespace muster::agent

@@ -15,7 +15,7 @@ void OutputSender::Add(const keeper::Output& output) {
   if (batch_.chunks().empty()) batch_.set_sequence(output.sequence);
   *batch_.add_chunks() = formatter_.Format(output);
   // All that came in one read from the shepherd goes in one message.
-  if (!flush_) flush_ = scheduler_.After(absl::ZeroDuration(), [this] { Flush(); });
+  if (!flush_) flush_ = executor_.After(absl::ZeroDuration(), [this] { Flush(); });
 }
 
 void OutputSender::Flush() {
@@ -44,8 +44,8 @@ void OutputSender::OnAnswer(const wire::OutputResponse& answer) const {
 
 void OutputSender::OnClosed() {
   batch_.Clear();
-  retry_ = scheduler_.After(kRetryDelay,
-                            [this] { ends_.tell_shepherd(EncodeFrame(keeper::OutputRewind{})); });
+  retry_ = executor_.After(kRetryDelay,
+                           [this] { ends_.tell_shepherd(EncodeFrame(keeper::OutputRewind{})); });
 }
 
 }  // namespace muster::agent

@@ -7,9 +7,9 @@
 
 #include "agent/jobs/output_format.h"
 #include "agent/keeper/protocol.h"
+#include "common/executor.h"
 #include "common/job_model.h"
 #include "common/rpc/stream.h"
-#include "common/scheduler.h"
 #include "muster/internal/v1/control.pb.h"
 
 namespace muster::agent {
@@ -21,8 +21,8 @@ class OutputSender {
     std::function<void(std::string frame)> tell_shepherd;
   };
 
-  OutputSender(Scheduler& scheduler, const wire::LaunchJob& launch, std::string node, Ends ends)
-      : scheduler_(scheduler),
+  OutputSender(Executor& executor, const wire::LaunchJob& launch, std::string node, Ends ends)
+      : executor_(executor),
         nspace_(launch.outline().nspace()),
         node_(std::move(node)),
         formatter_(launch, node_),
@@ -41,7 +41,7 @@ class OutputSender {
   void OnAnswer(const wire::OutputResponse& answer) const;
   void OnClosed();
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   const std::string nspace_;
   const std::string node_;
   const OutputFormatter formatter_;

@@ -20,7 +20,7 @@ void Witness::NoteStarted() {
 
 void Witness::NoteInit(Rank rank) {
   any_init_ = true;
-  activity_.Note(rank, "init", job_.StateOf(rank).joined ? scheduler_.Now() : activity_.start());
+  activity_.Note(rank, "init", job_.StateOf(rank).joined ? executor_.Now() : activity_.start());
 }
 
 void Witness::NoteOutput(const keeper::Output& output) {
@@ -40,12 +40,12 @@ void Witness::NoteExit(const keeper::RankExited& exit) {
   activity_.Note(exit.rank,
                  WIFSIGNALED(status) ? "killed by " + DescribeSignal(WTERMSIG(status))
                                      : Cat("exit ", WEXITSTATUS(status)),
-                 scheduler_.Now());
+                 executor_.Now());
 }
 
 void Witness::NoteMpiLoaded(const std::string& library) {
   mpi_library_ = library;
-  patience_ = scheduler_.After(kInitPatience, [this] { WarnIfAlone(); });
+  patience_ = executor_.After(kInitPatience, [this] { WarnIfAlone(); });
 }
 
 void Witness::NoteEnding(std::optional<Rank> culprit) {

@@ -9,11 +9,11 @@ namespace muster::agent {
 class Witness {
  public:
   // `on_warning` is called at most once.
-  Witness(Scheduler& scheduler, const JobData& job,
+  Witness(Executor& executor, const JobData& job,
           std::function<void(const std::string&)> on_warning)
-      : scheduler_(scheduler),
+      : executor_(executor),
         job_(job),
-        activity_(scheduler, job.info()),
+        activity_(executor, job.info()),
         on_warning_(std::move(on_warning)) {}
 
   Activity& activity() { return activity_; }
@@ -34,7 +34,7 @@ class Witness {
  private:
   void WarnIfAlone();
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   const JobData& job_;
   Activity activity_;
   std::function<void(const std::string&)> on_warning_;

@@ -50,7 +50,7 @@ enum class Type : uint16_t {
   kAddLitter = 17,
   kRelease = 18,
   kRestart = 19,
-  kLetGo = 20,
+  kResumeHeldRanks = 20,
   kContacted = 21,
   kLateTopology = 22,
   kSpill = 23,
@@ -225,7 +225,7 @@ struct Launch {
 };
 
 // Ranks that were stopped on exec go on, and no more are stopped.
-using LetGo = Empty<Type::kLetGo>;
+using ResumeHeldRanks = Empty<Type::kResumeHeldRanks>;
 
 // A rank has called init. One that speaks PMI may ask for the topology file next.
 struct Contacted {

@@ -148,7 +148,7 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
-           Restart, LetGo, Contacted, LateTopology, Spill, Nudge>(
+           Restart, ResumeHeldRanks, Contacted, LateTopology, Spill, Nudge>(
       frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
@@ -331,7 +331,7 @@ void Shepherd::Handle(const Nudge& request, Fd& /*none*/) {
     kill(pid, SIGUSR1);
 }
 
-void Shepherd::Handle(const LetGo& /*request*/, Fd& /*none*/) {
+void Shepherd::Handle(const ResumeHeldRanks& /*request*/, Fd& /*none*/) {
   if (plan_ && std::exchange(plan_->stop_on_exec, false)) SignalRanks(SIGCONT);
 }
 

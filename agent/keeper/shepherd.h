@@ -54,7 +54,7 @@ class Shepherd {
   void Handle(Launch& launch, Fd& segment);
   void Handle(const Signal& request, Fd& /*none*/) { due_signals_.push_back(request); }
   void Handle(const Restart& request, Fd& /*none*/);
-  void Handle(const LetGo& request, Fd& /*none*/);
+  void Handle(const ResumeHeldRanks& request, Fd& /*none*/);
   void Handle(const Contacted& news, Fd& /*none*/);
   void Handle(const LateTopology& topology, Fd& /*none*/);
   void Handle(const Nudge& request, Fd& /*none*/);

@@ -16,9 +16,9 @@ constexpr size_t kMaxShownKeyBytes = 100;
 
 }  // namespace
 
-Activity::Activity(const Scheduler& scheduler, const JobInfo& job)
-    : scheduler_(scheduler),
-      start_(scheduler.Now()),
+Activity::Activity(Executor& executor, const JobInfo& job)
+    : executor_(executor),
+      start_(executor.Now()),
       max_waits_recorded_(std::max<size_t>(kMaxWaitsRecorded / job.nodes.size(), 2)) {}
 
 Activity::Wait Activity::InFence(const JobInfo& job, std::span<const local::Members> members) {
@@ -52,22 +52,19 @@ Activity::Wait Activity::InCall(const wire::AskRequest& request) {
 }
 
 Subscription Activity::Begin(Rank rank, Wait wait) {
-  open_.emplace(++begun_, Open{rank, std::move(wait), scheduler_.Now()});
-  return {nullptr, [weak = std::weak_ptr(self_), id = begun_](void* /*none*/) {
-            const std::shared_ptr<Activity*> self = weak.lock();
-            if (!self) return;
-            const Open over = std::move((*self)->open_.extract(id).mapped());
-            (*self)->Record(over.rank, over.wait.name, over.since, (*self)->scheduler_.Now(),
-                            (*self)->max_waits_recorded_, (*self)->history_);
-          }};
+  open_.emplace(++begun_, Open{rank, std::move(wait), executor_.Now()});
+  return lifetime_.WhenDropped([this, id = begun_] {
+    const Open over = std::move(open_.extract(id).mapped());
+    Record(over.rank, over.wait.name, over.since, executor_.Now(), max_waits_recorded_, history_);
+  });
 }
 
 void Activity::Note(Rank rank, const std::string& name, absl::Time since) {
-  Record(rank, name, since, scheduler_.Now(), 2 * max_waits_recorded_, history_);
+  Record(rank, name, since, executor_.Now(), 2 * max_waits_recorded_, history_);
 }
 
 void Activity::NoteFence(Rank rank, absl::Time since, absl::Time until) {
-  const auto within_job = [this, now = scheduler_.Now()](absl::Time time) {
+  const auto within_job = [this, now = executor_.Now()](absl::Time time) {
     return std::min(std::max(time, start_), now);
   };
   Record(rank, "fence", within_job(since), within_job(until), max_waits_recorded_, history_);
@@ -76,7 +73,7 @@ void Activity::NoteFence(Rank rank, absl::Time since, absl::Time until) {
 wire::History Activity::History() const {
   wire::History history = history_;
   for (const auto& [id, open] : open_)
-    Record(open.rank, open.wait.name, open.since, scheduler_.Now(), 2 * max_waits_recorded_,
+    Record(open.rank, open.wait.name, open.since, executor_.Now(), 2 * max_waits_recorded_,
            history);
   return history;
 }
@@ -107,7 +104,7 @@ RankSet Activity::DescribeWaits(wire::Inspection& inspection) const {
     added.set_kind(group.first->wait.kind);
     *added.mutable_ranks() = ToBounds(group.second);
     added.set_what(ToText(what));
-    added.set_waited_ms(absl::ToInt64Milliseconds(scheduler_.Now() - group.first->since));
+    added.set_waited_ms(absl::ToInt64Milliseconds(executor_.Now() - group.first->since));
     *added.mutable_awaited() = ToBounds(group.first->wait.awaited);
   }
   return waiting;

@@ -7,8 +7,8 @@
 
 #include "agent/exchange/job_data.h"
 #include "common/base/local_protocol.h"
+#include "common/executor.h"
 #include "common/job_model.h"
-#include "common/scheduler.h"
 #include "muster/internal/v1/ranks.pb.h"
 
 namespace muster::agent {
@@ -22,7 +22,7 @@ class Activity {
     RankSet awaited;   // Of this job.
   };
 
-  Activity(const Scheduler& scheduler, const JobInfo& job);
+  Activity(Executor& executor, const JobInfo& job);
 
   static Wait InFence(const JobInfo& job, std::span<const local::Members> members);
   static Wait InGet(const JobInfo& job, const local::Get& get);
@@ -52,13 +52,13 @@ class Activity {
   void Record(Rank rank, const std::string& name, absl::Time since, absl::Time until, size_t limit,
               wire::History& history) const;
 
-  const Scheduler& scheduler_;
+  Executor& executor_;
   const absl::Time start_;
   const size_t max_waits_recorded_;
   std::map<uint64_t, Open> open_;
   uint64_t begun_ = 0;
   wire::History history_;
-  std::shared_ptr<Activity*> self_ = std::make_shared<Activity*>(this);
+  Lifetime lifetime_{executor_};
 };
 
 }  // namespace muster::agent

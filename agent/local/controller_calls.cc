@@ -24,7 +24,7 @@ void ControllerCalls::Send(Call& call) {
   const rpc::Method<wire::AskRequest, wire::AskResponse> method{rpc::kAskPath};
   call.stream = rpc::Call(channel_(), method, call.request, [this, &call](const auto& response) {
     if (absl::IsUnavailable(response.status()) || absl::IsCancelled(response.status())) {
-      call.retry = scheduler_.After(kAskAgainAfter, [this, &call] { Send(call); });
+      call.retry = executor_.After(kAskAgainAfter, [this, &call] { Send(call); });
       return;
     }
     const Call over = std::move(calls_.extract(call.waiter.get()).mapped());

@@ -18,8 +18,8 @@ class ControllerCalls {
  public:
   using Then = std::function<void(const wire::AskResponse&)>;
 
-  ControllerCalls(Scheduler& scheduler, std::function<rpc::Channel&()> channel)
-      : scheduler_(scheduler), channel_(std::move(channel)) {}
+  ControllerCalls(Executor& executor, std::function<rpc::Channel&()> channel)
+      : executor_(executor), channel_(std::move(channel)) {}
 
   // A failure goes to `waiter`, which may be null if there was no room for it. After a success it
   // is `then`'s to answer. `id` tells this request of the rank's from its others.
@@ -37,7 +37,7 @@ class ControllerCalls {
 
   void Send(Call& call);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   std::function<rpc::Channel&()> channel_;
   std::map<const Waiter*, Call> calls_;
 };

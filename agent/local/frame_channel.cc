@@ -52,12 +52,12 @@ void FrameChannel::OnWritable() {
 }
 
 bool FrameChannel::DeliverFrames() {
-  const std::weak_ptr<void> alive = alive_;
+  auto is_alive = lifetime_.Guard([] {});  // A handler may destroy the channel.
   while (socket_.unsent_bytes() < kPauseBytes) {
     std::optional<Frame> frame = socket_.Next();
     if (!frame) break;
     std::shared_ptr(handlers_)->on_frame(*frame);
-    if (alive.expired()) return false;
+    if (!is_alive()) return false;
   }
   if (socket_.unsent_bytes() >= kPauseBytes) {
     readable_.reset();

@@ -42,7 +42,7 @@ class FrameChannel final : public FramePipe {
   Subscription readable_;
   Subscription writable_;
   Subscription overflow_;
-  std::shared_ptr<void> alive_ = std::make_shared<char>();
+  Lifetime lifetime_{loop_};
 };
 
 }  // namespace muster::agent

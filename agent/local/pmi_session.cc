@@ -54,7 +54,7 @@ void PmiSession::Serve(const pmi::Request& request, uint64_t end) {
     }
     Finish(end, text);
     if (!unanswered_.empty())
-      resume_ = scheduler_.After(absl::ZeroDuration(), [this] { ServeRequests(); });
+      resume_ = executor_.After(absl::ZeroDuration(), [this] { ServeRequests(); });
   };
   commands_.Serve({request, end, reply});
 }

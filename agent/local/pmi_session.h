@@ -16,8 +16,8 @@ class PmiSession {
   using Answer =
       std::function<void(uint64_t answered, std::string_view reply, std::string_view memo)>;
 
-  PmiSession(Scheduler& scheduler, Exchange& exchange, JobHost& host, Rank rank, Answer answer)
-      : scheduler_(scheduler),
+  PmiSession(Executor& executor, Exchange& exchange, JobHost& host, Rank rank, Answer answer)
+      : executor_(executor),
         host_(host),
         rank_(rank),
         answer_(std::move(answer)),
@@ -39,7 +39,7 @@ class PmiSession {
   // `end` is the offset after the request.
   void Finish(uint64_t end, std::string_view reply);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   JobHost& host_;
   const Rank rank_;
   Answer answer_;

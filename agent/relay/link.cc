@@ -18,9 +18,9 @@ constexpr absl::Duration kLinkHelloTimeout = absl::Seconds(10);
 }  // namespace
 
 // A LinkRequest stands for both directions: a LinkResponse is the same on the wire.
-Link::Link(Scheduler& scheduler, const std::string& own_node, std::unique_ptr<rpc::Channel> channel,
+Link::Link(Executor& executor, const std::string& own_node, std::unique_ptr<rpc::Channel> channel,
            std::shared_ptr<rpc::Stream> stream, Handlers handlers)
-    : scheduler_(scheduler),
+    : executor_(executor),
       channel_(std::move(channel)),
       stream_(std::move(stream)),
       handlers_(std::move(handlers)) {
@@ -38,7 +38,7 @@ Link::Link(Scheduler& scheduler, const std::string& own_node, std::unique_ptr<rp
   message.mutable_frame()->mutable_hello()->set_protocol_version(kDaemonProtocolVersion);
   message.mutable_frame()->mutable_hello()->set_node(own_node);
   stream_->Send(message.SerializeAsString());
-  hello_deadline_ = scheduler.After(kLinkHelloTimeout, [this] {
+  hello_deadline_ = executor.After(kLinkHelloTimeout, [this] {
     stream_->Abort(absl::DeadlineExceededError("the agent there does not answer"));
   });
 }
@@ -46,7 +46,7 @@ Link::Link(Scheduler& scheduler, const std::string& own_node, std::unique_ptr<rp
 void Link::Send(std::string envelope, Messenger::Sent sent) {
   if (outgoing_bytes_ + envelope.size() > kMaxOutgoingBytes) {
     if (!sent) return;
-    return scheduler_.Post([sent = std::move(sent)] {
+    return executor_.Post([sent = std::move(sent)] {
       sent(absl::ResourceExhaustedError("the link's queue is full"));
     });
   }

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "agent/relay/messenger.h"
+#include "common/executor.h"
 #include "common/rpc/stream.h"
-#include "common/scheduler.h"
 
 namespace muster::agent {
 
@@ -28,7 +28,7 @@ class Link {
   };
 
   // `channel` is null for a link that the other side opened.
-  Link(Scheduler& scheduler, const std::string& own_node, std::unique_ptr<rpc::Channel> channel,
+  Link(Executor& executor, const std::string& own_node, std::unique_ptr<rpc::Channel> channel,
        std::shared_ptr<rpc::Stream> stream, Handlers handlers);
 
   // The other end's name; empty until it has been heard and accepted.
@@ -49,7 +49,7 @@ class Link {
   void Pump();
   void Confirm();
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   std::unique_ptr<rpc::Channel> channel_;
   rpc::ScopedStream stream_;
   Handlers handlers_;

@@ -21,9 +21,8 @@ void MakeDirect(wire::Envelope& envelope) {
 
 }  // namespace
 
-Relay::Relay(Scheduler& scheduler, const std::string& own_node, rpc::Dialer dialer,
-             Handlers handlers)
-    : scheduler_(scheduler), dialer_(std::move(dialer)), handlers_(std::move(handlers)) {
+Relay::Relay(Executor& executor, const std::string& own_node, rpc::Dialer dialer, Handlers handlers)
+    : executor_(executor), dialer_(std::move(dialer)), handlers_(std::move(handlers)) {
   self_.set_name(own_node);
 }
 
@@ -58,7 +57,7 @@ absl::Status Relay::Send(Route route, const wire::PeerMessage& message, Sent sen
 void Relay::Forward(wire::Envelope& envelope, Sent sent) {
   if (envelope.path_size() > 1 && avoided_.contains(envelope.path(0).name())) MakeDirect(envelope);
   if (envelope.path(0).name() == self_.name()) {
-    return tasks_.Post([this, sent = std::move(sent), envelope = std::move(envelope)]() mutable {
+    return lifetime_.Post([this, sent = std::move(sent), envelope = std::move(envelope)]() mutable {
       if (sent) sent(absl::OkStatus());
       Arrive(envelope);
     });
@@ -101,7 +100,7 @@ Link& Relay::LinkTo(const wire::Peer& peer) {
 Link& Relay::AddLink(std::unique_ptr<rpc::Channel> channel, std::shared_ptr<rpc::Stream> stream,
                      const wire::Peer& dialled) {
   auto link =
-      std::make_unique<Link>(scheduler_, self_.name(), std::move(channel), std::move(stream),
+      std::make_unique<Link>(executor_, self_.name(), std::move(channel), std::move(stream),
                              Link::Handlers{.on_hello = std::bind_front(&Relay::OnHello, this),
                                             .on_envelope = std::bind_front(&Relay::Arrive, this),
                                             .on_closed = std::bind_front(&Relay::OnClosed, this)});
@@ -144,7 +143,7 @@ void Relay::OnClosed(Link& link, const absl::Status& status) {
     }
   }
   if (!avoided_.contains(node)) log::Info("no link to ", node, ": ", status.message());
-  avoided_[node] = scheduler_.After(kAvoidance, [this, node] { avoided_.erase(node); });
+  avoided_[node] = executor_.After(kAvoidance, [this, node] { avoided_.erase(node); });
   if (!link.node().empty()) handlers_.on_link_lost(node);
 }
 

@@ -13,9 +13,9 @@
 
 #include "agent/relay/link.h"
 #include "agent/relay/messenger.h"
+#include "common/executor.h"
 #include "common/rpc/router.h"
 #include "common/rpc/stream.h"
-#include "common/scheduler.h"
 
 namespace muster::agent {
 
@@ -28,7 +28,7 @@ class Relay final : public Messenger {
   };
 
   // `dialer` may be null for an agent that can have no peers.
-  Relay(Scheduler& scheduler, const std::string& own_node, rpc::Dialer dialer, Handlers handlers);
+  Relay(Executor& executor, const std::string& own_node, rpc::Dialer dialer, Handlers handlers);
 
   // Where peers can send answers.
   void set_own_address(const std::string& address) { self_.set_address(address); }
@@ -55,7 +55,7 @@ class Relay final : public Messenger {
   void OnClosed(Link& link, const absl::Status& status);
   std::list<Held>::iterator Find(const Link& link);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   wire::Peer self_;
   rpc::Dialer dialer_;
   Handlers handlers_;
@@ -63,7 +63,7 @@ class Relay final : public Messenger {
   // Two agents that dial each other at once have two links. Each sends on one only, for order.
   std::map<std::string, Link*> sending_;
   std::map<std::string, Subscription> avoided_;
-  ScopedTasks tasks_{scheduler_};
+  Lifetime lifetime_{executor_};
 };
 
 }  // namespace muster::agent

@@ -66,26 +66,25 @@ class Cluster {
     app.add_argv("wire_up");
     app.set_count(size_ * ranks_each_);
     const absl::Time placing = absl::Now();
-    MUSTER_CHECK(controller_.core().planner.Rehearse(*request.mutable_spec(), "user").ok());
+    MUSTER_CHECK(controller_.core().scheduler.Plan(request.spec(), "user").ok());
     Report("placement_seconds", absl::Now() - placing);
 
     absl::Time start = absl::InfiniteFuture();
     absl::Duration computed;
     absl::Duration charged;
     bool finished = false;
-    const Subscription on_finished = controller_.core().lifecycle.finished.Add(
-        [&](const controller::LiveJob& /*job*/, const v1::Job& outcome) {
-          MUSTER_CHECK(outcome.state() == v1::JOB_STATE_SUCCEEDED);
+    const Subscription on_finished = controller_.core().jobs.On(
+        controller::Milestone::kFinished, [&](const controller::Job& job) {
+          MUSTER_CHECK(job.outcome().state() == v1::JOB_STATE_SUCCEEDED);
           finished = true;
         });
     const Subscription spawn = head_.After(absl::ZeroDuration(), [&] {
       control_ = {};
       std::tie(start, computed, charged) =
           std::tuple(head_.Now(), head_.computed(), head_.charged());
-      wire::LiveJobRecord record;
-      record.set_by_owner(true);
-      *record.mutable_spec() = request.spec();
-      controller_.core().queue.Spawn(record, "", [](const auto& id) { MUSTER_CHECK(id.ok()); });
+      controller::StoredJob job{.spec = request.spec()};
+      job.record.set_by_owner(true);
+      controller_.core().submissions.Submit(job, "", [](const auto& id) { MUSTER_CHECK(id.ok()); });
     });
     timeline_.Run([&] { return finished; });
     Report("wire_up_seconds", experiment_.wired_at - start);

@@ -55,14 +55,14 @@ class Node::Pipe final : public agent::FramePipe {
  private:
   void Carry(std::string bytes, const auto& handler) {
     node_.process_.Charge(node_.network_.costs().frame / 2);
-    tasks_.Post([&handler, bytes = std::move(bytes)] {
+    lifetime_.Post([&handler, bytes = std::move(bytes)] {
       Frame frame = FrameOf(bytes);
       handler(frame);
     });
   }
 
   Node& node_;
-  ScopedTasks tasks_{node_.process_};
+  Lifetime lifetime_{node_.process_};
   const std::function<void(const Frame&)> model_;
   Handlers handlers_;
 };

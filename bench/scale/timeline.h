@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bench/scale/heap.h"
-#include "common/scheduler.h"
+#include "common/executor.h"
 
 namespace muster::scale {
 
@@ -36,7 +36,7 @@ class Timeline {
   uint64_t added_ = 0;
 };
 
-class Process final : public Scheduler {
+class Process final : public Executor {
  public:
   explicit Process(Timeline& timeline) : timeline_(timeline) {}
 

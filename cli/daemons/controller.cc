@@ -13,9 +13,10 @@ namespace muster::cli {
 namespace {
 
 controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const State& state) {
-  controller::ControllerOptions options{.node_timeout = flags.node_timeout, .outputs = state.shelf};
-  options.planner.nodes.head_node = DefaultNodeName();
-  if (flags.keep_jobs > 0) options.archive.finished_jobs_kept = flags.keep_jobs;
+  controller::ControllerOptions options{.node_timeout = flags.node_timeout,
+                                        .outputs = state.output_store};
+  options.scheduler.policy.head_node = DefaultNodeName();
+  if (flags.keep_jobs > 0) options.job_store.finished_jobs_kept = flags.keep_jobs;
   if (flags.keep_output_bytes > 0) {
     options.outputs.max_bytes_per_job = flags.keep_output_bytes;
     options.outputs.keep_newest = true;

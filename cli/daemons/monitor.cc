@@ -100,7 +100,7 @@ bufferevent* Monitor::Accept() {
   if (connection == nullptr) return nullptr;
   bufferevent_incref(connection);
   const std::shared_ptr<bufferevent> held(connection, bufferevent_decref);
-  tasks_.Post([this, held] { Admit(bufferevent_getfd(held.get())); });
+  lifetime_.Post([this, held] { Admit(bufferevent_getfd(held.get())); });
   return connection;
 }
 

@@ -45,7 +45,7 @@ class Monitor {
   std::function<bool()> is_ready_ = [] { return false; };
   std::unique_ptr<evhttp, void (*)(evhttp*)> server_;
   std::deque<Connection> latest_;
-  ScopedTasks tasks_{loop_};
+  Lifetime lifetime_{loop_};
 };
 
 }  // namespace muster::cli

@@ -89,7 +89,7 @@ absl::Status Fleet::Start() {
     loop_.Stop();
   });
   starting_ = true;
-  tasks_.Post([this, others] {
+  lifetime_.Post([this, others] {
     Fail(InviteAll(others));
     GoOn();
   });
@@ -189,7 +189,7 @@ void Fleet::OnRegistered(const wire::Peer& node) {
 }
 
 void Fleet::OnGone(const std::string& name, const std::string& said) {
-  tasks_.Post([this] { logins_.remove_if([](const auto& login) { return login->is_over(); }); });
+  lifetime_.Post([this] { logins_.remove_if([](const auto& login) { return login->is_over(); }); });
   Member& member = members_.at(name);
   member.login = nullptr;
   member.said = said;
@@ -201,7 +201,7 @@ void Fleet::OnGone(const std::string& name, const std::string& said) {
   const absl::Status status = absl::UnavailableError(
       Cat(had_come ? "lost the agent on " : "cannot start an agent on ", name, ": ",
           said.empty() ? "its command ended without a word" : said));
-  controller_.core().queue.NoteHostFailed(name, status);
+  controller_.core().scheduler.NoteHostFailed(name, status);
   const bool is_kept = invitation_.for_service() && (member.was_registered || options_.resumes);
   if (is_kept && (had_come || !IsInAllocation(member.guest.host()))) {
     InviteLater(member);

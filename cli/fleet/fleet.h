@@ -89,7 +89,7 @@ class Fleet {
   std::set<std::string> awaited_;  // By Start.
   std::list<std::unique_ptr<Login>> logins_;
   Subscription on_registered_;
-  ScopedTasks tasks_{loop_};
+  Lifetime lifetime_{loop_};
   bool starting_ = false;
   absl::Status outcome_;
 };

@@ -20,8 +20,8 @@
 #include "common/base/posix.h"
 #include "common/base/resource_limits.h"
 #include "common/check.h"
-#include "common/gpu_visibility.h"
 #include "common/rpc/public_methods.h"
+#include "common/spec/gpu_visibility.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {

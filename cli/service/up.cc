@@ -97,7 +97,8 @@ absl::Status RunService(const ServiceFiles& files, FleetOptions hosts, uint32_t 
   absl::StatusOr<State> state = State::Open(loop, {files.directory});
   if (!state.ok()) return state.status();
   log::Start(log::Level::kInfo);
-  Standalone service(loop, std::move(state->store), {.outputs = state->shelf}, *std::move(nodes));
+  Standalone service(loop, std::move(state->store), {.outputs = state->output_store},
+                     *std::move(nodes));
   MUSTER_RETURN_IF_ERROR(service.Start());
   unlink(files.address().path.c_str());  // The locks show that nobody serves it.
   transport::Transport transport(loop, {});

@@ -9,7 +9,7 @@ namespace muster::rpc {
 class LocalChannel::End final : public Stream, public std::enable_shared_from_this<End> {
  public:
   End(LocalChannel& channel, bool is_client)
-      : scheduler_(channel.scheduler_), open_ends_(channel.open_ends_), is_client_(is_client) {
+      : executor_(channel.executor_), open_ends_(channel.open_ends_), is_client_(is_client) {
     caller_ = channel.caller_;
   }
 
@@ -66,7 +66,7 @@ class LocalChannel::End final : public Stream, public std::enable_shared_from_th
     const Subscription if_dropped(nullptr, [self = shared_from_this(), turn = ++turns_](void*) {
       if (self->delivery_posted_ && self->turns_ == turn) self->Close();
     });
-    scheduler_.Post([this, if_dropped] { Deliver(); });
+    executor_.Post([this, if_dropped] { Deliver(); });
   }
 
   void Deliver() {
@@ -88,7 +88,7 @@ class LocalChannel::End final : public Stream, public std::enable_shared_from_th
     if (closed() && open_ends) open_ends->erase(shared_from_this());
   }
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   std::weak_ptr<OpenEnds> open_ends_;
   bool is_client_;
   std::weak_ptr<End> peer_;
@@ -101,8 +101,8 @@ class LocalChannel::End final : public Stream, public std::enable_shared_from_th
   uint64_t turns_ = 0;
 };
 
-LocalChannel::LocalChannel(Scheduler& scheduler, const Router& router, Identity caller)
-    : scheduler_(scheduler), router_(router), caller_(std::move(caller)) {}
+LocalChannel::LocalChannel(Executor& executor, const Router& router, Identity caller)
+    : executor_(executor), router_(router), caller_(std::move(caller)) {}
 
 LocalChannel::~LocalChannel() {
   for (const std::shared_ptr<End>& end : *open_ends_) {
@@ -115,7 +115,7 @@ std::shared_ptr<Stream> LocalChannel::Open(std::string_view path) {
   auto server = std::make_shared<End>(*this, /*is_client=*/false);
   End::Join(client, server);
   open_ends_->insert({client, server});
-  tasks_.Post([this, path = std::string(path), server] { router_.Accept(path, server); });
+  lifetime_.Post([this, path = std::string(path), server] { router_.Accept(path, server); });
   return client;
 }
 

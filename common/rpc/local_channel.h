@@ -5,9 +5,9 @@
 #include <memory>
 #include <set>
 
+#include "common/executor.h"
 #include "common/rpc/router.h"
 #include "common/rpc/stream.h"
-#include "common/scheduler.h"
 
 namespace muster::rpc {
 
@@ -15,7 +15,7 @@ namespace muster::rpc {
 class LocalChannel final : public Channel {
  public:
   // `router` must outlive the channel.
-  LocalChannel(Scheduler& scheduler, const Router& router, Identity caller);
+  LocalChannel(Executor& executor, const Router& router, Identity caller);
   ~LocalChannel() override;
 
   std::shared_ptr<Stream> Open(std::string_view path) override;
@@ -24,10 +24,10 @@ class LocalChannel final : public Channel {
   class End;
   using OpenEnds = std::set<std::shared_ptr<End>>;
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   const Router& router_;
   Identity caller_;
-  ScopedTasks tasks_{scheduler_};
+  Lifetime lifetime_{executor_};
   std::shared_ptr<OpenEnds> open_ends_ = std::make_shared<OpenEnds>();
 };
 

@@ -17,6 +17,7 @@ MUSTER_METHOD(Jobs, Spawn);
 MUSTER_METHOD(Jobs, Plan);
 MUSTER_METHOD(Jobs, Release);
 MUSTER_METHOD(Jobs, Get);
+MUSTER_METHOD(Jobs, GetSpec);
 MUSTER_METHOD(Jobs, List);
 MUSTER_METHOD(Jobs, Wait);
 MUSTER_METHOD(Jobs, Watch);

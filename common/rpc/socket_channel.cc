@@ -30,7 +30,7 @@ struct EndingFrame {
 // What the two ends have in common.
 class SocketEnd : public Stream, public std::enable_shared_from_this<SocketEnd> {
  public:
-  SocketEnd(EventLoop& loop, Fd socket) : loop_(loop), tasks_(loop) {
+  SocketEnd(EventLoop& loop, Fd socket) : loop_(loop), lifetime_(loop) {
     if (socket) socket_.emplace(std::move(socket), FrameSocket::Options{kMaxFrameBytes});
   }
 
@@ -46,7 +46,7 @@ class SocketEnd : public Stream, public std::enable_shared_from_this<SocketEnd> 
 
   // Hangs up, and has `status` delivered.
   void Break(const absl::Status& status) {
-    tasks_.Post([this, status] {
+    lifetime_.Post([this, status] {
       const std::shared_ptr<SocketEnd> alive = shared_from_this();
       broken_ = status;
       if (started()) DeliverClosed(status);
@@ -76,7 +76,7 @@ class SocketEnd : public Stream, public std::enable_shared_from_this<SocketEnd> 
   void Write() {
     if (!socket_) return;
     socket_->Send(std::exchange(held_, {}));
-    if (queued_bytes() == 0) return tasks_.Post([this] { OnWritable(); });
+    if (queued_bytes() == 0) return lifetime_.Post([this] { OnWritable(); });
     if (!writable_) writable_ = loop_.OnWritable(socket_->fd(), [this] { OnWritable(); });
   }
 
@@ -93,7 +93,7 @@ class SocketEnd : public Stream, public std::enable_shared_from_this<SocketEnd> 
     if (!IsListening()) return readable_.reset();
     if (readable_) return;
     readable_ = loop_.OnReadable(socket_->fd(), [this] { Read(); });
-    tasks_.Post([this] { Read(); });  // Frames may have been left in the buffer.
+    lifetime_.Post([this] { Read(); });  // Frames may have been left in the buffer.
   }
 
   void Read() {
@@ -121,7 +121,7 @@ class SocketEnd : public Stream, public std::enable_shared_from_this<SocketEnd> 
   }
 
   EventLoop& loop_;
-  ScopedTasks tasks_;
+  Lifetime lifetime_;
   std::optional<FrameSocket> socket_;  // Empty once the call is over.
   std::optional<absl::Status> broken_;
   std::string held_;

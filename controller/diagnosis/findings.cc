@@ -3,7 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include "common/text.h"
-#include "controller/jobs/outcome.h"
+#include "controller/job/outcome.h"
 
 namespace muster::controller {
 namespace {
@@ -39,11 +39,10 @@ std::pair<std::string_view, std::string_view> Predicate(Finding::Kind kind) {
   }
 }
 
-Finding Describe(const LiveJob& job, Finding::Kind kind, const std::string& what,
-                 const Group& group) {
+Finding Describe(const Job& job, Finding::Kind kind, const std::string& what, const Group& group) {
   std::vector<std::string> nodes;
   job.map().NodesOf(group.ranks).ForEach([&](uint32_t node) {
-    nodes.push_back(job.record.layout().nodes(static_cast<int>(node)).name());
+    nodes.push_back(job.record().layout().nodes(static_cast<int>(node)).name());
   });
   Finding finding;
   finding.set_kind(kind);
@@ -94,13 +93,13 @@ Finding Plain(Finding::Kind kind, const std::string& text, const std::string& no
 }
 
 // What has happened without ending the job.
-Findings Incidents(const LiveJob& job) {
+Findings Incidents(const Job& job) {
   Findings findings;
-  if (!job.warning.empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning));
-  for (const std::string& remark : job.record.remarks())
+  if (!job.warning().empty()) findings.Add(Plain(Finding::KIND_WARNING, job.warning()));
+  for (const std::string& remark : job.record().remarks())
     findings.Add(Plain(Finding::KIND_WARNING, remark));
-  for (const v1::JobResult& loss : job.first_casualties) {
-    if (loss.message() == job.job().result().message()) continue;
+  for (const v1::JobResult& loss : job.first_rank_failures()) {
+    if (loss.message() == job.summary().result().message()) continue;
     findings.Add(Plain(Finding::KIND_RANK_LOST, loss.message(), loss.node()));
     findings.rbegin()->set_ranks(Cat(loss.rank()));
   }
@@ -120,22 +119,22 @@ void AddWaitsOfNodes(const Inspections& inspections, Findings& findings) {
 
 }  // namespace
 
-Findings ExplainRunning(const LiveJob& job, const Inspections& inspections,
+Findings ExplainRunning(const Job& job, const Inspections& inspections,
                         const std::optional<std::string>& output_obstacle) {
   Findings findings = Incidents(job);
-  for (const auto& [node, share] : job.shares()) {
+  for (const auto& [node, part] : job.nodes()) {
     if (inspections.contains(node) || findings.size() == kMaxFindings) continue;
-    findings.Add(Plain(
-        Finding::KIND_NODE_SILENT,
-        Cat(node, ", which has ", NameRanks(job.map().RanksOn(share.node)), ", does not answer"),
-        node));
+    findings.Add(
+        Plain(Finding::KIND_NODE_SILENT,
+              Cat(node, ", which has ", NameRanks(job.map().RanksOn(part.id)), ", does not answer"),
+              node));
   }
   for (const auto& [name, group] : MergeNodes(inspections)) {
     if (!group.ranks.empty() && findings.size() < kMaxFindings)
       findings.Add(Describe(job, name.first, name.second, group));
   }
   AddWaitsOfNodes(inspections, findings);
-  if (job.lingering)
+  if (job.state() == State::kAwaitingChildren)
     findings.Add(
         Plain(Finding::KIND_WARNING, "the job waits for jobs that its ranks have spawned"));
   const auto hides_fences = [](const auto& node) { return node.second.behind_gateway(); };
@@ -159,15 +158,15 @@ Finding ExplainResult(const v1::Job& job) {
   return finding;
 }
 
-Findings ExplainEnding(const LiveJob& job) {
+Findings ExplainEnding(const Job& job) {
   Findings findings = Incidents(job);
-  if (!job.ending()) return findings;
-  const v1::JobResult& result = job.job().result();
+  if (!job.has_result()) return findings;
+  const v1::JobResult& result = job.summary().result();
   Group ended;
-  for (const auto& [node, share] : job.shares()) {
-    ended.ranks.Add(FromBounds(share.history.ended_ranks()));
-    if (node != result.node() || share.history.last_stderr().empty()) continue;
-    findings.Add(Plain(Finding::KIND_LAST_STDERR, share.history.last_stderr(), node));
+  for (const auto& [node, part] : job.nodes()) {
+    ended.ranks.Add(FromBounds(part.history.ended_ranks()));
+    if (node != result.node() || part.history.last_stderr().empty()) continue;
+    findings.Add(Plain(Finding::KIND_LAST_STDERR, part.history.last_stderr(), node));
     findings.rbegin()->set_ranks(Cat(result.rank()));
   }
   if (!ended.ranks.empty()) findings.Add(Describe(job, Finding::KIND_ENDED_AFTERWARDS, "", ended));

@@ -1,18 +1,17 @@
 // From what nodes report of a job to what a user is told. Pure functions.
 #pragma once
 
-#include "controller/jobs/live_job.h"
+#include "controller/job/job.h"
 
 namespace muster::controller {
 
-using Findings = google::protobuf::RepeatedPtrField<v1::Finding>;
 using Inspections = std::map<std::string, wire::Inspection>;  // By node. A silent one is missing.
 
-Findings ExplainRunning(const LiveJob& job, const Inspections& inspections,
+Findings ExplainRunning(const Job& job, const Inspections& inspections,
                         const std::optional<std::string>& output_obstacle);
 v1::Finding ExplainResult(const v1::Job& job);
 // What the nodes' last reports add to the result.
-Findings ExplainEnding(const LiveJob& job);
+Findings ExplainEnding(const Job& job);
 
 // With semicolons between.
 std::string InOneLine(const Findings& findings);

@@ -28,74 +28,83 @@ void AddOwnEvents(const v1::Job& job, absl::Time now, v1::TraceResponse& trace) 
   if (job.has_start_time()) add("run", FromProto(job.start_time()), end);
 }
 
-}  // namespace
-
-Inspector::Inspector(Scheduler& scheduler, Store& store, NodeTable& nodes, Lifecycle& lifecycle,
-                     Outputs& outputs)
-    : scheduler_(scheduler),
-      store_(store),
-      nodes_(nodes),
-      lifecycle_(lifecycle),
-      outputs_(outputs) {
-  lifecycle.set_hooks({.before_timeout = std::bind_front(&Inspector::OnTimeout, this),
-                       .evidence_of = std::bind_front(&Inspector::EvidenceOf, this)});
+std::string EvidenceOf(const Job& job) {
+  wire::EvidenceRecord evidence;
+  *evidence.mutable_findings() = job.findings_at_timeout();
+  for (const v1::Finding& finding : ExplainEnding(job)) {
+    if (std::ranges::count(job.findings_at_timeout(), finding.text(), &v1::Finding::text) == 0)
+      *evidence.add_findings() = finding;
+  }
+  for (const auto& [node, part] : job.nodes())
+    AddHistory(node, part.history, *evidence.mutable_trace());
+  return evidence.SerializeAsString();
 }
 
-void Inspector::Inspect(const LiveJob& job, bool with_history, Inspected done) {
+}  // namespace
+
+Inspector::Inspector(Executor& executor, Store& store, NodeTable& nodes, JobTable& jobs,
+                     Outputs& outputs)
+    : executor_(executor),
+      store_(store),
+      nodes_(nodes),
+      jobs_(jobs),
+      outputs_(outputs),
+      on_timeout_(jobs.On(Milestone::kTimedOut, std::bind_front(&Inspector::OnTimeout, this))) {
+  jobs.evidence_of = EvidenceOf;
+}
+
+void Inspector::Inspect(const Job& job, bool with_history, Inspected done) {
   const uint64_t id = ++rounds_begun_;
   Round& round = rounds_[id] = {.job = job.id(), .done = std::move(done)};
   wire::SessionResponse order;
   order.mutable_inspect()->set_id(id);
-  order.mutable_inspect()->set_nspace(job.job().nspace());
+  order.mutable_inspect()->set_nspace(job.summary().nspace());
   order.mutable_inspect()->set_with_history(with_history);
-  for (const auto& [name, share] : job.shares()) {
-    const Node* node = nodes_.Find(name);
-    if (node != nullptr && node->session != nullptr && !share.abandoned) ++round.awaited;
+  for (const auto& [name, part] : job.nodes()) {
+    if (!job.RunsOn(name) || nodes_.Find(name)->session == nullptr) continue;
+    ++round.awaited;
+    nodes_.Send(name, order);
   }
-  lifecycle_.Broadcast(job, order);
-  round.deadline = scheduler_.After(round.awaited == 0 ? absl::ZeroDuration() : kInspectionTimeout,
-                                    [this, id] { Conclude(id); });
+  round.deadline = executor_.After(round.awaited == 0 ? absl::ZeroDuration() : kInspectionTimeout,
+                                   [this, id] { Conclude(id); });
 }
 
 void Inspector::OnInspection(const std::string& node, const wire::Inspection& inspection) {
   const auto round = rounds_.find(inspection.id());
-  const LiveJob* job = round == rounds_.end() ? nullptr : lifecycle_.Find(round->second.job);
-  if (job == nullptr || !job->shares().contains(node)) return;
+  const Job* job = round == rounds_.end() ? nullptr : jobs_.Find(round->second.job);
+  if (job == nullptr || !job->nodes().contains(node)) return;
   round->second.inspections[node] = inspection;
   if (round->second.inspections.size() == round->second.awaited) Conclude(inspection.id());
 }
 
 void Inspector::Conclude(uint64_t round) {
   const Round over = std::move(rounds_.extract(round).mapped());
-  over.done(lifecycle_.Find(over.job), over.inspections);
+  over.done(jobs_.Find(over.job), over.inspections);
 }
 
-Findings Inspector::Explain(const LiveJob& job, const Inspections& inspections) const {
+Findings Inspector::Explain(const Job& job, const Inspections& inspections) const {
   const std::shared_ptr<JobOutput> output = outputs_.Find(job.root());
   return ExplainRunning(job, inspections, output ? output->Obstacle() : std::nullopt);
 }
 
-void Inspector::OnTimeout(const LiveJob& job, std::function<void()> end) {
+void Inspector::OnTimeout(const Job& job) {
+  // Its ranks were done in time, and only the reader of their output is slow.
+  const auto is_done = [](const Job* each) {
+    return each->launched() && each->AllReached(wire::JobReport::PHASE_GONE);
+  };
+  if (std::ranges::all_of(jobs_.FamilyOf(job.id()), is_done)) return;
+  const event::End end{MakeResult(v1::JobResult::CAUSE_TIMEOUT, kExitTimeout,
+                                  Cat("the job ran into its timeout of ",
+                                      absl::FormatDuration(FromProto(job.spec().timeout()))))};
   Inspect(job, /*with_history=*/false,
-          [this, end = std::move(end)](LiveJob* live, const Inspections& inspections) {
-            if (live != nullptr && !live->finishing) {
-              live->at_timeout = Explain(*live, inspections);
-              outputs_.Remark(*live, "at the timeout, " + InOneLine(live->at_timeout));
+          [this, id = job.id(), end](const Job* live, const Inspections& inspections) {
+            if (live != nullptr && !live->finishing()) {
+              const Findings findings = Explain(*live, inspections);
+              jobs_.Apply(*live, event::Diagnosed{findings});
+              jobs_.remarks.Notify(*live, "at the timeout, " + InOneLine(findings));
             }
-            end();
+            jobs_.EndFamily(id, end);
           });
-}
-
-std::string Inspector::EvidenceOf(const LiveJob& job) const {
-  wire::EvidenceRecord evidence;
-  *evidence.mutable_findings() = job.at_timeout;
-  for (const v1::Finding& finding : ExplainEnding(job)) {
-    if (std::ranges::count(job.at_timeout, finding.text(), &v1::Finding::text) == 0)
-      *evidence.add_findings() = finding;
-  }
-  for (const auto& [node, share] : job.shares())
-    AddHistory(node, share.history, *evidence.mutable_trace());
-  return evidence.SerializeAsString();
 }
 
 void Inspector::ReadEvidence(JobId id, Reply<std::pair<v1::Job, wire::EvidenceRecord>> done) {
@@ -115,7 +124,7 @@ void Inspector::ReadEvidence(JobId id, Reply<std::pair<v1::Job, wire::EvidenceRe
 
 void Inspector::Why(const v1::Job& job, Reply<v1::WhyResponse> done) {
   const JobId id{job.id()};
-  const LiveJob* live = lifecycle_.Find(id);
+  const Job* live = jobs_.Find(id);
   v1::WhyResponse why;
   if (live == nullptr) {
     return ReadEvidence(id, [done = std::move(done)](const auto& stored) {
@@ -127,7 +136,7 @@ void Inspector::Why(const v1::Job& job, Reply<v1::WhyResponse> done) {
     });
   }
   if (job.has_result()) *why.add_findings() = ExplainResult(job);
-  if (!live->launched) {
+  if (!live->launched()) {
     if (job.has_result()) return done(why);
     why.add_findings()->set_kind(v1::Finding::KIND_QUEUED);
     why.mutable_findings(0)->set_text(job.waiting_for().empty()
@@ -136,7 +145,7 @@ void Inspector::Why(const v1::Job& job, Reply<v1::WhyResponse> done) {
     return done(why);
   }
   Inspect(*live, /*with_history=*/false,
-          [this, job, why, done = std::move(done)](LiveJob* still,
+          [this, job, why, done = std::move(done)](const Job* still,
                                                    const Inspections& inspections) mutable {
             if (still == nullptr) return Why(job, done);
             why.mutable_findings()->MergeFrom(Explain(*still, inspections));
@@ -145,21 +154,21 @@ void Inspector::Why(const v1::Job& job, Reply<v1::WhyResponse> done) {
 }
 
 void Inspector::Trace(const v1::Job& job, Reply<v1::TraceResponse> done) {
-  const LiveJob* live = lifecycle_.Find(JobId{job.id()});
+  const Job* live = jobs_.Find(JobId{job.id()});
   if (live == nullptr) {
     return ReadEvidence(JobId{job.id()}, [this, done = std::move(done)](auto stored) {
       if (!stored.ok()) return done(stored.status());
-      AddOwnEvents(stored->first, scheduler_.Now(), *stored->second.mutable_trace());
+      AddOwnEvents(stored->first, executor_.Now(), *stored->second.mutable_trace());
       done(stored->second.trace());
     });
   }
   Inspect(*live, /*with_history=*/true,
-          [this, job, done = std::move(done)](LiveJob* still, const Inspections& inspections) {
+          [this, job, done = std::move(done)](const Job* still, const Inspections& inspections) {
             if (still == nullptr) return Trace(job, done);
             v1::TraceResponse trace;
             for (const auto& [node, inspection] : inspections)
               AddHistory(node, inspection.history(), trace);
-            AddOwnEvents(still->job(), scheduler_.Now(), trace);
+            AddOwnEvents(still->summary(), executor_.Now(), trace);
             done(trace);
           });
 }

@@ -9,8 +9,7 @@ namespace muster::controller {
 
 class Inspector {
  public:
-  Inspector(Scheduler& scheduler, Store& store, NodeTable& nodes, Lifecycle& lifecycle,
-            Outputs& outputs);
+  Inspector(Executor& executor, Store& store, NodeTable& nodes, JobTable& jobs, Outputs& outputs);
 
   // `job` is as callers see it.
   void Why(const v1::Job& job, Reply<v1::WhyResponse> done);
@@ -20,7 +19,7 @@ class Inspector {
 
  private:
   // The job is null if it has finished meanwhile.
-  using Inspected = std::function<void(LiveJob* job, const Inspections&)>;
+  using Inspected = std::function<void(const Job* job, const Inspections&)>;
   struct Round {
     JobId job;
     size_t awaited = 0;
@@ -29,18 +28,19 @@ class Inspector {
     Subscription deadline;
   };
 
-  void Inspect(const LiveJob& job, bool with_history, Inspected done);
+  void Inspect(const Job& job, bool with_history, Inspected done);
   void Conclude(uint64_t round);
-  Findings Explain(const LiveJob& job, const Inspections& inspections) const;
-  void OnTimeout(const LiveJob& job, std::function<void()> end);
-  std::string EvidenceOf(const LiveJob& job) const;
+  Findings Explain(const Job& job, const Inspections& inspections) const;
+  // Ends the job, after noting what it was doing.
+  void OnTimeout(const Job& job);
   void ReadEvidence(JobId id, Reply<std::pair<v1::Job, wire::EvidenceRecord>> done);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   Store& store_;
   NodeTable& nodes_;
-  Lifecycle& lifecycle_;
+  JobTable& jobs_;
   Outputs& outputs_;
+  Subscription on_timeout_;
   std::map<uint64_t, Round> rounds_;
   uint64_t rounds_begun_ = 0;
 };

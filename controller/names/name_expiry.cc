@@ -5,22 +5,19 @@
 namespace muster::controller {
 namespace {
 
-bool AllExited(const LiveJob& job, RankRange ranks) {
-  return std::ranges::any_of(job.exited.ranges(), [&](RankRange gone) {
+bool AllExited(const Job& job, RankRange ranks) {
+  return std::ranges::any_of(job.exited().ranges(), [&](RankRange gone) {
     return gone.begin <= ranks.begin && ranks.end <= gone.end;
   });
 }
 
 }  // namespace
 
-NameExpiry::NameExpiry(Lifecycle& lifecycle, NameTable& names)
-    : lifecycle_(lifecycle),
-      names_(names),
-      subscriptions_{lifecycle.ranks_exited.Add([this](const LiveJob& job) { Expire(job.root()); }),
-                     lifecycle.lingers.Add([this](const LiveJob& job) { Expire(job.root()); }),
-                     lifecycle.finished.Add([this](const LiveJob& job, const v1::Job& /*outcome*/) {
-                       Expire(job.root());
-                     })} {}
+NameExpiry::NameExpiry(JobTable& jobs, NameTable& names) : jobs_(jobs), names_(names) {
+  for (const Milestone milestone :
+       {Milestone::kRanksExited, Milestone::kAwaitingChildren, Milestone::kFinished})
+    subscriptions_.push_back(jobs.On(milestone, [this](const Job& job) { Expire(job.root()); }));
+}
 
 void NameExpiry::ExpireOrphans() {
   for (const JobId root : names_.RootsWithMortalNames()) Expire(root);
@@ -28,12 +25,12 @@ void NameExpiry::ExpireOrphans() {
 
 void NameExpiry::Expire(JobId root) {
   names_.Expire(root, [&](const wire::NameRecord& name) {
-    if (name.persistence() == v1::PERSISTENCE_SESSION) return lifecycle_.LineOf(root).empty();
-    const LiveJob* job = lifecycle_.Find(JobId{name.entry().job_id()});
+    if (name.persistence() == v1::PERSISTENCE_SESSION) return jobs_.FamilyOf(root).empty();
+    const Job* job = jobs_.Find(JobId{name.entry().job_id()});
     const Rank rank = name.entry().rank();
-    if (job == nullptr || job->lingering) return true;
-    if (name.persistence() == v1::PERSISTENCE_APP) return AllExited(*job, job->AppOf(rank));
-    return name.persistence() == v1::PERSISTENCE_RANK && job->exited.Contains(rank);
+    if (job == nullptr || job->state() >= State::kAwaitingChildren) return true;
+    if (name.persistence() == v1::PERSISTENCE_APP) return AllExited(*job, job->AppOf(rank).ranks);
+    return name.persistence() == v1::PERSISTENCE_RANK && job->exited().Contains(rank);
   });
 }
 

@@ -3,14 +3,14 @@
 
 #include <vector>
 
-#include "controller/jobs/lifecycle.h"
+#include "controller/job/job_table.h"
 #include "controller/names/name_table.h"
 
 namespace muster::controller {
 
 class NameExpiry {
  public:
-  NameExpiry(Lifecycle& lifecycle, NameTable& names);
+  NameExpiry(JobTable& jobs, NameTable& names);
 
   // For names whose jobs finished just as an earlier controller stopped.
   void ExpireOrphans();
@@ -18,7 +18,7 @@ class NameExpiry {
  private:
   void Expire(JobId root);
 
-  Lifecycle& lifecycle_;
+  JobTable& jobs_;
   NameTable& names_;
   std::vector<Subscription> subscriptions_;
 };

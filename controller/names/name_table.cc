@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/check.h"
+#include "common/text.h"
 #include "controller/store/keys.h"
 
 namespace muster::controller {
@@ -79,7 +80,7 @@ void NameTable::Load(Store::Committed done) {
                         if (!records.ok()) return done(records.status());
                         for (const Record& name : *records)
                           Insert(SlotOf(name), name, /*stored=*/true);
-                        receipts_.Load(store_, done);
+                        replies_.Load(store_, done);
                       });
 }
 
@@ -113,11 +114,11 @@ void NameTable::Remove(const std::vector<std::string>& slots, const std::string&
     Erase(slot);
     writes.push_back({slot, std::nullopt});
   }
-  if (!request.empty()) receipts_.Add(request, answer, writes);
+  if (!request.empty()) replies_.Add(request, answer, writes);
   store_.Commit(std::move(writes),
                 [this, request, removed, done = std::move(done)](const absl::Status& status) {
                   if (status.ok()) return done(status);
-                  receipts_.Forget(request);
+                  replies_.Forget(request);
                   for (const Record& name : removed) {
                     if (!names_.contains(SlotOf(name))) Insert(SlotOf(name), name, /*stored=*/true);
                   }
@@ -158,7 +159,7 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
   const auto is_there = [this, receipt, id = request.request_id(),
                          slot = SlotOf(records->front())] {
     const auto name = names_.find(slot);
-    return receipts_.Find(receipt) != nullptr ||
+    return replies_.Find(receipt) != nullptr ||
            (name != names_.end() && name->second.record().request_id() == id);
   };
   if (!receipt.empty() && is_there()) return Repeat(is_there, std::move(done));
@@ -172,10 +173,10 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
   }
   // It may be gone before it is published again.
   if (!receipt.empty() && request.persistence() == v1::PERSISTENCE_FIRST_READ)
-    receipts_.Add(receipt, {}, writes);
+    replies_.Add(receipt, {}, writes);
   store_.Commit(std::move(writes), [this, slots, receipt, user = party.user,
                                     done = std::move(done)](const absl::Status& status) {
-    if (!status.ok()) receipts_.Forget(receipt);
+    if (!status.ok()) replies_.Forget(receipt);
     std::vector<std::string> keys;
     for (const std::string& slot : slots) {
       if (!status.ok()) Erase(slot);
@@ -193,7 +194,7 @@ void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& reques
                           Store::Committed done) {
   if (const absl::Status status = Check(party, request); !status.ok()) return done(status);
   const std::string receipt = ReceiptKey(party, request.request_id());
-  const auto is_done = [this, receipt] { return receipts_.Find(receipt) != nullptr; };
+  const auto is_done = [this, receipt] { return replies_.Find(receipt) != nullptr; };
   if (is_done()) return Repeat(is_done, std::move(done));
 
   std::vector<std::string> slots;
@@ -235,9 +236,9 @@ std::optional<Record> NameTable::FindVisible(const Party& party, v1::Range range
 bool NameTable::TryAnswer(Waiter& waiter) {
   const v1::LookupRequest& request = waiter.request;
   const std::string receipt = ReceiptKey(waiter.party, request.request_id());
-  if (const wire::ReceiptRecord* earlier = receipts_.Find(receipt)) {
+  if (const wire::ReceiptRecord* earlier = replies_.Find(receipt)) {
     StopWaiting(waiter);
-    Repeat([this, receipt] { return receipts_.Find(receipt) != nullptr; },
+    Repeat([this, receipt] { return replies_.Find(receipt) != nullptr; },
            Answering(waiter.done, {earlier->entries().begin(), earlier->entries().end()}));
     return true;
   }
@@ -282,19 +283,21 @@ Subscription NameTable::Lookup(const Party& party, const v1::LookupRequest& requ
   if (TryAnswer(first)) return nullptr;
 
   first.number = ++waiters_made_;
-  // The table may have gone first, so it is reached only through a task.
-  const auto give_up = [this, tasks = tasks_.poster()](Waiter* gone) {
+  auto stop_soon = lifetime_.Guard([this](const std::shared_ptr<Waiter>& owned) {
+    lifetime_.Post([this, owned] { StopWaiting(*owned); });
+  });
+  const auto give_up = [stop_soon](Waiter* gone) mutable {
     const std::shared_ptr<Waiter> owned(gone);
     owned->deadline.reset();
     owned->done = nullptr;
-    if (owned->number != 0) tasks.Post([this, owned] { StopWaiting(*owned); });
+    if (owned->number != 0) stop_soon(owned);
   };
   const std::shared_ptr<Waiter> waiter(new Waiter(std::move(first)), give_up);
   ++usage_[party.user].waiters;
   for (const std::string& key : request.keys())
     waiters_[Cat(party.user, "/", key)][waiter->number] = waiter;
   if (const absl::Duration timeout = FromProto(request.timeout()); timeout > absl::ZeroDuration()) {
-    waiter->deadline = scheduler_.After(timeout, [this, weak = std::weak_ptr(waiter)] {
+    waiter->deadline = executor_.After(timeout, [this, weak = std::weak_ptr(waiter)] {
       const std::shared_ptr<Waiter> late = weak.lock();
       StopWaiting(*late);
       late->done(absl::DeadlineExceededError(

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "common/base/ids.h"
+#include "common/executor.h"
 #include "common/job_model.h"
-#include "common/scheduler.h"
-#include "controller/names/receipts.h"
+#include "controller/names/reply_cache.h"
 #include "controller/names/requests.h"
 #include "controller/store/records.h"
 #include "muster/internal/v1/records.pb.h"
@@ -31,8 +31,8 @@ class NameTable {
   };
   using Entries = std::vector<v1::Entry>;
 
-  NameTable(Scheduler& scheduler, Store& store, Quota quota)
-      : scheduler_(scheduler), store_(store), quota_(quota) {}
+  NameTable(Executor& executor, Store& store, Quota quota)
+      : executor_(executor), store_(store), quota_(quota) {}
 
   void Load(Store::Committed done);
 
@@ -80,16 +80,16 @@ class NameTable {
   void Wake(const std::string& user, const std::string& key);
   void StopWaiting(Waiter& waiter);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   Store& store_;
   const Quota quota_;
   std::unordered_map<std::string, Name> names_;  // By slot: the name's key in the store.
   std::map<JobId, std::set<std::string>> mortal_;
   std::map<std::string, Usage> usage_;
-  Receipts receipts_;
+  ReplyCache replies_;
   Waiters waiters_;
   uint64_t waiters_made_ = 0;
-  ScopedTasks tasks_{scheduler_};
+  Lifetime lifetime_{executor_};
 };
 
 }  // namespace muster::controller

@@ -1,7 +1,5 @@
 #include "controller/nodes/node_table.h"
 
-#include <cstring>
-
 #include "common/log.h"
 #include "controller/store/keys.h"
 #include "controller/store/records.h"
@@ -31,50 +29,63 @@ constexpr absl::Duration kStragglerLimit = absl::Minutes(2);
 
 }  // namespace
 
-bool NaturalOrder::operator()(const std::string& a, const std::string& b) const {
-  const int order = strverscmp(a.c_str(), b.c_str());
-  return order != 0 ? order < 0 : a < b;
-}
-
-v1::Node Node::Describe() const {
-  v1::Node node;
-  node.set_name(record.peer().name());
-  node.set_state(is_up() ? v1::NODE_STATE_UP : v1::NODE_STATE_AWAY);
-  if (lost) node.set_state(v1::NODE_STATE_LOST);
-  node.set_drained(record.drained() || leaving);
-  node.set_drain_reason(record.drain_reason());
-  node.set_address(record.peer().address());
-  node.set_slots(record.slots());
-  node.set_used_slots(used_slots);
-  node.set_cores(cores);
-  if (certificate_expiry != 0) node.mutable_certificate_expiry()->set_seconds(certificate_expiry);
-  return node;
-}
-
-void Node::SetRecord(wire::NodeRecord latest) {
-  record = std::move(latest);
-  cores = UsableCores(record.hardware());
-  slots_are_cores =
-      record.slots() == cores && cores == CountObjects(record.hardware(), v1::LEVEL_CORE);
-}
-
-NodeTable::NodeTable(Scheduler& scheduler, Store& store, absl::Duration timeout)
-    : scheduler_(scheduler),
+NodeTable::NodeTable(Executor& executor, Store& store, absl::Duration timeout)
+    : executor_(executor),
       store_(store),
       timeout_(timeout),
       tick_(std::min(timeout / kTicksPerTimeout, kLongestTick)) {
   Tick();
 }
 
-Node* NodeTable::Find(const std::string& name) {
-  const auto found = nodes_.find(name);
-  return found == nodes_.end() ? nullptr : &found->second;
+const Node* NodeTable::Find(const std::string& name) const {
+  return nodes_.contains(name) ? &nodes_.at(name) : nullptr;
+}
+
+Node* NodeTable::FindMutable(const std::string& name) {
+  return nodes_.contains(name) ? &nodes_.at(name) : nullptr;
+}
+
+v1::Node NodeTable::Describe(const std::string& name) const {
+  const Node& node = nodes_.at(name);
+  v1::Node described;
+  described.set_name(name);
+  described.set_state(node.is_up() ? v1::NODE_STATE_UP : v1::NODE_STATE_AWAY);
+  if (node.lost) described.set_state(v1::NODE_STATE_LOST);
+  described.set_drained(node.record.drained() || node.leaving);
+  described.set_drain_reason(node.record.drain_reason());
+  described.set_address(node.record.peer().address());
+  described.set_slots(node.record.slots());
+  described.set_used_slots(resources_.at(name).used_slots);
+  described.set_cores(resources_.at(name).cores);
+  if (node.certificate_expiry != 0)
+    described.mutable_certificate_expiry()->set_seconds(node.certificate_expiry);
+  return described;
+}
+
+void NodeTable::UpdateAvailability(const Node& node) {
+  const Availability unless_lost = node.is_open() ? Availability::kOpen : Availability::kClosed;
+  resources_.SetAvailability(node.record.peer().name(),
+                             node.lost ? Availability::kLost : unless_lost);
+}
+
+void NodeTable::NoteChanged(const Node& node) {
+  UpdateAvailability(node);
+  changed.Notify();
 }
 
 void NodeTable::Restore(const wire::NodeRecord& record) {
   Node& node = nodes_[record.peer().name()];
-  node.SetRecord(record);
+  node.record = record;
   node.lost = record.left();
+  resources_.SetNode(record);
+  UpdateAvailability(node);
+}
+
+void NodeTable::Ensure(const wire::Peer& peer) {
+  if (nodes_.contains(peer.name())) return;
+  wire::NodeRecord record;
+  *record.mutable_peer() = peer;
+  Restore(record);
 }
 
 absl::Status NodeTable::Register(const wire::Register& request, AgentSession& session) {
@@ -82,7 +93,7 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   Node& node = nodes_[name];
   if (request.attempt() < node.attempt &&
       request.node().address() == node.record.peer().address() &&
-      scheduler_.Now() < node.registered_at + kStragglerLimit)
+      executor_.Now() < node.registered_at + kStragglerLimit)
     return absl::UnavailableError("the agent has dialled again since");
   const bool same_keeper = node.record.keeper() == request.keeper();
   if (node.is_up() && !same_keeper) {
@@ -99,21 +110,21 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
 
   const std::string before = node.record.SerializeAsString();
   if (node.record.has_peer() && !node.record.left()) returned.Notify();
-  wire::NodeRecord record = node.record;
-  record.set_left(false);
-  *record.mutable_peer() = request.node();
-  record.set_keeper(request.keeper());
-  record.set_slots(request.slots());
-  *record.mutable_hardware() = request.hardware();
-  node.SetRecord(std::move(record));
+  node.record.set_left(false);
+  *node.record.mutable_peer() = request.node();
+  node.record.set_keeper(request.keeper());
+  node.record.set_slots(request.slots());
+  *node.record.mutable_hardware() = request.hardware();
+  resources_.SetNode(node.record);
   if (node.record.SerializeAsString() != before) Save(node, LogFailure);
   node.session = &session;
   node.attempt = request.attempt();
-  node.registered_at = scheduler_.Now();
+  node.registered_at = executor_.Now();
   node.silent_ticks = 0;
   node.silent = false;
   node.lost = false;
   node.leaving = request.leaving();
+  UpdateAvailability(node);
   log::Info("node ", name, " is up, with ", Count(request.slots(), "slot"));
   return absl::OkStatus();
 }
@@ -122,7 +133,7 @@ void NodeTable::Disconnect(const std::string& name) {
   Node& node = nodes_.at(name);
   if (!node.record.left()) log::Warning("node ", name, " is away");
   node.session = nullptr;
-  changed.Notify();
+  NoteChanged(node);
 }
 
 void NodeTable::NoteHeard(const std::string& name) {
@@ -130,36 +141,47 @@ void NodeTable::NoteHeard(const std::string& name) {
   node.silent_ticks = 0;
   if (!std::exchange(node.silent, false)) return;
   log::Info("node ", name, " is up again");
-  changed.Notify();
+  NoteChanged(node);
 }
 
 void NodeTable::DeclareLost(const std::string& name, const std::string& reason) {
-  Node* node = Find(name);
+  Node* node = FindMutable(name);
   if (node == nullptr || std::exchange(node->lost, true)) return;
   log::Warning("node ", name, " is lost: ", reason);
   if (AgentSession* session = std::exchange(node->session, nullptr))
     session->Dismiss(absl::UnavailableError(Cat("the node was given up: ", reason)));
   lost.Notify(name, reason);
-  changed.Notify();
+  NoteChanged(*node);
 }
 
 void NodeTable::SetHardware(const std::string& name, const wire::Hardware& hardware) {
   Node& node = nodes_.at(name);
-  wire::NodeRecord record = node.record;
-  *record.mutable_hardware() = hardware;
-  node.SetRecord(std::move(record));
+  *node.record.mutable_hardware() = hardware;
+  resources_.SetNode(node.record);
 }
 
-void NodeTable::SayFarewell(const std::string& name) {
+void NodeTable::NoteCertificateExpiry(const std::string& name, int64_t seconds) {
+  // A time that a Timestamp cannot hold would keep all nodes from being listed as JSON.
+  constexpr int64_t kEndOfYear9999 = 253'402'300'799;
+  nodes_.at(name).certificate_expiry = std::clamp<int64_t>(seconds, 0, kEndOfYear9999);
+}
+
+void NodeTable::NoteLeaving(const std::string& name) {
+  log::Info("node ", name, " is leaving");
+  nodes_.at(name).leaving = true;
+  NoteChanged(nodes_.at(name));
+}
+
+void NodeTable::GrantLeave(const std::string& name) {
   log::Info("node ", name, " has left");
   Node& node = nodes_.at(name);
   wire::SessionResponse order;
-  order.mutable_farewell();
+  order.mutable_leave_granted();
   Send(name, order);
   node.lost = true;
   node.record.set_left(true);
   Save(node, LogFailure);
-  changed.Notify();
+  NoteChanged(node);
 }
 
 void NodeTable::Save(const Node& node, Store::Committed done) {
@@ -168,31 +190,31 @@ void NodeTable::Save(const Node& node, Store::Committed done) {
 }
 
 void NodeTable::SetDrained(const std::string& name, bool drained, Store::Committed done) {
-  Node* node = Find(name);
+  Node* node = FindMutable(name);
   if (node == nullptr) return done(absl::NotFoundError(Cat("there is no node named '", name, "'")));
   const bool before = node->record.drained();
   const std::string reason = node->record.drain_reason();
   node->record.set_drained(drained);
   if (!drained) node->record.clear_drain_reason();
   Save(*node, [this, name, before, reason, done = std::move(done)](const absl::Status& status) {
-    if (Node* same = Find(name); same != nullptr && !status.ok()) {
+    if (Node* same = FindMutable(name); same != nullptr && !status.ok()) {
       same->record.set_drained(before);
       same->record.set_drain_reason(reason);
-      changed.Notify();
+      NoteChanged(*same);
     }
     done(status);
   });
-  changed.Notify();
+  NoteChanged(*node);
 }
 
 void NodeTable::DrainFaulty(const std::string& name, const std::string& reason) {
-  Node* node = Find(name);
+  Node* node = FindMutable(name);
   if (node == nullptr || node->record.drained()) return;
   log::Error("node ", name, " is drained: ", reason);
   node->record.set_drained(true);
   node->record.set_drain_reason(reason);
   Save(*node, LogFailure);
-  changed.Notify();
+  NoteChanged(*node);
 }
 
 void NodeTable::Send(const std::string& name, const wire::SessionResponse& order) {
@@ -201,13 +223,13 @@ void NodeTable::Send(const std::string& name, const wire::SessionResponse& order
 }
 
 void NodeTable::Tick() {
-  ticker_ = scheduler_.After(tick_, [this] { Tick(); });
+  ticker_ = executor_.After(tick_, [this] { Tick(); });
   std::vector<std::string> forgotten;
   for (auto& [name, node] : nodes_) {
     const absl::Duration silence = tick_ * ++node.silent_ticks;
     // Slots that are still counted are given back to this entry.
     if (node.lost && node.session == nullptr && silence > kForgetAfter && !node.record.drained() &&
-        node.used_slots == 0)
+        resources_.at(name).used_slots == 0)
       forgotten.push_back(name);
     if (node.lost) continue;
     if (silence > timeout_) {
@@ -215,13 +237,14 @@ void NodeTable::Tick() {
     } else if (node.is_up() && node.silent_ticks > kAwayTicks) {
       log::Warning("node ", name, " is away: its agent has missed ", kAwayTicks, " heartbeats");
       node.silent = true;
-      changed.Notify();
+      NoteChanged(node);
     } else if (node.silent_ticks == kOverdueAfter / tick_) {
       overdue.Notify(name, timeout_ - silence);
     }
   }
   for (const std::string& name : forgotten) {
     nodes_.erase(name);
+    resources_.RemoveNode(name);
     store_.Commit({{keys::Node(name), std::nullopt}}, LogFailure);
   }
   if (!forgotten.empty()) changed.Notify();

@@ -1,4 +1,5 @@
-// The nodes: which there are, whether their agents are alive, and how full they are.
+// The nodes: which there are, and whether their agents are alive. It keeps the table of resources
+// up to date with that.
 #pragma once
 
 #include <absl/status/status.h>
@@ -9,11 +10,11 @@
 #include <set>
 #include <string>
 
+#include "common/executor.h"
 #include "common/hardware.h"
 #include "common/job_model.h"
 #include "common/observers.h"
-#include "common/scheduler.h"
-#include "controller/placement/admission.h"
+#include "controller/nodes/resource_table.h"
 #include "controller/store/store.h"
 #include "muster/internal/v1/control.pb.h"
 #include "muster/internal/v1/records.pb.h"
@@ -37,18 +38,8 @@ struct Node {
   bool is_open() const { return is_up() && !record.drained() && !leaving; }
   // One that has left counts as lost, for queued jobs to wait for, but is no news to anyone.
   bool is_listed() const { return !record.left() || record.drained(); }
-  uint32_t free_slots() const {
-    return record.slots() - std::min(record.slots(), used_slots + withheld_slots);
-  }
-  v1::Node Describe() const;
-  void SetRecord(wire::NodeRecord latest);
 
   wire::NodeRecord record;
-  uint32_t cores = 0;
-  bool slots_are_cores = false;             // And no quota is lower.
-  std::map<JobId, wire::Seating> seatings;  // Of the jobs that hold CPUs or GPUs.
-  uint32_t used_slots = 0;                  // Above the slots if jobs oversubscribe.
-  uint32_t withheld_slots = 0;  // For jobs that wait, while the queue tries those behind them.
   AgentSession* session = nullptr;
   uint64_t attempt = 0;  // Of the last Register.
   absl::Time registered_at;
@@ -59,27 +50,18 @@ struct Node {
   bool leaving = false;
 };
 
-// Orders names as people count: n2 comes before n10.
-struct NaturalOrder {
-  bool operator()(const std::string& a, const std::string& b) const;
-};
-
 class NodeTable {
  public:
   using Nodes = std::map<std::string, Node, NaturalOrder>;
 
   // A node is lost when its agent has been silent for `timeout`.
-  NodeTable(Scheduler& scheduler, Store& store, absl::Duration timeout);
+  NodeTable(Executor& executor, Store& store, absl::Duration timeout);
 
   // The node is away until its agent returns.
   void Restore(const wire::NodeRecord& record);
 
   // For a node that a stored job is on, whether or not its own record was stored.
-  Node& Ensure(const wire::Peer& peer) {
-    Node& node = nodes_[peer.name()];
-    if (!node.record.has_peer()) *node.record.mutable_peer() = peer;
-    return node;
-  }
+  void Ensure(const wire::Peer& peer);
 
   // ALREADY_EXISTS if another live agent has that name. `session` must call Disconnect before it
   // goes.
@@ -87,13 +69,15 @@ class NodeTable {
   void Disconnect(const std::string& name);
   void SetHardware(const std::string& name, const wire::Hardware& hardware);
   void NoteHeard(const std::string& name);
+  void NoteCertificateExpiry(const std::string& name, int64_t seconds);
 
   // Loses a node without waiting for the timeout, because its ranks are known to be gone. `reason`
   // follows "node n1 was lost: ". It does nothing for a node that is unknown or lost already.
   void DeclareLost(const std::string& name, const std::string& reason);
 
-  // For a node that is leaving, and has no job.
-  void SayFarewell(const std::string& name);
+  // A node that is leaving gets no new job. It is let go when it has none left.
+  void NoteLeaving(const std::string& name);
+  void GrantLeave(const std::string& name);
 
   void SetDrained(const std::string& name, bool drained, Store::Committed done);
   // Drains a node that cannot start jobs.
@@ -103,8 +87,13 @@ class NodeTable {
   void Send(const std::string& name, const wire::SessionResponse& order);
 
   // Null if there is none.
-  Node* Find(const std::string& name);
+  const Node* Find(const std::string& name) const;
   const Nodes& all() const { return nodes_; }
+  // The node must be there.
+  v1::Node Describe(const std::string& name) const;
+
+  ResourceTable& resources() { return resources_; }
+  const ResourceTable& resources() const { return resources_; }
 
   absl::Duration heartbeat_interval() const { return tick_; }
 
@@ -119,14 +108,18 @@ class NodeTable {
   Observers<> changed;
 
  private:
+  Node* FindMutable(const std::string& name);
+  void UpdateAvailability(const Node& node);
+  void NoteChanged(const Node& node);
   void Tick();
   void Save(const Node& node, Store::Committed done);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   Store& store_;
   const absl::Duration timeout_;
   const absl::Duration tick_;
   Nodes nodes_;
+  ResourceTable resources_;
   Subscription ticker_;
 };
 

@@ -10,22 +10,22 @@ DiskThread::~DiskThread() {
   thread_.join();
 }
 
-void DiskThread::Run(std::function<absl::Status()> work, Store::Committed done) {
+void DiskThread::Run(Work work) {
   std::unique_lock lock(mutex_);
-  queue_.emplace_back(std::move(work), std::move(done));
+  queue_.push_back(std::move(work));
   lock.unlock();
   wake_.notify_one();
 }
 
-void DiskThread::Work() {
+void DiskThread::Serve() {
   while (true) {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
     if (stopping_) return;
-    auto next = std::move(queue_.front());
+    const Work next = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
-    tasks_.Post([done = std::move(next.second), status = next.first()] { done(status); });
+    lifetime_.Post(next());
   }
 }
 

@@ -7,30 +7,30 @@
 #include <mutex>
 #include <thread>
 
-#include "common/scheduler.h"
-#include "controller/store/store.h"
+#include "common/executor.h"
 
 namespace muster::controller {
 
 class DiskThread {
  public:
   // The loop's Post must be safe for threads.
-  explicit DiskThread(Scheduler& loop) : tasks_(loop) {}
+  explicit DiskThread(Executor& loop) : lifetime_(loop) {}
   // Finishes the work that is under way, and drops the rest.
   ~DiskThread();
 
-  // Work is done in order. `done` runs on the loop, and not at all once this object is destroyed.
-  void Run(std::function<absl::Status()> work, Store::Committed done);
+  // Work is done in order. What it returns runs on the loop, unless this object has been destroyed.
+  using Work = std::function<std::function<void()>()>;
+  void Run(Work work);
 
  private:
-  void Work();
+  void Serve();
 
-  ScopedTasks tasks_;
+  Lifetime lifetime_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::deque<std::pair<std::function<absl::Status()>, Store::Committed>> queue_;
+  std::deque<Work> queue_;
   bool stopping_ = false;
-  std::thread thread_{[this] { Work(); }};
+  std::thread thread_{[this] { Serve(); }};
 };
 
 }  // namespace muster::controller

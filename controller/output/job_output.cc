@@ -1,34 +1,45 @@
 #include "controller/output/job_output.h"
 
+#include <algorithm>
+
 #include "common/log.h"
 #include "common/text.h"
-#include "controller/store/records.h"
 
 namespace muster::controller {
 
-void JobOutput::Resume() {
+void JobOutput::Resume(const Store::Committed& done) {
+  if (written_ == 0) return done(absl::OkStatus());
   writing_ = true;
-  log_->Load([self = shared_from_this()](const absl::Status& status) {
-    LogFailure(status);
-    self->RecallSequences();
-    self->writing_ = false;
-    self->Write();
-  });
+  RecallSequences(0, done);
 }
 
-void JobOutput::RecallSequences() {
-  uint64_t whole = 0;
-  for (OutputLog::Piece piece = log_->Read(0); !piece.bytes.empty(); piece = log_->Read(whole)) {
-    whole = piece.end();
+void JobOutput::RecallSequences(uint64_t offset, const Store::Committed& done) {
+  Read(offset, lifetime_.Guard([this, offset, done](const absl::StatusOr<OutputPiece>& piece) {
+    if (!piece.ok()) return done(piece.status());
     v1::StreamOutputResponse kept;
-    kept.ParseFromString(piece.bytes);
+    kept.ParseFromString(piece->bytes);
     for (const v1::OutputChunk& chunk : kept.chunks()) {
       if (chunk.rank() != kWholeJob)
         next_sequence_[{chunk.job_id(), chunk.node_index()}] = chunk.sequence() + 1;
     }
-  }
-  log_->CutAt(whole);
-  written_ = log_->end();
+    if (!piece->bytes.empty()) return RecallSequences(piece->end(), done);
+    // A crash may have left half a chunk after it.
+    if (store_->ExtentOf(id_).bytes > 0) written_ = offset;
+    writing_ = false;
+    Write();
+    done(absl::OkStatus());
+  }));
+}
+
+void JobOutput::Read(uint64_t offset, const Reply<OutputPiece>& done) const {
+  if (store_ != nullptr) return store_->Read(id_, offset, done);
+  const auto found = std::ranges::upper_bound(in_memory_, offset, {}, &OutputPiece::end);
+  if (found == in_memory_.end()) return done(OutputPiece{written_});
+  constexpr size_t kTrailerBytes = 64;  // The reader appends its position.
+  OutputPiece piece{std::max(offset, found->offset)};
+  piece.bytes.reserve(found->end() - piece.offset + kTrailerBytes);
+  piece.bytes.append(found->bytes, piece.offset - found->offset);
+  done(std::move(piece));
 }
 
 uint64_t JobOutput::Append(Source source, wire::OutputRequest& batch) {
@@ -60,8 +71,11 @@ void JobOutput::AppendRemark(const std::string& lines) {
 
 void JobOutput::Add(v1::OutputChunk& chunk) {
   constexpr size_t kLargeChunkBytes = 64 << 10;
-  if (settled() == taken()) last_progress_ = scheduler_.Now();
-  if (unwritten_.size() <= (writing_ ? 1 : 0) || unwritten_.back().size() >= log_->piece_bytes())
+  if (safe() == taken()) last_progress_ = executor_.Now();
+  constexpr size_t kPieceBytesInMemory = 256 << 10;
+  const size_t piece_bytes =
+      store_ == nullptr ? kPieceBytesInMemory : std::min(store_->piece_bytes(), keep_bytes_ / 8);
+  if (unwritten_.size() <= (writing_ ? 1 : 0) || unwritten_.back().size() >= piece_bytes)
     unwritten_.emplace_back();
   // More of its kind will follow, and growing would copy it again.
   if (unwritten_.back().empty() && chunk.data().size() >= kLargeChunkBytes)
@@ -74,27 +88,40 @@ void JobOutput::Add(v1::OutputChunk& chunk) {
 
 void JobOutput::Write() {
   if (unwritten_.empty() || std::exchange(writing_, true)) return;
-  log_->Append({written_, unwritten_.front()},
-               std::bind_front(&JobOutput::OnWritten, shared_from_this()));
+  const size_t bytes = unwritten_.front().size();
+  if (store_ == nullptr) {
+    in_memory_.push_back({written_, std::move(unwritten_.front())});
+    return OnWritten(bytes, absl::OkStatus());
+  }
+  store_->Append(id_, {written_, unwritten_.front()}, keep_bytes_,
+                 lifetime_.Guard(std::bind_front(&JobOutput::OnWritten, this, bytes)));
 }
 
-void JobOutput::OnWritten(const absl::Status& status) {
+// What the owner has is kept a little longer, for other readers.
+void JobOutput::TrimMemory() {
+  constexpr uint64_t kBytesForOtherReaders = 1 << 20;
+  while (!in_memory_.empty() && in_memory_.front().end() <= owner_offset_ &&
+         in_memory_.front().offset + kBytesForOtherReaders < written_)
+    in_memory_.pop_front();
+}
+
+void JobOutput::OnWritten(size_t bytes, const absl::Status& status) {
   constexpr absl::Duration kPause = absl::Seconds(1);
-  if (!status.ok() && insisting_) {
+  if (!status.ok() && retrying_) {
     if (!next_try_) log::Error("a job's output has to wait: ", status.message());
-    next_try_ = scheduler_.After(kPause, [this] {
+    next_try_ = executor_.After(kPause, [this] {
       writing_ = false;
       Write();
     });
     return AnswerWaitersUpTo(taken());
   }
   next_try_.reset();
-  if (settled() == written_) last_progress_ = scheduler_.Now();
-  written_ += unwritten_.front().size();
-  unwritten_bytes_ -= unwritten_.front().size();
+  if (safe() == written_) last_progress_ = executor_.Now();
+  written_ += bytes;
+  unwritten_bytes_ -= bytes;
   unwritten_.pop_front();
   writing_ = false;
-  log_->Release(owner_offset_);
+  TrimMemory();
   AnswerWaitersUpTo(written_);
   changed.Notify();
   Write();
@@ -110,23 +137,21 @@ void JobOutput::AnswerWaitersUpTo(uint64_t offset) {
     waiters_.front().second();
 }
 
-uint64_t JobOutput::settled() const { return std::min(written_, owner_offset_ + owner_credit_); }
-
 std::optional<std::string> JobOutput::Obstacle() const {
-  const int64_t seconds = absl::ToInt64Seconds(scheduler_.Now() - last_progress_);
-  if (seconds < 1 || settled() == taken()) return std::nullopt;
+  const int64_t seconds = absl::ToInt64Seconds(executor_.Now() - last_progress_);
+  if (seconds < 1 || safe() == taken()) return std::nullopt;
   return Cat("the job's output has waited ", seconds, " s for ",
-             settled() < written_ ? "its reader" : "the store");
+             safe() < written_ ? "its reader" : "the store");
 }
 
 void JobOutput::NoteOwnerAt(uint64_t offset, bool acknowledged) {
   constexpr uint64_t kBacklogBytes = 1 << 20;
-  const uint64_t before = settled();
+  const uint64_t before = safe();
   owner_offset_ = std::max(owner_offset_, offset);
   owner_credit_ = acknowledged ? 0 : kBacklogBytes;
-  log_->Release(owner_offset_);
-  if (settled() <= before) return;
-  last_progress_ = scheduler_.Now();
+  TrimMemory();
+  if (safe() <= before) return;
+  last_progress_ = executor_.Now();
   changed.Notify();
 }
 

@@ -9,7 +9,7 @@ void OutputBudget::NoteLive(JobId id, const std::string& user) {
 
 void OutputBudget::NoteFinished(JobId id, const std::string& user) {
   Forget(id);
-  const int64_t bytes = shelf_.SizeOf(id);
+  const int64_t bytes = output_store_ == nullptr ? 0 : output_store_->ExtentOf(id).bytes;
   if (bytes == 0) return;
   Account& account = accounts_[user];
   account.finished[id] = bytes;
@@ -29,7 +29,7 @@ void OutputBudget::Forget(JobId id) {
 
 bool OutputBudget::MakeRoom(int64_t bytes, const std::optional<std::string>& user) {
   // Some file systems take a while to show what has been freed, so they are asked only once.
-  int64_t lack = bytes - shelf_.Room();
+  int64_t lack = bytes - output_store_->Room();
   if (lack > finished_bytes_) return false;
   while (lack > 0) {
     const Account* loser = ChooseLoser(user);
@@ -37,7 +37,7 @@ bool OutputBudget::MakeRoom(int64_t bytes, const std::optional<std::string>& use
     const auto [oldest, freed] = *loser->finished.begin();
     lack -= freed;
     Forget(oldest);
-    shelf_.Empty(oldest);
+    output_store_->Empty(oldest);
   }
   return true;
 }
@@ -46,7 +46,7 @@ const OutputBudget::Account* OutputBudget::ChooseLoser(
     const std::optional<std::string>& user) const {
   std::map<std::string, int64_t> held;
   for (const auto& [name, account] : accounts_) held[name] = account.finished_bytes;
-  for (const auto& [id, name] : live_) held[name] += shelf_.SizeOf(id);
+  for (const auto& [id, name] : live_) held[name] += output_store_->ExtentOf(id).bytes;
   const Account* loser = nullptr;
   int64_t most = user ? held[*user] : 0;
   for (const auto& [name, account] : accounts_) {

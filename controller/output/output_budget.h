@@ -1,25 +1,26 @@
-// Whose output gives way when the shelf runs out of room.
+// Whose output gives way when the store runs out of room.
 //
 // Only that of finished jobs goes: the oldest job's, of the user who has the most. So a user who
-// floods the shelf loses their own output, and another user loses only what is above the flooder's.
+// floods the store loses their own output, and another user loses only what is above the flooder's.
 #pragma once
 
 #include <map>
 #include <optional>
 #include <string>
 
-#include "controller/output/shelf.h"
+#include "controller/output/output_store.h"
 
 namespace muster::controller {
 
 class OutputBudget {
  public:
-  explicit OutputBudget(Shelf& shelf) : shelf_(shelf) {}
+  // Without a store, no output takes room.
+  explicit OutputBudget(OutputStore* output_store) : output_store_(output_store) {}
 
   // A job's output is being written, or is no longer.
   void NoteLive(JobId id, const std::string& user);
   void NoteFinished(JobId id, const std::string& user);
-  // It is no longer on the shelf.
+  // It is no longer on the store.
   void Forget(JobId id);
 
   // Whether there is room for that many more bytes of a user's, or of nobody's, after making it.
@@ -35,7 +36,7 @@ class OutputBudget {
   // Null if nobody's output may go for `user`.
   const Account* ChooseLoser(const std::optional<std::string>& user) const;
 
-  Shelf& shelf_;
+  OutputStore* const output_store_;
   std::map<JobId, std::string> live_;
   std::map<std::string, Account> accounts_;
   std::map<JobId, Account*> account_of_finished_;

@@ -19,58 +19,79 @@ constexpr absl::Duration kRoomCheckInterval = absl::Seconds(1);
 
 }  // namespace
 
-Outputs::Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle& lifecycle,
+Outputs::Outputs(Executor& executor, Store& store, JobStore& job_store, JobTable& jobs,
                  const Options& options)
-    : scheduler_(scheduler),
-      archive_(archive),
-      lifecycle_(lifecycle),
+    : executor_(executor),
+      job_store_(job_store),
+      jobs_(jobs),
       options_(options),
-      shelf_(Shelf::Make(store, options)),
-      subscriptions_{lifecycle.accepted.Add([this](LiveJob& job) { Add(job); }),
-                     lifecycle.finished.Add(std::bind_front(&Outputs::OnFinished, this)),
-                     lifecycle.failed.Add([this](const LiveJob& job) {
-                       if (!job.accepted) return;
-                       if (job.ordered_to_end) Find(job.root())->StopInsisting();
-                       WatchForStall(job.root());
-                     }),
-                     lifecycle.rank_lost.Add([this](const LiveJob& job, const v1::JobResult& loss) {
-                       Remark(job, Cat(loss.message(), "; the job goes on without it"));
-                     }),
-                     lifecycle.warned.Add([this](const LiveJob& job) { Remark(job, job.warning); }),
-                     archive.dropped.Add([this](JobId id) { OnRecordDropped(id); })} {
+      output_store_(OutputStore::Make(store, options)),
+      subscriptions_{jobs.On(Milestone::kAccepted, std::bind_front(&Outputs::Add, this)),
+                     jobs.On(Milestone::kFinished, std::bind_front(&Outputs::OnFinished, this)),
+                     jobs.On(Milestone::kFailed,
+                             [this](const Job& job) {
+                               if (!job.accepted() || !held_.contains(job.root())) return;
+                               if (job.ends_with_family()) Find(job.root())->StopRetrying();
+                               WatchForStall(job.root());
+                             }),
+                     jobs.remarks.Add(std::bind_front(&Outputs::Remark, this)),
+                     job_store.dropped.Add([this](JobId id) { OnRecordDropped(id); })} {
   // Nodes forget a job once its end is stored, and with it the remark on where its output is.
-  archive.set_before_finish([this](const v1::Job& job, std::function<void()> go_on) {
+  job_store.set_before_finish([this](const v1::Job& job, std::function<void()> go_on) {
     const std::shared_ptr<JobOutput> output = Find(RootOf(job));
     output ? output->WhenWritten(std::move(go_on)) : go_on();
   });
 }
 
 void Outputs::Load(const Store::Committed& done) {
-  shelf_->Load([this, done](const absl::Status& status) {
-    if (!shelf_->sizes().empty()) archive_.NoteUsed(shelf_->sizes().rbegin()->first);
+  if (!output_store_) return done(absl::OkStatus());
+  output_store_->Load([this, done](const absl::Status& status) {
+    const auto& kept = output_store_->extents();
+    if (!kept.empty()) job_store_.NoteUsed(kept.rbegin()->first);
     done(status);
   });
 }
 
-void Outputs::Restore() {
-  for (const auto& [id, bytes] : shelf_->sizes()) {
-    if (!held_.contains(id)) budget_.NoteFinished(id, archive_.UserOf(id));
+void Outputs::Restore(const Store::Committed& done) {
+  if (!output_store_) return done(absl::OkStatus());
+  for (const auto& [id, extent] : output_store_->extents()) {
+    if (!held_.contains(id)) budget_.NoteFinished(id, job_store_.UserOf(id));
   }
-  if (!options_.directory.empty()) KeepRoom();
+  const Store::Committed one_done = AfterAll(resuming_ + 1, done);
+  resumed_ = one_done;
+  if (options_.in_store) return one_done(absl::OkStatus());
+  output_store_->Measure([this, one_done](const absl::Status& status) {
+    KeepRoom();
+    one_done(status);
+  });
 }
 
 void Outputs::KeepRoom() {
   budget_.MakeRoom(0, std::nullopt);
-  next_room_check_ = scheduler_.After(kRoomCheckInterval, [this] { KeepRoom(); });
+  next_room_check_ = executor_.After(kRoomCheckInterval, [this] {
+    output_store_->Measure([this](const absl::Status& /*status*/) { KeepRoom(); });
+  });
 }
 
-bool Outputs::Admit(JobId root, int64_t bytes, bool can_spill) {
+bool Outputs::HasRoom(JobId root, int64_t bytes) const {
   const Held& held = held_.at(root);
-  if (held.attached || (options_.directory.empty() && !options_.in_store)) return true;
-  if (can_spill && !options_.keep_newest)
-    return held.output->taken() < options_.max_bytes_per_job && budget_.MakeRoom(bytes, held.user);
-  if (!budget_.MakeRoom(bytes, held.user)) held.output->KeepOnlyNewest(options_.max_bytes_per_job);
-  return true;
+  if (held.attached || !output_store_) return true;
+  return (options_.keep_newest || held.output->taken() < options_.max_bytes_per_job) &&
+         bytes <= output_store_->Room();
+}
+
+void Outputs::Admit(JobId root, int64_t bytes, bool can_spill, std::function<void(bool)> done) {
+  output_store_->Measure([=, this, done = std::move(done)](const absl::Status& /*status*/) {
+    if (!held_.contains(root)) return done(false);
+    const Held& held = held_.at(root);
+    if (can_spill && !options_.keep_newest) {
+      return done(held.output->taken() < options_.max_bytes_per_job &&
+                  budget_.MakeRoom(bytes, held.user));
+    }
+    if (!budget_.MakeRoom(bytes, held.user))
+      held.output->KeepOnlyNewest(options_.max_bytes_per_job);
+    done(true);
+  });
 }
 
 void Outputs::Remove(const v1::Job& job, const Store::Committed& done) {
@@ -79,11 +100,11 @@ void Outputs::Remove(const v1::Job& job, const Store::Committed& done) {
     return done(absl::FailedPreconditionError(
         Cat("job ", job.id(), " has spawned jobs that have not finished")));
   }
-  archive_.Remove(id, [this, id, done](const absl::Status& status) {
+  job_store_.Remove(id, [this, id, done](const absl::Status& status) {
     if (!absl::IsResourceExhausted(status) || held_.contains(id) || options_.in_store)
       return done(status);
     OnRecordDropped(id);  // That makes room for the commit.
-    archive_.Remove(id, done);
+    job_store_.Remove(id, done);
   });
 }
 
@@ -93,44 +114,42 @@ void Outputs::OnRecordDropped(JobId id) {
     return;
   }
   budget_.Forget(id);
-  shelf_->Drop(id);
+  if (output_store_) output_store_->Drop(id);
 }
 
-void Outputs::Add(const LiveJob& job) {
+void Outputs::Add(const Job& job) {
   const JobId root = job.root();
   Held& held = held_[root];
   if (held.live_jobs++ > 0 || held.output) return;
   held.owned = held.attached = job.spec().attached();
-  held.output = std::make_shared<JobOutput>(
-      scheduler_, held.attached ? std::make_unique<MemoryLog>() : shelf_->Open(root),
-      held.attached ? memory_log_id_ : 0, held.attached);
-  held.user = job.job().user();
+  held.output = held.attached
+                    ? std::make_shared<JobOutput>(executor_, root, nullptr, memory_log_id_)
+                    : std::make_shared<JobOutput>(executor_, root, output_store_.get());
+  held.user = job.summary().user();
   if (options_.keep_newest) held.output->KeepOnlyNewest(options_.max_bytes_per_job);
   budget_.NoteLive(root, held.user);
   held.on_change = held.output->changed.Add([this, root, &held] {
-    if (held.output->complete()) tasks_.Post([this, root] { DropIfDone(root); });
+    if (held.output->complete()) lifetime_.Post([this, root] { DropIfDone(root); });
   });
-  if (job.restored || job.spawned()) held.output->Resume();
+  if (job.restored()) {
+    ++resuming_;
+    held.output->Resume([this](const absl::Status& status) {
+      --resuming_;
+      resumed_(status);
+    });
+  }
   if (held.attached)
-    AwaitOwner(root, job.restored ? kReturnTimeout : kClaimTimeout,
+    AwaitOwner(root, job.restored() ? kReturnTimeout : kClaimTimeout,
                "no caller came for its output");
 }
 
-void Outputs::OnFinished(const LiveJob& job, const v1::Job& outcome) {
-  if (!job.accepted) return;
-  // The caller of a spawn that failed has been told, and so has one whose job failed with it.
-  const v1::JobResult::Cause cause = outcome.result().cause();
-  if (job.spawned() && job.ending() && !job.ordered_to_end &&
-      cause != v1::JobResult::CAUSE_LAUNCH_FAILED &&
-      cause != v1::JobResult::CAUSE_CONNECTED_JOB_FAILED && !job.failure_passed_on) {
-    Remark(job, Cat("spawned job ", outcome.id(), " failed: ", outcome.result().message()));
-  }
+void Outputs::OnFinished(const Job& job) {
   Held& held = held_.at(job.root());
-  for (const auto& [node, share] : job.shares()) held.output->Forget(SourceOf(job, node));
+  for (const auto& [node, part] : job.nodes()) held.output->Forget(SourceOf(job, node));
   if (--held.live_jobs == 0) held.output->Complete();
 }
 
-void Outputs::Remark(const LiveJob& job, const std::string& text) const {
+void Outputs::Remark(const Job& job, const std::string& text) const {
   if (const std::shared_ptr<JobOutput> output = Find(job.root()))
     output->AppendRemark(Cat("muster: ", Printable(text), "\n"));
 }
@@ -140,16 +159,11 @@ std::shared_ptr<JobOutput> Outputs::Find(JobId root) const {
   return found == held_.end() ? nullptr : found->second.output;
 }
 
-void Outputs::Open(JobId root, const Reply<std::shared_ptr<JobOutput>>& done) const {
-  if (std::shared_ptr<JobOutput> live = Find(root)) return done(std::move(live));
-  std::unique_ptr<OutputLog> owned = shelf_->Open(root);
-  OutputLog& log = *owned;
-  const auto output = std::make_shared<JobOutput>(scheduler_, std::move(owned), /*log_id=*/0,
-                                                  /*awaits_owner=*/false);
-  output->Complete();
-  log.Load([output, done](const absl::Status& status) {
-    return status.ok() ? done(output) : done(status);
-  });
+std::shared_ptr<JobOutput> Outputs::Open(JobId root) const {
+  if (std::shared_ptr<JobOutput> live = Find(root)) return live;
+  const auto kept = std::make_shared<JobOutput>(executor_, root, output_store_.get());
+  kept->Complete();
+  return kept;
 }
 
 absl::StatusOr<Subscription> Outputs::Claim(JobId root, absl::Duration grace) {
@@ -164,19 +178,17 @@ absl::StatusOr<Subscription> Outputs::Claim(JobId root, absl::Duration grace) {
     AwaitOwner(root, held->second.output->complete() ? absl::ZeroDuration() : grace,
                "the command that ran it has gone");
   };
-  return Subscription(nullptr,
-                      [on_gone, tasks = tasks_.poster()](void* /*none*/) { tasks.Post(on_gone); });
+  return lifetime_.WhenDropped([this, on_gone] { lifetime_.Post(on_gone); });
 }
 
 void Outputs::AwaitOwner(JobId root, absl::Duration limit, const char* otherwise) {
   Held& held = held_.at(root);
-  held.claim_deadline = scheduler_.After(limit, [this, root, &held, otherwise] {
+  held.claim_deadline = executor_.After(limit, [this, root, &held, otherwise] {
     held.owned = false;
     held.output->NoteOwnerGone();
-    lifecycle_.EndLine(root,
-                       MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(SIGKILL),
-                                  Cat("the job was killed because ", otherwise)),
-                       SIGKILL);
+    jobs_.EndFamily(root, {MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(SIGKILL),
+                                      Cat("the job was killed because ", otherwise)),
+                           SIGKILL});
     DropIfDone(root);
   });
 }
@@ -185,14 +197,11 @@ void Outputs::AwaitOwner(JobId root, absl::Duration limit, const char* otherwise
 void Outputs::WatchForStall(JobId root) {
   Held& held = held_.at(root);
   if (!held.attached) return;
-  const uint64_t before = held.output->settled();
-  const bool was_behind = before < held.output->log().end();
-  held.stall_check = scheduler_.After(kStalledOwnerLimit, [=, this, &held] {
-    const bool ended = std::ranges::any_of(lifecycle_.all(), [&](const auto& live) {
-      return live.second->root() == root && live.second->ordered_to_end;
-    });
-    if (ended && was_behind && held.output->settled() == before)
-      return held.output->NoteOwnerGone();
+  const uint64_t before = held.output->safe();
+  const bool was_behind = before < held.output->written();
+  held.stall_check = executor_.After(kStalledOwnerLimit, [=, this, &held] {
+    const bool ended = std::ranges::any_of(jobs_.FamilyOf(root), &Job::ends_with_family);
+    if (ended && was_behind && held.output->safe() == before) return held.output->NoteOwnerGone();
     WatchForStall(root);
   });
 }
@@ -203,6 +212,7 @@ void Outputs::DropIfDone(JobId root) {
       held->second.owned)
     return;
   budget_.NoteFinished(root, held->second.user);
+  if (output_store_) output_store_->Close(root);
   const bool forgotten = held->second.forgotten;
   held_.erase(held);
   if (forgotten) OnRecordDropped(root);

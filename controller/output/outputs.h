@@ -9,16 +9,16 @@
 #include <string>
 #include <vector>
 
-#include "controller/jobs/archive.h"
-#include "controller/jobs/lifecycle.h"
+#include "controller/job/job_store.h"
+#include "controller/job/job_table.h"
 #include "controller/output/job_output.h"
 #include "controller/output/output_budget.h"
-#include "controller/output/shelf.h"
+#include "controller/output/output_store.h"
 
 namespace muster::controller {
 
-inline JobOutput::Source SourceOf(const LiveJob& job, const std::string& node) {
-  return {job.spawned() ? Number(job.id()) : 0, Number(job.shares().at(node).node)};
+inline JobOutput::Source SourceOf(const Job& job, const std::string& node) {
+  return {job.spawned() ? Number(job.id()) : 0, Number(job.nodes().at(node).id)};
 }
 
 inline JobId RootOf(const v1::Job& job) {
@@ -27,23 +27,25 @@ inline JobId RootOf(const v1::Job& job) {
 
 class Outputs {
  public:
-  using Options = Shelf::Options;
+  using Options = OutputStore::Options;
 
-  Outputs(Scheduler& scheduler, Store& store, Archive& archive, Lifecycle& lifecycle,
+  Outputs(Executor& executor, Store& store, JobStore& job_store, JobTable& jobs,
           const Options& options);
 
-  // The one comes before the archive is loaded, and the other after its live jobs are restored.
+  // The one comes before the live jobs are restored, and the other after.
   void Load(const Store::Committed& done);
-  void Restore();
+  void Restore(const Store::Committed& done);
 
   // Null once the job and all that it has spawned have finished, and its owner has gone.
   std::shared_ptr<JobOutput> Find(JobId root) const;
   // That, or else what is kept.
-  void Open(JobId root, const Reply<std::shared_ptr<JobOutput>>& done) const;
+  std::shared_ptr<JobOutput> Open(JobId root) const;
 
-  // Whether to take that many more bytes of a live job's output from a node. The answer is always
-  // yes for one that cannot keep them in files instead.
-  bool Admit(JobId root, int64_t bytes, bool can_spill);
+  // Whether that many more bytes of a live job's output can be taken without a second thought.
+  bool HasRoom(JobId root, int64_t bytes) const;
+  // If not: measures the store, makes room, and says whether to take them. The answer is always yes
+  // for a node that cannot keep them in files instead. It may come at once.
+  void Admit(JobId root, int64_t bytes, bool can_spill, std::function<void(bool)> done);
 
   // Forgets a finished job and its output.
   void Remove(const v1::Job& job, const Store::Committed& done);
@@ -51,9 +53,6 @@ class Outputs {
   // Makes the caller the owner of an attached job, until the result is dropped. The job is killed
   // `grace` after that, unless it has been claimed again.
   absl::StatusOr<Subscription> Claim(JobId root, absl::Duration grace);
-
-  // One line of Muster's own, among a live job's output.
-  void Remark(const LiveJob& job, const std::string& text) const;
 
  private:
   struct Held {
@@ -69,25 +68,29 @@ class Outputs {
     Subscription stall_check;
   };
 
-  void Add(const LiveJob& job);
-  void OnFinished(const LiveJob& job, const v1::Job& outcome);
+  void Add(const Job& job);
+  void OnFinished(const Job& job);
+  void Remark(const Job& job, const std::string& text) const;
   void AwaitOwner(JobId root, absl::Duration limit, const char* otherwise);
   void WatchForStall(JobId root);
   void DropIfDone(JobId root);
   void OnRecordDropped(JobId id);
   void KeepRoom();
 
-  Scheduler& scheduler_;
-  Archive& archive_;
-  Lifecycle& lifecycle_;
+  Executor& executor_;
+  JobStore& job_store_;
+  JobTable& jobs_;
   const Options options_;
-  const std::unique_ptr<Shelf> shelf_;
-  OutputBudget budget_{*shelf_};
+  const std::unique_ptr<OutputStore> output_store_;  // Null if no output is kept.
+  OutputBudget budget_{output_store_.get()};
   Subscription next_room_check_;
-  const uint64_t memory_log_id_ = absl::ToUnixNanos(scheduler_.Now());
+  const uint64_t memory_log_id_ = absl::ToUnixNanos(executor_.Now()) | 1;
   std::vector<Subscription> subscriptions_;
   std::map<JobId, Held> held_;
-  ScopedTasks tasks_{scheduler_};
+  // Outputs of restored jobs that are still being read, and what each of them tells in the end.
+  size_t resuming_ = 0;
+  Store::Committed resumed_ = LogFailure;
+  Lifetime lifetime_{executor_};
 };
 
 }  // namespace muster::controller

@@ -7,28 +7,29 @@
 namespace muster::controller {
 namespace {
 
-using Seat = wire::Seating::Seat;
+using RankBinding = wire::NodeAllocation::RankBinding;
 
-void ForEachSeat(const PlacedNode& node, const std::function<void(Rank, const Seat&)>& visit) {
+void ForEachBinding(const PlacedNode& node,
+                    const std::function<void(Rank, const RankBinding&)>& visit) {
   int index = 0;
   node.ranks.ForEach([&](Rank rank) {
-    visit(rank, index < node.seating.seats_size() ? node.seating.seats(index++)
-                                                  : Seat::default_instance());
+    visit(rank, index < node.allocation.bindings_size() ? node.allocation.bindings(index++)
+                                                        : RankBinding::default_instance());
   });
 }
 
-uint32_t AppOfRank(const v1::JobSpec& spec, Rank rank) {
+uint32_t AppOfRank(const wire::PlacementRequest& request, Rank rank) {
   int app = 0;
-  while (rank >= spec.apps(app).count()) rank -= spec.apps(app++).count();
+  while (rank >= request.apps(app).count()) rank -= request.apps(app++).count();
   return app;
 }
 
 // "[BB/..] core 0, GPU 1".
-std::string DescribeSeat(const wire::Hardware& hardware, const Seat& seat) {
-  const std::string gpus = seat.gpus().empty() ? "" : ", GPU " + ListGpus(hardware, seat);
-  if (seat.threads().empty()) return "not bound" + gpus;
-  return Cat(DrawThreads(hardware, seat.threads()), " core ",
-             ListObjects(hardware, v1::LEVEL_CORE, seat.threads()), gpus);
+std::string DescribeBinding(const wire::Hardware& hardware, const RankBinding& bound) {
+  const std::string gpus = bound.gpus().empty() ? "" : ", GPU " + ListGpus(hardware, bound);
+  if (bound.threads().empty()) return "not bound" + gpus;
+  return Cat(DrawThreads(hardware, bound.threads()), " core ",
+             ListObjects(hardware, v1::LEVEL_CORE, bound.threads()), gpus);
 }
 
 }  // namespace
@@ -39,15 +40,15 @@ v1::PlanResponse Draw(const PlacedNode& node) {
   std::string drawing = Cat(node.name, ": ", Count(node.ranks.size(), "rank"), ", on ",
                             Count(UsableCores(node.hardware), "core"), "\n");
   const auto width = static_cast<int>(Cat(node.ranks.ranges().back().end - 1).size());
-  ForEachSeat(node, [&](Rank rank, const Seat& seat) {
+  ForEachBinding(node, [&](Rank rank, const RankBinding& bound) {
     v1::RankSeat& shown = *plan.add_ranks();
     shown.set_rank(rank);
-    shown.set_app(AppOfRank(node.spec, rank));
-    shown.set_os_cpus(ListOsCpus(node.hardware, seat.threads()));
-    shown.set_gpus(ListGpus(node.hardware, seat));
+    shown.set_app(AppOfRank(node.request, rank));
+    shown.set_os_cpus(ListOsCpus(node.hardware, bound.threads()));
+    shown.set_gpus(ListGpus(node.hardware, bound));
     drawing += absl::StrFormat("  rank %*d  %s  %s\n", width, rank,
-                               Printable(node.spec.apps(static_cast<int>(shown.app())).argv(0)),
-                               DescribeSeat(node.hardware, seat));
+                               Printable(node.request.apps(static_cast<int>(shown.app())).argv(0)),
+                               DescribeBinding(node.hardware, bound));
   });
   plan.set_drawing(drawing);
   return plan;
@@ -55,10 +56,10 @@ v1::PlanResponse Draw(const PlacedNode& node) {
 
 std::string ReportBindings(const PlacedNode& node) {
   std::string report;
-  ForEachSeat(node, [&](Rank rank, const Seat& seat) {
+  ForEachBinding(node, [&](Rank rank, const RankBinding& bound) {
     report += Cat("muster: rank ", rank, " on ", node.name,
-                  seat.threads().empty() ? " is " : " is bound to ",
-                  DescribeSeat(node.hardware, seat), "\n");
+                  bound.threads().empty() ? " is " : " is bound to ",
+                  DescribeBinding(node.hardware, bound), "\n");
   });
   return report;
 }

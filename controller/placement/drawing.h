@@ -1,17 +1,18 @@
-// Showing who sits where.
+// Shows users where a job's ranks are bound.
 #pragma once
 
 #include "common/hardware.h"
+#include "muster/internal/v1/records.pb.h"
 #include "muster/v1/jobs.pb.h"
 
 namespace muster::controller {
 
 // One node of a job that has been placed.
 struct PlacedNode {
-  const v1::JobSpec& spec;
+  const wire::PlacementRequest& request;
   const std::string& name;
   const wire::Hardware& hardware;
-  const wire::Seating& seating;
+  const wire::NodeAllocation& allocation;
   RankSet ranks;
 };
 

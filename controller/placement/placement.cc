@@ -22,16 +22,17 @@ Placement::RankBy RankingOf(const Placement& placement) {
                                                       : Placement::RANK_BY_FILL;
 }
 
-uint64_t QuotaOf(const Placement& placement, const Seater& seater) {
-  return placement.ranks_per_node() > 0 ? placement.ranks_per_node()
-                                        : uint64_t{placement.ranks_per_object()} * seater.Objects();
+uint64_t QuotaOf(const Placement& placement, const NodeAllocator& allocator) {
+  return placement.ranks_per_node() > 0
+             ? placement.ranks_per_node()
+             : uint64_t{placement.ranks_per_object()} * allocator.Objects();
 }
 
 // The binding with which most ranks fit on a node.
-v1::Binding NarrowestOf(const v1::JobSpec& spec) {
+v1::Binding NarrowestOf(const wire::PlacementRequest& request) {
   v1::Binding narrowest;
-  const uint32_t of_job = std::max(spec.placement().cpus_per_rank(), 1U);
-  for (const v1::App& app : spec.apps()) {
+  const uint32_t of_job = std::max(request.placement().cpus_per_rank(), 1U);
+  for (const v1::App& app : request.apps()) {
     if (const uint32_t own = app.binding().cpus_per_rank(); own > 0 && own < of_job)
       narrowest.set_cpus_per_rank(1);
   }
@@ -44,14 +45,15 @@ bool IsSameList(const auto& a, const auto& b) {
 
 class Mapper {
  public:
-  Mapper(const v1::JobSpec& spec, std::span<const Offer> offers)
-      : spec_(spec), placement_(spec.placement()) {
+  Mapper(const wire::PlacementRequest& request, std::span<const Offer> offers)
+      : request_(request), placement_(request.placement()) {
     nodes_.reserve(offers.size());
-    for (const Offer& offer : offers) nodes_.push_back({Seater(spec, offer), nodes_.size()});
+    for (const Offer& offer : offers)
+      nodes_.push_back({NodeAllocator(request, offer), nodes_.size()});
   }
 
   absl::StatusOr<Plan> Run() {
-    for (const v1::App& app : spec_.apps()) {
+    for (const v1::App& app : request_.apps()) {
       ranks_of_app_.emplace_back();
       MUSTER_RETURN_IF_ERROR(IsListed(placement_) ? FollowList(app)
                              : placement_.wrap()  ? GoRoundList(app)
@@ -59,29 +61,29 @@ class Mapper {
     }
     for (Node& node : nodes_) {
       if (node.ranks == 0) continue;
-      auto spots = placement_.seats().empty() ? node.seater.Seat(node.batches)
-                                              : node.seater.SeatAsWritten(node.written_cpus);
+      auto spots = placement_.seats().empty() ? node.allocator.Allocate(node.batches)
+                                              : node.allocator.AllocateAsWritten(node.written_cpus);
       if (!spots.ok()) return spots.status();
       node.spots = *std::move(spots);
     }
-    for (int app = 0; app < spec_.apps_size(); ++app)
-      NumberRanks(spec_.apps(app), ranks_of_app_[app]);
+    for (int app = 0; app < request_.apps_size(); ++app)
+      NumberRanks(request_.apps(app), ranks_of_app_[app]);
     for (Node& node : nodes_) {
-      if (node.id && !node.has_seats) plan_.seatings[Number(*node.id)].clear_seats();
+      if (node.id && !node.has_bindings) plan_.allocations[Number(*node.id)].clear_bindings();
     }
     return std::move(plan_);
   }
 
  private:
   struct Node {
-    Seater seater;
+    NodeAllocator allocator;
     size_t offer;
     uint32_t ranks = 0;
-    Seater::Batches batches;
+    NodeAllocator::Batches batches;
     std::vector<std::string> written_cpus;
-    Seater::Spots spots;
+    NodeAllocator::Spots spots;
     std::optional<NodeId> id;
-    bool has_seats = false;
+    bool has_bindings = false;
   };
   // A node as one app may use it.
   struct Share {
@@ -99,7 +101,7 @@ class Mapper {
 
   Node* Find(const std::string& name) {
     if (by_name_.empty()) {
-      for (Node& node : nodes_) by_name_[node.seater.offer().name] = &node;
+      for (Node& node : nodes_) by_name_[node.allocator.offer().name] = &node;
     }
     const auto found = by_name_.find(name);
     return found == by_name_.end() ? nullptr : found->second;
@@ -127,14 +129,15 @@ class Mapper {
   uint64_t Capacity(const Share& share, const v1::App& app, Fill fill) const {
     const Node& node = *share.node;
     const bool beyond_slots = fill == Fill::kBeyondSlots;
-    const Seater seater = node.seater.With(widths_differ_ ? narrowest_ : app.binding());
-    uint64_t most = beyond_slots ? seater.Limit() : seater.Room();
-    if (fill == Fill::kWholePackages) most = std::min<uint64_t>(most, seater.RoomInPackages());
+    const NodeAllocator allocator =
+        node.allocator.With(widths_differ_ ? narrowest_ : app.binding());
+    uint64_t most = beyond_slots ? allocator.Limit() : allocator.Room();
+    if (fill == Fill::kWholePackages) most = std::min<uint64_t>(most, allocator.RoomInPackages());
     if (HasQuota(placement_) && !placement_.wrap()) {
       // Each app has the whole quota, on the nodes whose listed slots are not used up.
-      const uint64_t quota = QuotaOf(placement_, seater);
+      const uint64_t quota = QuotaOf(placement_, allocator);
       const bool is_used_up =
-          seater.offer().listed_slots > 0 && node.ranks >= seater.offer().listed_slots;
+          allocator.offer().listed_slots > 0 && node.ranks >= allocator.offer().listed_slots;
       most = is_used_up || most < std::min<uint64_t>(quota, app.count())
                  ? 0
                  : std::min(most, node.ranks + quota);
@@ -143,14 +146,14 @@ class Mapper {
     }
     most -= std::min<uint64_t>(most, node.ranks);
     if (!widths_differ_ || beyond_slots) return most;
-    return std::min<uint64_t>(most, node.seater.With(app.binding()).RoomAfter(node.batches));
+    return std::min<uint64_t>(most, node.allocator.With(app.binding()).RoomAfter(node.batches));
   }
 
   // How many it takes before the next node has a turn, if nothing else limits that.
   uint64_t Stride(const Node& node, uint64_t otherwise = kMaxRanksPerNode) const {
     if (placement_.map_by() == Placement::MAP_BY_NODE) return 1;
-    if (placement_.map_by() == Placement::MAP_BY_SPAN) return node.seater.Objects();
-    return HasQuota(placement_) ? QuotaOf(placement_, node.seater) : otherwise;
+    if (placement_.map_by() == Placement::MAP_BY_SPAN) return node.allocator.Objects();
+    return HasQuota(placement_) ? QuotaOf(placement_, node.allocator) : otherwise;
   }
 
   // Goes round the nodes until they are full. Returns the ranks that are left.
@@ -185,14 +188,16 @@ class Mapper {
       left = GoRound(shares, app, left, Fill::kWholePackages, usual);
     left = GoRound(
         shares, app, left,
-        HasQuota(placement_) && spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots, usual);
+        HasQuota(placement_) && request_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots,
+        usual);
 
     uint64_t all_slots = 0;
-    for (const Share& share : shares) all_slots += share.node->seater.offer().slots;
+    for (const Share& share : shares) all_slots += share.node->allocator.offer().slots;
     const auto by_size = [&](const Node& node, uint64_t excess) {
-      return std::clamp<uint64_t>(excess * node.seater.offer().slots / all_slots, 1, Stride(node));
+      return std::clamp<uint64_t>(excess * node.allocator.offer().slots / all_slots, 1,
+                                  Stride(node));
     };
-    if (spec_.oversubscribe()) left = GoRound(shares, app, left, Fill::kBeyondSlots, by_size);
+    if (request_.oversubscribe()) left = GoRound(shares, app, left, Fill::kBeyondSlots, by_size);
     if (left > 0) return NoRoom(app, shares.size(), left);
     std::rotate(shares.begin(), shares.end() - skipped, shares.end());
     for (uint32_t position = 0; position < shares.size(); ++position) {
@@ -232,10 +237,10 @@ class Mapper {
       Node* node = Find(host.name());
       if (node == nullptr) continue;
       if (turns.empty() || turns.back().node != node) turns.push_back({node});
-      turns.back().listed_slots += host.slots() > 0 ? host.slots() : node->seater.offer().slots;
+      turns.back().listed_slots += host.slots() > 0 ? host.slots() : node->allocator.offer().slots;
     }
     for (Node& node : nodes_) {
-      if (hosts.empty()) turns.push_back({&node, node.seater.offer().slots});
+      if (hosts.empty()) turns.push_back({&node, node.allocator.offer().slots});
     }
     return turns;
   }
@@ -254,7 +259,7 @@ class Mapper {
       const uint64_t stride = Stride(*turn.node, turn.listed_slots);
       uint64_t given = std::min(
           {left, stride - turn.ranks,
-           Capacity(turn, app, spec_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots)});
+           Capacity(turn, app, request_.oversubscribe() ? Fill::kBeyondSlots : Fill::kSlots)});
       if (given > 0) in_vain = 0;
       for (; given > 0; --given, --left, ++turn.ranks) Append(*turn.node, app, turn.node->offer);
       if (left == 0 && turn.ranks < stride) break;
@@ -281,8 +286,8 @@ class Mapper {
       }
       const std::string& name = written ? placement_.seats(line).host() : hosts[line].name();
       Node* node = Find(name);
-      if (node == nullptr ||
-          node->ranks >= (spec_.oversubscribe() ? node->seater.Limit() : node->seater.Room())) {
+      if (node == nullptr || node->ranks >= (request_.oversubscribe() ? node->allocator.Limit()
+                                                                      : node->allocator.Room())) {
         return absl::FailedPreconditionError(
             Cat(name, " has no slot for line ", line + 1, " of the list"));
       }
@@ -301,12 +306,12 @@ class Mapper {
     std::vector<RankRange> overlaps;
     std::map<uint32_t, uint32_t> turns;
     for (Placed& rank : ranks) {
-      const Seater::Spot& spot = rank.node->spots[rank.spot];
+      const NodeAllocator::Spot& spot = rank.node->spots[rank.spot];
       uint32_t object = spot.object;
       uint32_t turn = spot.turn;
       if (level != v1::LEVEL_UNSPECIFIED) {
         if (std::exchange(node, rank.node) != rank.node) {
-          overlaps = node->seater.With(app.binding()).Overlaps(level);
+          overlaps = node->allocator.With(app.binding()).Overlaps(level);
           turns.clear();
         }
         const auto [first, end] = overlaps[std::min<size_t>(spot.object, overlaps.size() - 1)];
@@ -336,26 +341,27 @@ class Mapper {
       if (!node.id) {
         node.id = NodeId{static_cast<uint32_t>(plan_.offers.size())};
         plan_.offers.push_back(node.offer);
-        plan_.seatings.emplace_back().set_slots(node.seater.SlotsFor(node.batches, node.spots));
+        plan_.allocations.emplace_back().set_slots(
+            node.allocator.SlotsFor(node.batches, node.spots));
       }
       uint32_t in_a_row = 0;
       for (; rank != ranks.end() && rank->node == &node; ++rank, ++in_a_row) {
-        wire::Seating::Seat& seat = node.spots[rank->spot].seat;
-        node.has_seats = node.has_seats || !seat.threads().empty() || !seat.gpus().empty();
-        plan_.seatings[Number(*node.id)].add_seats()->Swap(&seat);
+        wire::NodeAllocation::RankBinding& bound = node.spots[rank->spot].bound;
+        node.has_bindings = node.has_bindings || !bound.threads().empty() || !bound.gpus().empty();
+        plan_.allocations[Number(*node.id)].add_bindings()->Swap(&bound);
       }
       plan_.map.Append(*node.id, in_a_row);
     }
   }
 
-  const v1::JobSpec& spec_;
+  const wire::PlacementRequest& request_;
   const Placement& placement_;
   std::vector<Node> nodes_;
   std::map<std::string_view, Node*> by_name_;
   std::vector<std::vector<Placed>> ranks_of_app_;
-  const v1::Binding narrowest_ = NarrowestOf(spec_);
+  const v1::Binding narrowest_ = NarrowestOf(request_);
   const bool widths_differ_ = std::ranges::any_of(
-      spec_.apps(), [](const v1::App& app) { return app.binding().cpus_per_rank() > 0; });
+      request_.apps(), [](const v1::App& app) { return app.binding().cpus_per_rank() > 0; });
   int next_line_ = 0;
   const google::protobuf::RepeatedPtrField<v1::Host>* last_list_ = nullptr;
   std::vector<Share> turns_;  // Of that list.
@@ -365,28 +371,28 @@ class Mapper {
 
 }  // namespace
 
-absl::StatusOr<Plan> Place(const v1::JobSpec& spec, std::span<const Offer> offers) {
-  return Mapper(spec, offers).Run();
+absl::StatusOr<Plan> Place(const wire::PlacementRequest& request, std::span<const Offer> offers) {
+  return Mapper(request, offers).Run();
 }
 
-uint32_t RoomOn(const v1::JobSpec& spec, const Offer& offer) {
-  const Seater seater = Seater(spec, offer).With(NarrowestOf(spec));
-  const Placement& placement = spec.placement();
-  if (!HasQuota(placement) || placement.wrap()) return seater.Room();
-  return std::min<uint64_t>(seater.Room(), QuotaOf(placement, seater));
+uint32_t RoomOn(const wire::PlacementRequest& request, const Offer& offer) {
+  const NodeAllocator allocator = NodeAllocator(request, offer).With(NarrowestOf(request));
+  const Placement& placement = request.placement();
+  if (!HasQuota(placement) || placement.wrap()) return allocator.Room();
+  return std::min<uint64_t>(allocator.Room(), QuotaOf(placement, allocator));
 }
 
-uint64_t NaturalSize(const v1::JobSpec& spec, std::span<const Offer> offers) {
-  const Placement& placement = spec.placement();
+uint64_t NaturalSize(const wire::PlacementRequest& request, std::span<const Offer> offers) {
+  const Placement& placement = request.placement();
   if (!placement.seats().empty()) return placement.seats_size();
-  if (IsListed(placement)) return std::max(placement.hosts_size(), spec.apps(0).hosts_size());
+  if (IsListed(placement)) return std::max(placement.hosts_size(), request.apps(0).hosts_size());
   uint64_t size = 0;
   for (const Offer& offer : offers) {
-    const Seater seater(spec, offer);
+    const NodeAllocator allocator(request, offer);
     const bool as_listed = placement.wrap() && offer.listed_slots > 0;
-    size += HasQuota(placement) ? QuotaOf(placement, seater)
+    size += HasQuota(placement) ? QuotaOf(placement, allocator)
             : as_listed         ? offer.listed_slots
-                                : seater.Room();
+                                : allocator.Room();
   }
   return size;
 }

@@ -1,7 +1,5 @@
 // The controller's end of each agent's session.
 
-#include <algorithm>
-
 #include "common/check.h"
 #include "common/log.h"
 #include "common/rpc/address.h"
@@ -14,7 +12,7 @@ namespace muster::controller {
 namespace {
 
 // The stream's handlers own it.
-class Session final : public AgentSession, public std::enable_shared_from_this<Session> {
+class Session final : public AgentSession {
  public:
   Session(Core& core, StdinService& stdin_service, rpc::Stream& stream)
       : core_(core), stdin_service_(stdin_service), stream_(stream) {}
@@ -26,13 +24,12 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
 
   void Receive(wire::SessionRequest& message) {
     if (!node_.empty()) return Handle(message);
-    // A deposed leader would release the jobs that its successor has launched. It cannot read.
+    // A deposed leader would have nodes forget the jobs that its successor has launched. It cannot
+    // read.
     stream_.SetPaused(true);
     core_.store.Scan(Store::Range::Only(keys::kCluster),
-                     [weak = weak_from_this(), agent = std::move(*message.mutable_register_node())](
-                         const auto& /*found*/) mutable {
-                       if (const std::shared_ptr<Session> self = weak.lock()) self->Admit(agent);
-                     });
+                     lifetime_.Guard([this, agent = std::move(*message.mutable_register_node())](
+                                         const auto& /*found*/) mutable { Admit(agent); }));
   }
 
   void OnClosed(const absl::Status& /*status*/) {
@@ -76,40 +73,34 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
     }
     MUSTER_RETURN_IF_ERROR(core_.nodes.Register(agent, *this));
     node_ = peer.name();
-    NoteExpiry(agent.certificate_expiry());
+    core_.nodes.NoteCertificateExpiry(node_, agent.certificate_expiry());
 
     wire::SessionResponse welcome;
     welcome.mutable_registered()->set_address(peer.address());
     welcome.mutable_registered()->set_heartbeat_interval_ms(
         absl::ToInt64Milliseconds(core_.nodes.heartbeat_interval()));
     Send(welcome);
-    core_.reconciler.OnRegistered(agent);
-    if (agent.leaving()) core_.departures.Begin(node_);
-    core_.queue.NoteNodesChanged();
+    core_.jobs.OnRegistered(agent);
+    if (agent.leaving()) core_.node_shutdown.Begin(node_);
+    core_.scheduler.NoteNodesChanged();
     core_.nodes.registered.Notify(peer);
     return absl::OkStatus();
   }
 
-  // A time that a Timestamp cannot hold would keep all nodes from being listed as JSON.
-  void NoteExpiry(int64_t seconds) {
-    constexpr int64_t kEndOfYear9999 = 253'402'300'799;
-    core_.nodes.Find(node_)->certificate_expiry = std::clamp<int64_t>(seconds, 0, kEndOfYear9999);
-  }
-
   void Handle(const wire::SessionRequest& message) {
     core_.nodes.NoteHeard(node_);
-    if (message.has_heartbeat()) NoteExpiry(message.heartbeat().certificate_expiry());
-    if (message.has_report()) core_.lifecycle.OnReport(node_, message.report());
+    if (message.has_heartbeat())
+      core_.nodes.NoteCertificateExpiry(node_, message.heartbeat().certificate_expiry());
+    if (message.has_report()) core_.jobs.OnReport(node_, message.report());
     if (message.has_stdin_taken()) stdin_service_.OnTaken(node_, message.stdin_taken());
-    if (message.has_leave()) core_.departures.Begin(node_);
+    if (message.has_leave()) core_.node_shutdown.Begin(node_);
     if (message.has_hardware() && IsSound(message.hardware()))
       core_.nodes.SetHardware(node_, message.hardware());
     if (message.has_posted_data()) core_.posted_data.Notify(message.posted_data());
     if (message.has_inspection()) core_.inspector.OnInspection(node_, message.inspection());
     if (message.has_describe_job()) {
       wire::SessionResponse answer;
-      *answer.mutable_description() =
-          core_.lifecycle.Describe(node_, message.describe_job().nspace());
+      *answer.mutable_description() = core_.jobs.Describe(node_, message.describe_job().nspace());
       Send(answer);
     }
   }
@@ -118,6 +109,7 @@ class Session final : public AgentSession, public std::enable_shared_from_this<S
   StdinService& stdin_service_;
   rpc::Stream& stream_;
   std::string node_;  // Empty until it has registered.
+  Lifetime lifetime_{core_.executor};
 };
 
 }  // namespace

@@ -18,10 +18,10 @@ void ServeConnecting(rpc::Router& router, Core& core, rpc::Method<Request, Respo
       [&core, connected](const Request& request, const rpc::Responder<Response>& responder) {
         if (request.job_ids().empty())
           return responder.Fail(absl::InvalidArgumentError("the set of jobs is empty"));
-        std::vector<LiveJob*> jobs;
+        std::vector<JobId> jobs;
         for (const uint64_t id : std::set(request.job_ids().begin(), request.job_ids().end())) {
-          LiveJob* job = jobs.emplace_back(core.lifecycle.Find(JobId{id}));
-          if (job == nullptr || !job->launched || !MaySee(responder.caller(), job->job()))
+          const Job* job = core.jobs.Find(jobs.emplace_back(JobId{id}));
+          if (job == nullptr || !job->launched() || !MaySee(responder.caller(), job->summary()))
             return responder.Fail(NotRunning(id));
         }
         core.relations.Set(jobs, connected,
@@ -29,8 +29,8 @@ void ServeConnecting(rpc::Router& router, Core& core, rpc::Method<Request, Respo
                              if (!status.ok()) return responder.Fail(status);
                              Response response;
                              for (const uint64_t id : request.job_ids()) {
-                               if (const LiveJob* job = core.lifecycle.Find(JobId{id}))
-                                 *response.add_jobs() = job->job();
+                               if (const Job* job = core.jobs.Find(JobId{id}))
+                                 *response.add_jobs() = job->summary();
                              }
                              responder.Finish(response);
                            });
@@ -39,9 +39,9 @@ void ServeConnecting(rpc::Router& router, Core& core, rpc::Method<Request, Respo
 
 void ReadPosted(Core& core, const v1::ReadPostedRequest& request,
                 const rpc::Responder<v1::ReadPostedResponse>& responder, const v1::Job& job,
-                LiveJob* live) {
+                const Job* live) {
   constexpr absl::Duration kAgentTimeout = absl::Seconds(10);
-  if (live == nullptr || !live->launched) return responder.Fail(NotRunning(job.id()));
+  if (live == nullptr || !live->launched()) return responder.Fail(NotRunning(job.id()));
   if (request.rank() >= job.size())
     return responder.Fail(absl::InvalidArgumentError(Cat("the job has no rank ", request.rank())));
   const std::string& node = live->NodeOf(request.rank());
@@ -57,7 +57,7 @@ void ReadPosted(Core& core, const v1::ReadPostedRequest& request,
         if (data.has_response()) return responder.Finish(data.response());
         responder.Fail(absl::ResourceExhaustedError("the rank has posted more than 2 MiB"));
       }),
-      core.scheduler.After(kAgentTimeout, [responder, node] {
+      core.executor.After(kAgentTimeout, [responder, node] {
         responder.Fail(absl::UnavailableError(Cat("node ", node, " does not answer")));
       })));
 }

@@ -10,11 +10,11 @@ bool MaySee(const rpc::Identity& caller, const v1::Job& job) {
 
 void Core::FindJob(const rpc::Identity& caller, JobId id, Found found) {
   const auto missing = [id] { return absl::NotFoundError(Cat("there is no job ", Number(id))); };
-  if (LiveJob* live = lifecycle.Find(id)) {
-    if (!live->accepted || !MaySee(caller, live->job())) return found(missing(), nullptr);
-    return found(queue.Describe(*live), live);
+  if (const Job* live = jobs.Find(id)) {
+    if (!live->accepted() || !MaySee(caller, live->summary())) return found(missing(), nullptr);
+    return found(scheduler.Describe(*live), live);
   }
-  archive.ListFinished(id, 1, [caller, id, missing, found = std::move(found)](const auto& jobs) {
+  job_store.ListFinished(id, 1, [caller, id, missing, found = std::move(found)](const auto& jobs) {
     if (!jobs.ok()) return found(jobs.status(), nullptr);
     const bool is_it = !jobs->empty() && jobs->front().id() == Number(id);
     if (!is_it || !MaySee(caller, jobs->front())) return found(missing(), nullptr);

@@ -5,24 +5,16 @@
 #include <memory>
 #include <string>
 
+#include "common/executor.h"
 #include "common/rpc/identity.h"
-#include "common/scheduler.h"
 #include "controller/diagnosis/inspector.h"
-#include "controller/diagnosis/remarks.h"
-#include "controller/jobs/archive.h"
-#include "controller/jobs/departures.h"
-#include "controller/jobs/launch_failures.h"
-#include "controller/jobs/lifecycle.h"
-#include "controller/jobs/queue.h"
-#include "controller/jobs/reconciler.h"
-#include "controller/jobs/relations.h"
-#include "controller/jobs/reservations.h"
-#include "controller/jobs/signals.h"
+#include "controller/diagnosis/map_display.h"
+#include "controller/job/relations.h"
 #include "controller/names/name_expiry.h"
-#include "controller/names/name_table.h"
-#include "controller/nodes/node_table.h"
-#include "controller/output/map_display.h"
 #include "controller/output/outputs.h"
+#include "controller/scheduling/launch_failures.h"
+#include "controller/scheduling/node_shutdown.h"
+#include "controller/scheduling/submissions.h"
 
 namespace muster::controller {
 
@@ -33,58 +25,50 @@ struct ControllerOptions {
   bool personal = false;
   // Whether a stored node's agent can come back. Unset, all can.
   std::function<bool(const std::string& node)> may_return;
-  Archive::Options archive;
+  JobStore::Options job_store;
   Outputs::Options outputs;
   NameTable::Quota names;
-  Planner::Options planner;
+  Scheduler::Options scheduler;
 };
 
 struct Core {
-  Core(Scheduler& scheduler, Store& store, const ControllerOptions& options)
-      : scheduler(scheduler),
+  Core(Executor& executor, Store& store, const ControllerOptions& options)
+      : executor(executor),
         store(store),
         personal(options.personal),
-        archive(scheduler, store, options.archive),
-        nodes(scheduler, store, options.node_timeout),
-        lifecycle(scheduler, archive, nodes),
-        reservations(nodes, lifecycle),
-        planner(nodes, lifecycle, options.planner),
-        queue(scheduler, archive, nodes, lifecycle, reservations, planner),
-        departures(scheduler, nodes, lifecycle),
-        relations(lifecycle),
-        signals(nodes, lifecycle),
-        names(scheduler, store, options.names),
-        expiry(lifecycle, names),
-        outputs(scheduler, store, archive, lifecycle, options.outputs),
-        reconciler(nodes, lifecycle, relations, outputs),
-        launch_failures(scheduler, nodes, lifecycle, planner, queue, outputs),
-        remarks(lifecycle, outputs),
-        map_display(nodes, lifecycle, outputs),
-        inspector(scheduler, store, nodes, lifecycle, outputs) {}
+        job_store(executor, store, options.job_store),
+        nodes(executor, store, options.node_timeout),
+        jobs(executor, job_store, nodes),
+        scheduler(executor, nodes, jobs, options.scheduler),
+        submissions(job_store, scheduler),
+        launch_failures(executor, nodes, jobs, scheduler),
+        node_shutdown(executor, nodes, jobs),
+        relations(jobs),
+        names(executor, store, options.names),
+        expiry(jobs, names),
+        outputs(executor, store, job_store, jobs, options.outputs),
+        map_display(nodes.resources(), jobs, outputs),
+        inspector(executor, store, nodes, jobs, outputs) {}
 
   // A job as it is now, and its live state unless it has finished. NOT_FOUND if it is not the
   // caller's to see. `live` is valid during the call only.
-  using Found = std::function<void(const absl::StatusOr<v1::Job>& job, LiveJob* live)>;
+  using Found = std::function<void(const absl::StatusOr<v1::Job>& job, const Job* live)>;
   void FindJob(const rpc::Identity& caller, JobId id, Found found);
 
-  Scheduler& scheduler;
+  Executor& executor;
   Store& store;
   const bool personal;
-  Archive archive;
+  JobStore job_store;
   NodeTable nodes;
-  Lifecycle lifecycle;
-  Reservations reservations;
-  Planner planner;
-  Queue queue;
-  Departures departures;
-  Relations relations;
-  Signals signals;
+  JobTable jobs;
+  Scheduler scheduler;
+  Submissions submissions;
+  LaunchFailures launch_failures;
+  NodeShutdown node_shutdown;
+  Relations relations;  // Before `outputs`, since it remarks on a job that has finished.
   NameTable names;
   NameExpiry expiry;
   Outputs outputs;
-  Reconciler reconciler;
-  LaunchFailures launch_failures;
-  Remarks remarks;
   MapDisplay map_display;
   Inspector inspector;
 

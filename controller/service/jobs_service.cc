@@ -7,8 +7,8 @@
 #include <map>
 
 #include "common/rpc/public_methods.h"
-#include "controller/jobs/outcome.h"
-#include "controller/jobs/validation.h"
+#include "controller/job/outcome.h"
+#include "controller/scheduling/validation.h"
 #include "controller/service/services.h"
 
 namespace muster::controller {
@@ -37,50 +37,67 @@ void ApplyDefaults(const Core& core, v1::JobSpec& spec) {
 }
 
 void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnResponse>& responder) {
-  wire::LiveJobRecord record;
-  record.mutable_job()->set_user(responder.caller().name);
-  record.set_by_owner(responder.caller().role == rpc::Role::kOwner);
-  *record.mutable_spec() = std::move(*request.mutable_spec());
-  ApplyDefaults(core, *record.mutable_spec());
-  core.queue.Spawn(std::move(record), request.request_id(), [&core, responder](const auto& id) {
+  StoredJob job{.spec = std::move(*request.mutable_spec())};
+  job.record.mutable_job()->set_user(responder.caller().name);
+  job.record.set_by_owner(responder.caller().role == rpc::Role::kOwner);
+  ApplyDefaults(core, job.spec);
+  core.submissions.Submit(std::move(job), request.request_id(), [&core, responder](const auto& id) {
     if (!id.ok()) return responder.Fail(id.status());
-    core.FindJob(responder.caller(), *id, [responder](const auto& job, LiveJob* /*live*/) {
+    core.FindJob(responder.caller(), *id, [responder](const auto& job, const Job* /*live*/) {
       return job.ok() ? responder.Finish(WithJob<v1::SpawnResponse>(*job))
                       : responder.Fail(job.status());
     });
   });
 }
 
-void Rehearse(Core& core, v1::PlanRequest& request, const Responder<v1::PlanResponse>& responder) {
+void PlanJob(Core& core, v1::PlanRequest& request, const Responder<v1::PlanResponse>& responder) {
   v1::JobSpec& spec = *request.mutable_spec();
   ApplyDefaults(core, spec);
   const absl::Status valid = Validate(spec, /*request_id=*/"");
-  const absl::StatusOr<Laid> laid =
-      valid.ok() ? core.planner.Rehearse(spec, responder.caller().name) : valid;
-  if (!laid.ok()) return responder.Fail(laid.status());
-  const RankMap map = MapOf(laid->layout);
+  const absl::StatusOr<Allocation> plan =
+      valid.ok() ? core.scheduler.Plan(spec, responder.caller().name) : valid;
+  if (!plan.ok()) return responder.Fail(plan.status());
+  const RankMap map = MapOf(plan->layout);
   uint32_t index = 0;
-  for (const wire::Peer& node : laid->layout.nodes()) {
-    responder.Send(Draw({spec, node.name(), core.nodes.Find(node.name())->record.hardware(),
-                         laid->seatings[index], map.RanksOn(NodeId{index})}));
+  for (const wire::Peer& node : plan->layout.nodes()) {
+    responder.Send(
+        Draw({plan->request, node.name(), core.nodes.Find(node.name())->record.hardware(),
+              plan->nodes[index], map.RanksOn(NodeId{index})}));
     ++index;
   }
   responder.stream().Close();
 }
 
-void LetGo(Core& core, const v1::ReleaseRequest& /*request*/,
-           const Responder<v1::ReleaseResponse>& responder, const v1::Job& job, LiveJob* live) {
-  if (live == nullptr || live->spec().hold() == v1::HOLD_UNSPECIFIED) {
+void ResumeHeldRanks(Core& core, const v1::ReleaseRequest& /*request*/,
+                     const Responder<v1::ReleaseResponse>& responder, const v1::Job& job,
+                     const Job* live) {
+  if (live == nullptr || live->spec().hold() == v1::HOLD_UNSPECIFIED || live->record().resumed())
     return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not held")));
-  }
-  live->record.mutable_spec()->clear_hold();
-  live->record.set_was_held(true);
-  core.lifecycle.Broadcast(*live, live->LetGoOrder());
-  core.lifecycle.Save(*live, Finishing(responder));
+  core.jobs.Apply(*live, event::ResumeHeldRanks{}, Finishing(responder));
+}
+
+void GetSpec(Core& core, const v1::GetSpecRequest& /*request*/,
+             const Responder<v1::GetSpecResponse>& responder, const v1::Job& job,
+             const Job* /*live*/) {
+  core.job_store.FindSpec(JobId{job.id()}, [responder, job](const auto& found) {
+    if (!found.ok()) return responder.Fail(found.status());
+    if (found->empty()) {
+      return responder.Fail(
+          absl::NotFoundError(Cat("the spec of job ", job.id(), " is no longer kept")));
+    }
+    v1::GetSpecResponse response;
+    v1::JobSpec& spec = *response.mutable_spec() = found->front();
+    if (responder.caller().name != job.user()) {
+      spec.clear_environment();
+      spec.clear_environment_directives();
+      for (v1::App& app : *spec.mutable_apps()) app.clear_environment_directives();
+    }
+    responder.Finish(response);
+  });
 }
 
 void Get(const v1::GetRequest& /*request*/, const Responder<v1::GetResponse>& responder,
-         const v1::Job& job, LiveJob* live) {
+         const v1::Job& job, const Job* live) {
   constexpr uint32_t kMaxRanksWithPids = 1 << 19;  // They must fit in a response.
   auto response = WithJob<v1::GetResponse>(job);
   *response.mutable_job()->mutable_endings() = live == nullptr ? job.endings() : EndingsOf(*live);
@@ -100,7 +117,7 @@ void ServeInspecting(rpc::Router& router, Core& core, rpc::Method<Request, Respo
                      void (Inspector::*ask)(const v1::Job&, Reply<Response>)) {
   ServeForJob(router, core, method,
               [&core, ask](const Request& /*request*/, const Responder<Response>& responder,
-                           const v1::Job& job, LiveJob* /*live*/) {
+                           const v1::Job& job, const Job* /*live*/) {
                 (core.inspector.*ask)(job, [responder](const absl::StatusOr<Response>& response) {
                   return response.ok() ? responder.Finish(*response)
                                        : responder.Fail(response.status());
@@ -108,43 +125,44 @@ void ServeInspecting(rpc::Router& router, Core& core, rpc::Method<Request, Respo
               });
 }
 
-void Wait(const v1::WaitRequest& /*request*/, const Responder<v1::WaitResponse>& responder,
-          const v1::Job& job, LiveJob* live) {
+void Wait(Core& core, const v1::WaitRequest& /*request*/,
+          const Responder<v1::WaitResponse>& responder, const v1::Job& job, const Job* live) {
   const auto answer = [responder](const v1::Job& now) {
     if (IsFinished(now)) responder.Finish(WithJob<v1::WaitResponse>(now));
   };
-  return live == nullptr ? answer(job) : responder.Keep(live->watchers.Add(answer));
+  return live == nullptr ? answer(job) : responder.Keep(core.jobs.Watch(*live, answer));
 }
 
-void Watch(const v1::WatchRequest& /*request*/, const Responder<v1::WatchResponse>& responder,
-           const v1::Job& job, LiveJob* live) {
+void Watch(Core& core, const v1::WatchRequest& /*request*/,
+           const Responder<v1::WatchResponse>& responder, const v1::Job& job, const Job* live) {
   auto tell = [responder, told = v1::JOB_STATE_UNSPECIFIED](const v1::Job& now) mutable {
     if (std::exchange(told, now.state()) != now.state())
       responder.Send(WithJob<v1::WatchResponse>(now));
     if (IsFinished(now)) responder.stream().Close();
   };
   tell(job);
-  if (live != nullptr) responder.Keep(live->watchers.Add(tell));
+  if (live != nullptr) responder.Keep(core.jobs.Watch(*live, tell));
 }
 
 void EndJob(Core& core, const v1::SignalRequest& request,
-            const Responder<v1::SignalResponse>& responder, LiveJob* live) {
+            const Responder<v1::SignalResponse>& responder, const Job* live) {
   const JobId id{request.job_id()};
   const int signal = request.signal();
-  if (live == nullptr || Signals::NoteRequest(*live, request.request_id())) {
-    core.lifecycle.EndLine(id,
-                           MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(signal),
-                                      Cat("the job was ended by ", DescribeSignal(signal))),
-                           signal);
+  if (live == nullptr || !live->HasSignalRequest(request.request_id())) {
+    core.jobs.EndFamily(id,
+                        {.result = MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(signal),
+                                              Cat("the job was ended by ", DescribeSignal(signal))),
+                         .signal = signal,
+                         .request_id = request.request_id()});
   }
-  if (core.lifecycle.Find(id) == nullptr) return responder.Finish({});
-  LiveJob& job = *core.lifecycle.Find(id);
-  if (job.finishing) {
-    return responder.Keep(job.watchers.Add([responder](const v1::Job& now) {
+  if (core.jobs.Find(id) == nullptr) return responder.Finish({});
+  const Job& job = *core.jobs.Find(id);
+  if (job.finishing()) {
+    return responder.Keep(core.jobs.Watch(job, [responder](const v1::Job& now) {
       if (IsFinished(now)) responder.Finish({});
     }));
   }
-  core.lifecycle.Save(job, Finishing(responder));
+  core.jobs.Apply(job, event::Sync{}, Finishing(responder));
 }
 
 // A signal waits here while ranks start. A `run` that holds the controller stops itself when it is
@@ -152,18 +170,19 @@ void EndJob(Core& core, const v1::SignalRequest& request,
 void AnswerOnceStarted(Core& core, JobId id, const Responder<v1::SignalResponse>& responder,
                        const absl::Status& stored) {
   constexpr absl::Duration kStartPatience = absl::Seconds(1);
-  LiveJob* job = core.lifecycle.Find(id);
-  if (!stored.ok() || job == nullptr || job->job().state() != v1::JOB_STATE_STARTING)
+  const Job* job = core.jobs.Find(id);
+  if (!stored.ok() || job == nullptr || job->summary().state() != v1::JOB_STATE_STARTING)
     return Finishing(responder)(stored);
   responder.Keep(std::make_shared<std::pair<Subscription, Subscription>>(
-      job->watchers.Add([responder](const v1::Job& now) {
-        if (now.state() != v1::JOB_STATE_STARTING) responder.Finish({});
-      }),
-      core.scheduler.After(kStartPatience, [responder] { responder.Finish({}); })));
+      core.jobs.Watch(*job,
+                      [responder](const v1::Job& now) {
+                        if (now.state() != v1::JOB_STATE_STARTING) responder.Finish({});
+                      }),
+      core.executor.After(kStartPatience, [responder] { responder.Finish({}); })));
 }
 
 void Signal(Core& core, const v1::SignalRequest& request,
-            const Responder<v1::SignalResponse>& responder, const v1::Job& job, LiveJob* live) {
+            const Responder<v1::SignalResponse>& responder, const v1::Job& job, const Job* live) {
   if (request.signal() < 1 || request.signal() >= NSIG) {
     return responder.Fail(absl::InvalidArgumentError(Cat("there is no signal ", request.signal())));
   }
@@ -172,16 +191,15 @@ void Signal(Core& core, const v1::SignalRequest& request,
         absl::InvalidArgumentError(Cat("request_id is longer than ", kMaxSignalIdBytes, " bytes")));
   }
   if (request.end_job()) return EndJob(core, request, responder, live);
-  if (live == nullptr || live->shares().empty()) {
+  if (live == nullptr || !live->placed()) {
     return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not running")));
   }
-  std::vector<LiveJob*> line = core.lifecycle.LineOf(live->id());
-  std::erase_if(line,
-                [](const LiveJob* each) { return !each->accepted || each->shares().empty(); });
+  std::vector<const Job*> family = core.jobs.FamilyOf(live->id());
+  std::erase_if(family, [](const Job* each) { return !each->accepted() || !each->placed(); });
   const Store::Committed one_done = AfterAll(
-      line.size(), std::bind_front(AnswerOnceStarted, std::ref(core), live->id(), responder));
-  for (LiveJob* each : line)
-    core.signals.Send(*each, request.signal(), /*ranks=*/{}, request.request_id(), one_done);
+      family.size(), std::bind_front(AnswerOnceStarted, std::ref(core), live->id(), responder));
+  for (const Job* each : family)
+    core.jobs.Apply(*each, event::Signal{request.signal(), {}, request.request_id()}, one_done);
 }
 
 // `jobs` has the finished ones from `first` on. Both they and the live ones are taken up to one
@@ -189,9 +207,10 @@ void Signal(Core& core, const v1::SignalRequest& request,
 v1::ListResponse MakePage(Core& core, const rpc::Identity& caller, JobId first, size_t page_size,
                           std::vector<v1::Job> finished) {
   std::map<uint64_t, v1::Job> jobs;
-  auto live = core.lifecycle.all().lower_bound(first);
-  for (; live != core.lifecycle.all().end() && jobs.size() <= page_size; ++live) {
-    if (live->second->accepted) jobs[Number(live->first)] = core.queue.Describe(*live->second);
+  auto live = core.jobs.all().lower_bound(first);
+  for (; live != core.jobs.all().end() && jobs.size() <= page_size; ++live) {
+    if (live->second->accepted())
+      jobs[Number(live->first)] = core.scheduler.Describe(*live->second);
   }
   for (v1::Job& job : finished) jobs[job.id()] = std::move(job);
 
@@ -226,7 +245,7 @@ void List(Core& core, const v1::ListRequest& request,
         MakePage(core, responder.caller(), JobId{first}, page_size, *std::move(finished)));
   };
   if (!request.include_finished()) return answer(std::vector<v1::Job>());
-  core.archive.ListFinished(JobId{first}, page_size + 1, answer);
+  core.job_store.ListFinished(JobId{first}, page_size + 1, answer);
 }
 
 }  // namespace
@@ -234,13 +253,14 @@ void List(Core& core, const v1::ListRequest& request,
 void ServeJobs(rpc::Router& router, Core& core) {
   rpc::Serve(router, rpc::kSpawn, rpc::Role::kUser, std::bind_front(Spawn, std::ref(core)));
   rpc::Serve(router, rpc::kList, rpc::Role::kUser, std::bind_front(List, std::ref(core)));
-  rpc::Serve(router, rpc::kPlan, rpc::Role::kUser, std::bind_front(Rehearse, std::ref(core)));
-  ServeForJob(router, core, rpc::kRelease, std::bind_front(LetGo, std::ref(core)));
+  rpc::Serve(router, rpc::kPlan, rpc::Role::kUser, std::bind_front(PlanJob, std::ref(core)));
+  ServeForJob(router, core, rpc::kRelease, std::bind_front(ResumeHeldRanks, std::ref(core)));
+  ServeForJob(router, core, rpc::kGetSpec, std::bind_front(GetSpec, std::ref(core)));
   ServeForJob(router, core, rpc::kGet, Get);
   ServeInspecting(router, core, rpc::kWhy, &Inspector::Why);
   ServeInspecting(router, core, rpc::kTrace, &Inspector::Trace);
-  ServeForJob(router, core, rpc::kWait, Wait);
-  ServeForJob(router, core, rpc::kWatch, Watch);
+  ServeForJob(router, core, rpc::kWait, std::bind_front(Wait, std::ref(core)));
+  ServeForJob(router, core, rpc::kWatch, std::bind_front(Watch, std::ref(core)));
   ServeForJob(router, core, rpc::kSignal, std::bind_front(Signal, std::ref(core)));
 }
 

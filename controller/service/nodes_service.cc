@@ -17,7 +17,7 @@ void ListNodes(Core& core, const v1::ListNodesRequest& request,
   auto node = nodes.lower_bound(request.page_token());
   for (; node != nodes.end() && room > 0; ++node) {
     if (!node->second.is_listed()) continue;
-    *page.add_nodes() = node->second.Describe();
+    *page.add_nodes() = core.nodes.Describe(node->first);
     --room;
   }
   if (node != nodes.end()) page.set_next_page_token(node->first);
@@ -34,8 +34,8 @@ void ServeDraining(rpc::Router& router, Core& core, rpc::Method<Request, Respons
                                      [&core, name, responder](const absl::Status& status) {
                                        if (!status.ok()) return responder.Fail(status);
                                        Response response;
-                                       if (const Node* node = core.nodes.Find(name))
-                                         *response.mutable_node() = node->Describe();
+                                       if (core.nodes.Find(name) != nullptr)
+                                         *response.mutable_node() = core.nodes.Describe(name);
                                        responder.Finish(response);
                                      });
              });

@@ -25,20 +25,31 @@ class Intake {
     if (!output_) {
       if (const absl::Status status = Begin(batch); !status.ok()) return stream_.Close(status);
     }
-    // A straggler, whose chunks could no longer be told from new ones.
-    if (core_.lifecycle.Find(job_) == nullptr)
-      return stream_.Close(absl::NotFoundError("no such job"));
     if (spilling_) return;
-    const uint64_t first_new = std::max(batch.sequence(), output_->NextSequence(source_));
-    const uint64_t end = batch.sequence() + batch.chunks_size();
-    spilling_ = first_new < end &&
-                !core_.outputs.Admit(root_, static_cast<int64_t>(batch.ByteSizeLong()), can_spill_);
-    unsettled_.push_back(spilling_ ? End{output_->taken(), first_new}
-                                   : End{output_->Append(source_, batch), end});
-    Acknowledge();
+    const auto bytes = static_cast<int64_t>(batch.ByteSizeLong());
+    const bool is_news = batch.sequence() + batch.chunks_size() > output_->NextSequence(source_);
+    if (!is_news || core_.jobs.Find(job_) == nullptr || core_.outputs.HasRoom(root_, bytes))
+      return Take(batch, /*admitted=*/true);
+    stream_.SetPaused(true);
+    core_.outputs.Admit(root_, bytes, can_spill_,
+                        lifetime_.Guard([this, batch = std::move(batch)](bool admitted) mutable {
+                          stream_.SetPaused(false);
+                          Take(batch, admitted);
+                        }));
   }
 
  private:
+  void Take(wire::OutputRequest& batch, bool admitted) {
+    // A straggler, whose chunks could no longer be told from new ones.
+    if (core_.jobs.Find(job_) == nullptr) return stream_.Close(absl::NotFoundError("no such job"));
+    const uint64_t first_new = std::max(batch.sequence(), output_->NextSequence(source_));
+    const uint64_t end = batch.sequence() + batch.chunks_size();
+    spilling_ = !admitted;
+    unsafe_.push_back(spilling_ ? End{output_->taken(), first_new}
+                                : End{output_->Append(source_, batch), end});
+    Acknowledge();
+  }
+
   // Of a batch.
   struct End {
     uint64_t offset;
@@ -49,10 +60,8 @@ class Intake {
     const std::string& node = first.node();
     if (!stream_.caller().MayBeNode(node))
       return absl::PermissionDeniedError("it is another node's");
-    const LiveJob* job = core_.lifecycle.Find(first.nspace());
-    if (job == nullptr || !job->launched || !job->shares().contains(node) ||
-        job->shares().at(node).abandoned)
-      return absl::NotFoundError("no such job");
+    const Job* job = core_.jobs.Find(first.nspace());
+    if (job == nullptr || !job->RunsOn(node)) return absl::NotFoundError("no such job");
     job_ = job->id();
     root_ = job->root();
     can_spill_ = first.can_spill();
@@ -64,10 +73,9 @@ class Intake {
 
   void Acknowledge() {
     wire::OutputResponse ack;
-    for (; !unsettled_.empty() && unsettled_.front().offset <= output_->settled();
-         unsettled_.pop_front()) {
-      ack.set_sequence(unsettled_.front().sequence);
-      ack.set_spill(spilling_ && unsettled_.size() == 1);
+    for (; !unsafe_.empty() && unsafe_.front().offset <= output_->safe(); unsafe_.pop_front()) {
+      ack.set_sequence(unsafe_.front().sequence);
+      ack.set_spill(spilling_ && unsafe_.size() == 1);
     }
     if (ack.sequence() > 0 || ack.spill()) stream_.Send(ack.SerializeAsString());
   }
@@ -77,50 +85,62 @@ class Intake {
   JobId job_{};
   JobId root_{};
   bool can_spill_ = false;
-  bool spilling_ = false;  // The last of `unsettled_` is where the node takes over.
+  bool spilling_ = false;  // The last of `unsafe_` is where the node takes over.
   JobOutput::Source source_;
   std::shared_ptr<JobOutput> output_;
   Subscription on_change_;
-  std::deque<End> unsettled_;
+  std::deque<End> unsafe_;
+  Lifetime lifetime_{core_.executor};
 };
 
 // One call of StreamOutput. The stream's handlers own it.
-class Follower : public std::enable_shared_from_this<Follower> {
+class Follower {
  public:
-  Follower(rpc::Stream& stream, std::shared_ptr<JobOutput> output,
+  Follower(Executor& executor, rpc::Stream& stream, std::shared_ptr<JobOutput> output,
            const v1::StreamOutputRequest& request, Subscription claim)
       : stream_(stream),
         output_(std::move(output)),
         claim_(std::move(claim)),
         paces_(request.owner() && !request.acknowledges()),
-        offset_(request.offset()) {
-    if (!request.follow() && !request.owner()) stop_at_ = output_->log().end();
+        offset_(request.offset()),
+        on_growth_(output_->changed.Add([this] { Pump(); })),
+        lifetime_(executor) {
+    if (!request.follow() && !request.owner()) stop_at_ = output_->written();
   }
 
-  void Start() {
-    on_growth_ = output_->changed.Add([this] { Pump(); });
-    stream_.Start({.on_drained = [self = shared_from_this()] { self->Pump(); }});
-    Pump();
+  // Closing the stream destroys this object, so that is left to a task of its own.
+  void Pump() {
+    if (std::exchange(pumping_, true)) return;
+    while (!reading_ && offset_ < end() && stream_.queued_bytes() < kStreamAheadBytes) {
+      reading_ = true;
+      asked_up_to_ = end();
+      output_->Read(offset_, lifetime_.Guard(std::bind_front(&Follower::OnRead, this)));
+    }
+    if (paces_) output_->NoteOwnerAt(offset_, /*acknowledged=*/false);
+    pumping_ = false;
+    if (offset_ >= end() && (stop_at_ || output_->complete())) Close(absl::OkStatus());
   }
 
  private:
-  void Pump() {
-    const std::shared_ptr<Follower> alive = shared_from_this();
-    const uint64_t end = stop_at_.value_or(output_->log().end());
-    while (offset_ < end && stream_.queued_bytes() < kStreamAheadBytes) SendNext();
-    if (paces_) output_->NoteOwnerAt(offset_, /*acknowledged=*/false);
-    if (offset_ >= end && (stop_at_ || output_->complete())) stream_.Close();
+  uint64_t end() const { return stop_at_.value_or(output_->written()); }
+
+  void Close(const absl::Status& status) {
+    lifetime_.Post([this, status] { stream_.Close(status); });
   }
 
-  void SendNext() {
-    OutputLog::Piece piece = output_->log().Read(offset_);
+  void OnRead(absl::StatusOr<OutputPiece> piece) {
+    if (!piece.ok()) return Close(piece.status());
+    // What could not be written is a gap.
+    if (piece->bytes.empty()) piece->offset = asked_up_to_;
     v1::StreamOutputResponse position;
-    position.set_skipped_bytes(piece.offset - offset_);
-    offset_ = piece.offset + piece.bytes.size();
+    position.set_skipped_bytes(piece->offset - offset_);
+    offset_ = piece->end();
     position.set_next_offset(offset_);
     position.set_log_id(output_->log_id());
-    position.AppendToString(&piece.bytes);
-    stream_.Send(std::move(piece.bytes));
+    position.AppendToString(&piece->bytes);
+    stream_.Send(std::move(piece->bytes));
+    reading_ = false;
+    Pump();
   }
 
   rpc::Stream& stream_;
@@ -129,46 +149,48 @@ class Follower : public std::enable_shared_from_this<Follower> {
   const bool paces_;  // It is the owner, and will not say what it has received.
   uint64_t offset_;
   std::optional<uint64_t> stop_at_;
+  uint64_t asked_up_to_ = 0;
+  bool reading_ = false;
+  bool pumping_ = false;  // A read may be answered at once.
   Subscription on_growth_;
+  Lifetime lifetime_;
 };
 
-void Follow(Core& core, JobId root, v1::StreamOutputRequest request,
-            const rpc::Responder<v1::StreamOutputResponse>& responder,
-            const absl::StatusOr<std::shared_ptr<JobOutput>>& output) {
-  if (!output.ok()) return responder.Fail(output.status());
-  if (request.log_id() != 0 && request.log_id() != (*output)->log_id()) request.set_offset(0);
-  if (const uint64_t end = (*output)->log().end(); request.offset() > end)
-    return responder.Fail(
-        absl::OutOfRangeError(Cat("the output of job ", Number(root), " ends at offset ", end)));
+void StreamOutput(Core& core, v1::StreamOutputRequest request,
+                  const rpc::Responder<v1::StreamOutputResponse>& responder, const v1::Job& job,
+                  const Job* /*live*/) {
+  const JobId root = RootOf(job);
+  const std::shared_ptr<JobOutput> output = core.outputs.Open(root);
+  if (request.log_id() != 0 && request.log_id() != output->log_id()) request.set_offset(0);
+  if (request.offset() > output->written()) {
+    return responder.Fail(absl::OutOfRangeError(
+        Cat("the output of job ", Number(root), " ends at offset ", output->written())));
+  }
   const absl::Duration grace =
       responder.stream().caller_host().empty() ? absl::ZeroDuration() : kOwnerGrace;
   absl::StatusOr<Subscription> claim =
       request.owner() ? core.outputs.Claim(root, grace) : Subscription();
   if (!claim.ok()) return responder.Fail(claim.status());
   if (request.owner() && request.acknowledges())
-    (*output)->NoteOwnerAt(request.offset(), /*acknowledged=*/true);
-  std::make_shared<Follower>(responder.stream(), *output, request, *std::move(claim))->Start();
-}
-
-void StreamOutput(Core& core, const v1::StreamOutputRequest& request,
-                  const rpc::Responder<v1::StreamOutputResponse>& responder, const v1::Job& job,
-                  LiveJob* /*live*/) {
-  core.outputs.Open(RootOf(job),
-                    std::bind_front(Follow, std::ref(core), RootOf(job), request, responder));
+    output->NoteOwnerAt(request.offset(), /*acknowledged=*/true);
+  const auto follower = std::make_shared<Follower>(core.executor, responder.stream(), output,
+                                                   request, *std::move(claim));
+  responder.stream().Start({.on_drained = [follower] { follower->Pump(); }});
+  follower->Pump();
 }
 
 void AcknowledgeOutput(Core& core, const v1::AcknowledgeOutputRequest& request,
                        const rpc::Responder<v1::AcknowledgeOutputResponse>& responder,
-                       const v1::Job& job, LiveJob* /*live*/) {
+                       const v1::Job& job, const Job* /*live*/) {
   const std::shared_ptr<JobOutput> output = core.outputs.Find(RootOf(job));
   if (output && output->log_id() == request.log_id())
-    output->NoteOwnerAt(std::min(request.offset(), output->log().end()), /*acknowledged=*/true);
+    output->NoteOwnerAt(std::min(request.offset(), output->written()), /*acknowledged=*/true);
   responder.Finish({});
 }
 
 void RemoveJob(Core& core, const v1::RemoveRequest& /*request*/,
                const rpc::Responder<v1::RemoveResponse>& responder, const v1::Job& job,
-               LiveJob* live) {
+               const Job* live) {
   if (live == nullptr) return core.outputs.Remove(job, Finishing(responder));
   responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " has not finished")));
 }

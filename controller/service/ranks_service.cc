@@ -5,6 +5,7 @@
 
 #include "common/base/hash.h"
 #include "common/rpc/daemon_methods.h"
+#include "controller/scheduling/reservations.h"
 #include "controller/service/services.h"
 #include "muster/internal/v1/ranks.pb.h"
 
@@ -16,7 +17,7 @@ class RankCall {
  public:
   using Responder = rpc::Responder<wire::AskResponse>;
 
-  RankCall(Core& core, LiveJob& job, wire::AskRequest& request, Responder responder)
+  RankCall(Core& core, const Job& job, wire::AskRequest& request, Responder responder)
       : core_(core), job_(job), request_(request), responder_(std::move(responder)) {}
 
   void Serve() {
@@ -39,7 +40,7 @@ class RankCall {
             core_.names.Lookup(party(), request_.lookup(), FinishingWithEntries(responder_)));
       case Request::kNotify:
         request_.mutable_notify()->set_id(StableHash(RequestId()));
-        core_.relations.Deliver(job_.job().user(), request_.notify());
+        core_.relations.Deliver(job_.summary().user(), request_.notify());
         return responder_.Finish({});
       default:
         return responder_.Fail(
@@ -53,14 +54,14 @@ class RankCall {
   std::string RequestId() const { return Cat(request_.nspace(), "/", request_.request_id()); }
 
   Party party() const {
-    return {job_.job().user(), job_.id(),         request_.rank(),
-            job_.root(),       request_.nspace(), job_.NodeOf(request_.rank())};
+    return {job_.summary().user(), job_.id(),         request_.rank(),
+            job_.root(),           request_.nspace(), job_.NodeOf(request_.rank())};
   }
 
   // Null unless it is live and the same user's.
-  LiveJob* FindOwn(const std::string& nspace) const {
-    LiveJob* found = core_.lifecycle.Find(nspace);
-    return found != nullptr && found->job().user() == job_.job().user() ? found : nullptr;
+  const Job* FindOwn(const std::string& nspace) const {
+    const Job* found = core_.jobs.Find(nspace);
+    return found != nullptr && found->summary().user() == job_.summary().user() ? found : nullptr;
   }
 
   static void FinishWithText(const Responder& responder, const std::string& text) {
@@ -69,14 +70,14 @@ class RankCall {
     responder.Finish(response);
   }
 
-  wire::LiveJobRecord ChildOf(wire::AskRequest::Spawn& spawn) const {
+  StoredJob ChildOf(wire::AskRequest::Spawn& spawn) const {
     const v1::JobSpec& inherited = job_.spec();
-    wire::LiveJobRecord child;
-    v1::JobSpec& spec = *child.mutable_spec();
+    wire::JobRecord child;
+    v1::JobSpec spec;
     *spec.mutable_environment() = inherited.environment();
     *spec.mutable_environment_directives() = inherited.environment_directives();
     *spec.mutable_grace() = ToProto(GraceOf(inherited));
-    spec.set_oversubscribe(inherited.oversubscribe() &&
+    spec.set_oversubscribe(job_.record().request().oversubscribe() &&
                            !spawn.spec().placement().no_oversubscribe());
     *spec.mutable_output() = inherited.output();
     spec.set_attached(inherited.attached());
@@ -86,10 +87,10 @@ class RankCall {
     *spec.mutable_limits() = inherited.limits();
     // Ranks behind a gateway can read only what others behind one have posted.
     if (inherited.pmi() == v1::PMI_OPENPMIX) spec.set_pmi(v1::PMI_OPENPMIX);
-    spec.mutable_placement()->set_universe_size(job_.record.layout().universe_size());
+    spec.mutable_placement()->set_universe_size(job_.record().layout().universe_size());
     spec.MergeFrom(spawn.spec());
 
-    child.mutable_job()->set_user(job_.job().user());
+    child.mutable_job()->set_user(job_.summary().user());
     child.mutable_job()->set_parent_id(Number(job_.id()));
     child.mutable_job()->set_root_id(Number(job_.root()));
     child.mutable_job()->add_connected_ids(Number(job_.id()));
@@ -98,8 +99,8 @@ class RankCall {
     child.mutable_origin()->set_root_id(Number(job_.root()));
     child.mutable_origin()->mutable_data()->Swap(spawn.mutable_data());
     child.set_notify_parent(spawn.notify_parent());
-    child.set_by_owner(job_.record.by_owner());
-    return child;
+    child.set_by_owner(job_.record().by_owner());
+    return {std::move(child), std::move(spec)};
   }
 
   // The answer waits for the launch, so that a missing program is the caller's error. After a
@@ -116,32 +117,33 @@ class RankCall {
   }
 
   void Spawn(wire::AskRequest::Spawn& spawn) {
-    if (job_.ending()) return responder_.Fail(absl::FailedPreconditionError("the job is ending"));
+    if (job_.has_result())
+      return responder_.Fail(absl::FailedPreconditionError("the job is ending"));
     const Refuse refuse = [&core = core_, responder = responder_, id = job_.id(),
                            remark = spawn.remark_on_failure()](const absl::Status& why) {
-      if (const LiveJob* parent = core.lifecycle.Find(id); parent != nullptr && remark)
-        core.outputs.Remark(*parent, Cat("a spawn failed: ", why.message()));
+      if (const Job* parent = core.jobs.Find(id); parent != nullptr && remark)
+        core.jobs.remarks.Notify(*parent, Cat("a spawn failed: ", why.message()));
       responder.Fail(why);
     };
-    const Core::Found await_launch = [responder = responder_, refuse](const auto& child,
-                                                                      LiveJob* live) {
+    const Core::Found await_launch = [&jobs = core_.jobs, responder = responder_, refuse](
+                                         const auto& child, const Job* live) {
       if (!child.ok()) return refuse(child.status());
       AnswerWhenLaunched(responder, refuse, *child);
       if (live != nullptr)
-        responder.Keep(live->watchers.Add(std::bind_front(AnswerWhenLaunched, responder, refuse)));
+        responder.Keep(jobs.Watch(*live, std::bind_front(AnswerWhenLaunched, responder, refuse)));
     };
-    core_.queue.Spawn(ChildOf(spawn), RequestId(),
-                      [&core = core_, refuse, await_launch](const auto& id) {
-                        return id.ok() ? core.FindJob({rpc::Role::kOwner}, *id, await_launch)
-                                       : refuse(id.status());
-                      });
+    core_.submissions.Submit(ChildOf(spawn), RequestId(),
+                             [&core = core_, refuse, await_launch](const auto& id) {
+                               return id.ok() ? core.FindJob({rpc::Role::kOwner}, *id, await_launch)
+                                              : refuse(id.status());
+                             });
   }
 
   // A job that is not there fails the fence that follows.
   void Connect(const wire::AskRequest::Connect& connect) {
-    std::vector<LiveJob*> jobs;
+    std::vector<JobId> jobs;
     for (const std::string& nspace : connect.nspaces()) {
-      if (LiveJob* other = FindOwn(nspace)) jobs.push_back(other);
+      if (const Job* other = FindOwn(nspace)) jobs.push_back(other->id());
     }
     core_.relations.Set(jobs, connect.connected(), Finishing(responder_));
   }
@@ -151,49 +153,49 @@ class RankCall {
       return responder_.Fail(absl::InvalidArgumentError("there is no such signal"));
     std::map<JobId, std::vector<wire::Members>> targets;
     for (const wire::Members& target : request.targets()) {
-      const LiveJob* other = FindOwn(target.nspace());
-      if (other == nullptr || !other->accepted || other->shares().empty())
+      const Job* other = FindOwn(target.nspace());
+      if (other == nullptr || !other->accepted() || !other->placed())
         return responder_.Fail(
             absl::NotFoundError(Cat("no job named '", target.nspace(), "' is running")));
       targets[other->id()].push_back(target);
     }
     const Store::Committed one_done = AfterAll(targets.size() + 1, Finishing(responder_));
     for (const auto& [id, ranks] : targets) {
-      LiveJob& other = *core_.lifecycle.Find(id);
+      const Job& other = *core_.jobs.Find(id);
       // The caller knows of the ending that it has asked for.
-      if (&other != &job_ && (request.signal() == SIGKILL || request.signal() == SIGTERM)) {
-        other.record.set_ended_on_request(true);
-        core_.relations.Set(std::array{&job_, &other}, /*connected=*/false,
-                            [](const absl::Status& /*stored*/) {});
-      }
-      core_.signals.Send(other, request.signal(), ranks, RequestId(), one_done);
+      const bool ends =
+          &other != &job_ && (request.signal() == SIGKILL || request.signal() == SIGTERM);
+      if (ends) core_.relations.Set({job_.id(), id}, /*connected=*/false, LogFailure);
+      core_.jobs.Apply(other, event::Signal{request.signal(), ranks, RequestId(), ends}, one_done);
     }
     one_done(absl::OkStatus());
   }
 
   void Allocate(const wire::AskRequest::Allocate& request) {
-    wire::LiveJobRecord& record = job_.record;
+    const wire::JobRecord& record = job_.record();
+    const SlotsByNode reserved(record.reserved().begin(), record.reserved().end());
+    absl::StatusOr<event::Reserve> change =
+        event::Reserve{.slots = reserved, .answer = record.last_allocation()};
     if (record.last_allocation_id() != request_.request_id()) {
-      absl::StatusOr<std::string> nodes = "";
-      if (request.release()) {
-        core_.reservations.Release(job_, request.slots(), request.nodes());
-      } else {
-        nodes = core_.reservations.Grant(job_, request.slots(), request.nodes());
-      }
-      if (!nodes.ok()) return responder_.Fail(nodes.status());
-      record.set_last_allocation_id(request_.request_id());
-      record.set_last_allocation(*nodes);
+      change = request.release() ? UnreserveSlots(reserved, request.slots(), request.nodes())
+                                 : ReserveSlots(reserved, core_.nodes.resources(), request.slots(),
+                                                request.nodes());
     }
-    core_.lifecycle.Save(job_, [responder = responder_,
-                                nodes = record.last_allocation()](const absl::Status& status) {
-      return status.ok() ? FinishWithText(responder, nodes) : responder.Fail(status);
-    });
+    if (!change.ok()) return responder_.Fail(change.status());
+    change->request_id = request_.request_id();
+    core_.jobs.Apply(job_, *change,
+                     [responder = responder_, nodes = change->answer](const absl::Status& status) {
+                       return status.ok() ? FinishWithText(responder, nodes)
+                                          : responder.Fail(status);
+                     });
   }
 
   void ListJobs() {
     wire::AskResponse response;
-    for (const auto& [id, job] : core_.lifecycle.all()) {
-      if (!job->launched || job->lingering || job->job().user() != job_.job().user()) continue;
+    for (const auto& [id, job] : core_.jobs.all()) {
+      if (!job->launched() || job->state() == State::kAwaitingChildren ||
+          job->summary().user() != job_.summary().user())
+        continue;
       wire::AskResponse::Listing& listing = *response.add_jobs();
       *listing.mutable_outline() = job->Outline();
       for (const int32_t pid : job->Pids()) listing.add_pids(pid);
@@ -202,7 +204,7 @@ class RankCall {
   }
 
   Core& core_;
-  LiveJob& job_;
+  const Job& job_;
   wire::AskRequest& request_;
   const Responder responder_;
 };
@@ -213,10 +215,10 @@ void ServeRanks(rpc::Router& router, Core& core) {
   const rpc::Method<wire::AskRequest, wire::AskResponse> method{rpc::kAskPath};
   rpc::Serve(router, method, rpc::Role::kAgent,
              [&core](wire::AskRequest& request, const RankCall::Responder& responder) {
-               LiveJob* job = core.lifecycle.Find(request.nspace());
-               if (job == nullptr || !job->launched || job->finishing || job->lingering ||
-                   request.rank() >= job->job().size() ||
-                   job->shares().at(job->NodeOf(request.rank())).abandoned ||
+               const Job* job = core.jobs.Find(request.nspace());
+               if (job == nullptr || !job->launched() || job->state() >= State::kAwaitingChildren ||
+                   request.rank() >= job->summary().size() ||
+                   job->nodes().at(job->NodeOf(request.rank())).lost ||
                    !responder.caller().MayBeNode(job->NodeOf(request.rank()))) {
                  return responder.Fail(
                      absl::PermissionDeniedError("that rank is not running on the caller's node"));

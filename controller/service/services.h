@@ -47,7 +47,7 @@ void ServeForJob(rpc::Router& router, Core& core, rpc::Method<Request, Response>
                const JobId id{request.job_id()};
                core.FindJob(responder.caller(), id,
                             [handle, responder, request = std::move(request)](
-                                const absl::StatusOr<v1::Job>& job, LiveJob* live) {
+                                const absl::StatusOr<v1::Job>& job, const Job* live) {
                               if (!job.ok()) return responder.Fail(job.status());
                               if (!responder.stream().closed())
                                 handle(request, responder, *job, live);

@@ -15,10 +15,10 @@ v1::WriteStdinResponse ResponseOf(uint64_t offset, bool closed) {
   return response;
 }
 
-std::set<std::string> ReadersOf(const LiveJob& job) {
+std::set<std::string> ReadersOf(const Job& job) {
   if (!job.spec().stdin_to_all()) return {job.NodeOf(job.spec().stdin_rank())};
   std::set<std::string> nodes;
-  for (const auto& [node, share] : job.shares()) nodes.insert(node);
+  for (const auto& [node, part] : job.nodes()) nodes.insert(node);
   return nodes;
 }
 
@@ -27,11 +27,11 @@ std::set<std::string> ReadersOf(const LiveJob& job) {
 StdinService::StdinService(rpc::Router& router, Core& core) : core_(core) {
   ServeForJob(router, core, rpc::kWriteStdin,
               [this](const v1::WriteStdinRequest& request, const Responder& responder,
-                     const v1::Job& /*job*/, LiveJob* live) { Write(request, responder, live); });
+                     const v1::Job& /*job*/, const Job* live) { Write(request, responder, live); });
 }
 
 void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& responder,
-                         LiveJob* job) {
+                         const Job* job) {
   if (request.data().size() > kMaxWriteBytes) {
     return responder.Fail(absl::InvalidArgumentError("data is longer than 1 MiB"));
   }
@@ -43,7 +43,7 @@ void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& 
   if (const auto earlier = pending_.extract(job->id())) {
     earlier.mapped().responder.Fail(absl::AbortedError("another write has taken this one's place"));
   }
-  Subscription watch = job->watchers.Add([this, job](const v1::Job& now) {
+  Subscription watch = core_.jobs.Watch(*job, [this, job](const v1::Job& now) {
     if (!IsFinished(now)) return Forward(*job);
     Answer(job->id(), pending_.at(job->id()).request.offset(), /*closed=*/true);
   });
@@ -51,22 +51,22 @@ void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& 
   Forward(*job);
 }
 
-void StdinService::Forward(const LiveJob& job) {
+void StdinService::Forward(const Job& job) {
   Pending& pending = pending_.at(job.id());
   // Also a job that has gone back to the queue, whose next nodes may be others.
-  if (!job.launched) {
+  if (!job.launched()) {
     pending.sent = false;
     return;
   }
   if (!std::exchange(pending.sent, true)) pending.awaited = ReadersOf(job);
   std::erase_if(pending.awaited,
-                [&](const std::string& node) { return job.shares().at(node).abandoned; });
+                [&](const std::string& node) { return job.nodes().at(node).lost; });
   const v1::WriteStdinRequest& request = pending.request;
   if (pending.awaited.empty())
     return Answer(job.id(), std::max(pending.offset, request.offset()), pending.all_closed);
   wire::SessionResponse order;
   wire::StdinData& data = *order.mutable_stdin_data();
-  data.set_nspace(job.job().nspace());
+  data.set_nspace(job.summary().nspace());
   data.set_offset(request.offset());
   data.set_data(request.data());
   data.set_close(request.close());
@@ -76,10 +76,10 @@ void StdinService::Forward(const LiveJob& job) {
 }
 
 void StdinService::OnTaken(const std::string& node, const wire::StdinTaken& taken) {
-  const LiveJob* job = core_.lifecycle.Find(taken.nspace());
-  if (job == nullptr || !job->shares().contains(node) || !pending_.contains(job->id())) return;
+  const Job* job = core_.jobs.Find(taken.nspace());
+  if (job == nullptr || !job->nodes().contains(node) || !pending_.contains(job->id())) return;
   // No rank has read it, and the job may yet start elsewhere.
-  if (job->setback) return;
+  if (job->launch_failure()) return;
   Pending& pending = pending_.at(job->id());
   const v1::WriteStdinRequest& request = pending.request;
   const bool whole = taken.offset() >= request.offset() + request.data().size() && !request.close();

@@ -30,8 +30,8 @@ class StdinService {
     uint64_t offset = 0;  // The furthest that a node has got.
   };
 
-  void Write(const v1::WriteStdinRequest& request, const Responder& responder, LiveJob* job);
-  void Forward(const LiveJob& job);
+  void Write(const v1::WriteStdinRequest& request, const Responder& responder, const Job* job);
+  void Forward(const Job& job);
   void Answer(JobId id, uint64_t offset, bool closed);
 
   Core& core_;

@@ -30,7 +30,7 @@ struct EtcdClient::Pending {
 
 Subscription EtcdClient::Start(std::string_view path, std::string request, Done done) {
   auto call = std::make_shared<Pending>(
-      Pending{path, std::move(request), std::move(done), scheduler_.Now() + options_.patience});
+      Pending{path, std::move(request), std::move(done), executor_.Now() + options_.patience});
   Try(*call);
   return call;
 }
@@ -43,7 +43,7 @@ void EtcdClient::Try(Pending& call) {
       {.on_message = [&call](std::string answer) { call.answer = std::move(answer); },
        .on_closed = [this, &call](const absl::Status& status) { Conclude(call, status); }});
   call.stream->SendLast(call.request);
-  call.timer = scheduler_.After(call.timeout.Next(), [&call] {
+  call.timer = executor_.After(call.timeout.Next(), [&call] {
     call.stream->Abort(absl::UnavailableError("it does not answer"));
   });
 }
@@ -58,14 +58,14 @@ void EtcdClient::Conclude(Pending& call, const absl::Status& status) {
 
   const std::string complaint =
       Cat("no etcd at ", options_.members[member_], ": ", status.message());
-  if (scheduler_.Now() > call.give_up_at)
+  if (executor_.Now() > call.give_up_at)
     return std::exchange(call.done, nullptr)(absl::FailedPreconditionError(complaint));
   if (call.channel == channel_) {
     if (std::exchange(last_complaint_, complaint).empty()) log::Warning(complaint, "; trying on");
     member_ = (member_ + 1) % options_.members.size();
     channel_.reset();
   }
-  call.timer = scheduler_.After(kPause, [this, &call] { Try(call); });
+  call.timer = executor_.After(kPause, [this, &call] { Try(call); });
 }
 
 }  // namespace muster::controller

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "common/backoff.h"
+#include "common/executor.h"
 #include "common/rpc/typed.h"
-#include "common/scheduler.h"
 
 namespace muster::controller {
 
@@ -21,8 +21,8 @@ class EtcdClient {
     absl::Duration patience = absl::InfiniteDuration();  // For each call.
   };
 
-  EtcdClient(Scheduler& scheduler, Options options)
-      : scheduler_(scheduler), options_(std::move(options)) {}
+  EtcdClient(Executor& executor, Options options)
+      : executor_(executor), options_(std::move(options)) {}
 
   // Repeats the call until etcd answers or refuses it, or the result is dropped. So it may take
   // effect more than once, and also after it has been answered.
@@ -48,7 +48,7 @@ class EtcdClient {
   void Try(Pending& call);
   void Conclude(Pending& call, const absl::Status& status);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   const Options options_;
   size_t member_ = 0;
   std::shared_ptr<rpc::Channel> channel_;

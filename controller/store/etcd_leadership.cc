@@ -42,14 +42,14 @@ wire::EtcdLeaseId IdOf(int64_t lease) {
 
 }  // namespace
 
-EtcdLeadership::EtcdLeadership(Scheduler& scheduler, EtcdClient& client, const std::string& prefix,
+EtcdLeadership::EtcdLeadership(Executor& executor, EtcdClient& client, const std::string& prefix,
                                Store::Access access, Handlers handlers)
-    : scheduler_(scheduler),
+    : executor_(executor),
       client_(client),
       prefix_(prefix),
       access_(access),
       handlers_(std::move(handlers)) {
-  step_ = scheduler_.After(absl::ZeroDuration(), [this] { Look(); });
+  step_ = executor_.After(absl::ZeroDuration(), [this] { Look(); });
 }
 
 wire::EtcdTransaction EtcdLeadership::Inquiry() const {
@@ -75,10 +75,10 @@ void EtcdLeadership::Look() {
 void EtcdLeadership::OnLooked(const wire::EtcdOutcome& outcome) {
   const std::string version = ValueRead(outcome, 1);
   if (int number = 0;
-      !version.empty() && (!absl::SimpleAtoi(version, &number) || number > keys::kVersion)) {
+      !version.empty() && (!absl::SimpleAtoi(version, &number) || number > keys::kFormat)) {
     return handlers_.on_ready(absl::FailedPreconditionError(
         Cat("the store under ", prefix_, " in etcd has schema version ", version,
-            ", and this Muster reads up to ", keys::kVersion)));
+            ", and this Muster reads up to ", keys::kFormat)));
   }
   if (access_ == Store::Access::kRead) {
     return handlers_.on_ready(version.empty()
@@ -104,7 +104,7 @@ void EtcdLeadership::Stand() {
   vacant.set_subject(wire::EtcdTransaction::Condition::SUBJECT_CREATE_REVISION);
   vacant.set_create_revision(0);
   AddPut(claim, leader_key_, token_, lease_);
-  AddPut(claim, version_key_, Cat(keys::kVersion), /*lease=*/0);
+  AddPut(claim, version_key_, Cat(keys::kFormat), /*lease=*/0);
   *claim.mutable_otherwise() = Inquiry().otherwise();
   step_ = client_.Call(kEtcdTransaction, claim, [this](const auto& outcome) {
     if (!outcome.ok()) return LookLater(outcome.status());
@@ -118,13 +118,13 @@ void EtcdLeadership::Stand() {
 void EtcdLeadership::LookLater(const absl::Status& why) {
   if (std::exchange(last_complaint_, why.ToString()) != why.ToString())
     log::Info("standing by: ", why.message());
-  step_ = scheduler_.After(kLookInterval, [this] { Look(); });
+  step_ = executor_.After(kLookInterval, [this] { Look(); });
 }
 
 // Safety does not hang on this timer. It lets agents go on to a leader that they could reach.
 void EtcdLeadership::Renew() {
-  expiry_ = scheduler_.After(kLeaseTime, [this] { Depose("etcd does not renew its lease"); });
-  step_ = scheduler_.After(kRenewalInterval, [this] {
+  expiry_ = executor_.After(kLeaseTime, [this] { Depose("etcd does not renew its lease"); });
+  step_ = executor_.After(kRenewalInterval, [this] {
     step_ = client_.Call(kLeaseKeepAlive, IdOf(lease_), [this](const auto& lease) {
       return lease.ok() && lease->seconds() > 0 ? Renew() : Depose("its lease has run out");
     });
@@ -164,7 +164,7 @@ void EtcdLeadership::Resign(const std::function<void()>& done) {
     done();
   };
   step_ = client_.Call(kLeaseRevoke, IdOf(lease_), [finish](const auto& /*answer*/) { finish(); });
-  expiry_ = scheduler_.After(kLeaseTime, finish);
+  expiry_ = executor_.After(kLeaseTime, finish);
 }
 
 }  // namespace muster::controller

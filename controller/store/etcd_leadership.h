@@ -25,7 +25,7 @@ class EtcdLeadership {
   };
 
   // A reader does not stand for election.
-  EtcdLeadership(Scheduler& scheduler, EtcdClient& client, const std::string& prefix,
+  EtcdLeadership(Executor& executor, EtcdClient& client, const std::string& prefix,
                  Store::Access access, Handlers handlers);
 
   // Makes `transaction` depend on the lead. If it `writes`, it changes the token as well.
@@ -46,7 +46,7 @@ class EtcdLeadership {
   void Renew();
   void Depose(const std::string& why);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   EtcdClient& client_;
   const std::string prefix_;
   const std::string leader_key_ = prefix_ + "leader";

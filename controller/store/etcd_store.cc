@@ -38,19 +38,19 @@ absl::Status Refusal(const absl::Status& status) {
 // One transaction is under way at a time, which is what keeps calls in order.
 class EtcdStore final : public Store {
  public:
-  EtcdStore(Scheduler& scheduler, EtcdOptions options)
+  EtcdStore(Executor& executor, EtcdOptions options)
       : data_(options.prefix + "data/"),
         reads_one_moment_(options.access == Access::kRead),
-        client_(scheduler, std::move(options.client)),
-        upkeep_(scheduler, client_, options.prefix, options.quota_bytes),
-        leadership_(scheduler, client_, options.prefix, options.access,
+        client_(executor, std::move(options.client)),
+        upkeep_(executor, client_, options.prefix, options.quota_bytes),
+        leadership_(executor, client_, options.prefix, options.access,
                     {.on_ready =
                          [this](const absl::Status& status) {
                            health_ = status;
                            Next();
                          },
                      .on_deposed = std::move(options.on_deposed)}),
-        tasks_(scheduler) {}
+        lifetime_(executor) {}
 
   void Commit(std::vector<Write> writes, Committed done) override {
     Enqueue({.writes = std::move(writes), .committed = std::move(done)});
@@ -78,7 +78,7 @@ class EtcdStore final : public Store {
 
   void Enqueue(Operation operation) {
     queue_.push_back(std::move(operation));
-    if (!std::exchange(busy_, true)) tasks_.Post([this] { Next(); });
+    if (!std::exchange(busy_, true)) lifetime_.Post([this] { Next(); });
   }
 
   void Next() {
@@ -194,13 +194,13 @@ class EtcdStore final : public Store {
   std::deque<Operation> queue_;
   bool busy_ = true;
   Subscription call_;
-  ScopedTasks tasks_;
+  Lifetime lifetime_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> OpenEtcdStore(Scheduler& scheduler, EtcdOptions options) {
-  return std::make_unique<EtcdStore>(scheduler, std::move(options));
+std::unique_ptr<Store> OpenEtcdStore(Executor& executor, EtcdOptions options) {
+  return std::make_unique<EtcdStore>(executor, std::move(options));
 }
 
 }  // namespace muster::controller

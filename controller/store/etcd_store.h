@@ -20,6 +20,6 @@ struct EtcdOptions {
 };
 
 // Calls wait until this process leads. They all fail if the store is of a newer version.
-std::unique_ptr<Store> OpenEtcdStore(Scheduler& scheduler, EtcdOptions options);
+std::unique_ptr<Store> OpenEtcdStore(Executor& executor, EtcdOptions options);
 
 }  // namespace muster::controller

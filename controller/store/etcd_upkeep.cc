@@ -32,9 +32,9 @@ wire::EtcdTransaction ReadingFirst(const std::string& key, const std::string& en
 
 }  // namespace
 
-EtcdUpkeep::EtcdUpkeep(Scheduler& scheduler, EtcdClient& client, std::string prefix, int64_t quota)
-    : scheduler_(scheduler), client_(client), prefix_(std::move(prefix)), space_{.quota = quota} {
-  asking_ = scheduler_.After(absl::ZeroDuration(), [this] { AskForStatus(); });
+EtcdUpkeep::EtcdUpkeep(Executor& executor, EtcdClient& client, std::string prefix, int64_t quota)
+    : executor_(executor), client_(client), prefix_(std::move(prefix)), space_{.quota = quota} {
+  asking_ = executor_.After(absl::ZeroDuration(), [this] { AskForStatus(); });
 }
 
 void EtcdUpkeep::AskForStatus() {
@@ -47,7 +47,7 @@ void EtcdUpkeep::AskForStatus() {
       });
       health_ = alarm ? absl::ResourceExhaustedError("etcd is full") : absl::OkStatus();
     }
-    asking_ = scheduler_.After(kStatusInterval, [this] { AskForStatus(); });
+    asking_ = executor_.After(kStatusInterval, [this] { AskForStatus(); });
   });
 }
 

@@ -12,7 +12,7 @@ namespace muster::controller {
 class EtcdUpkeep {
  public:
   // `quota` counts unless etcd tells its own.
-  EtcdUpkeep(Scheduler& scheduler, EtcdClient& client, std::string prefix, int64_t quota);
+  EtcdUpkeep(Executor& executor, EtcdClient& client, std::string prefix, int64_t quota);
 
   // Compaction is for all of etcd, so it is done only while that holds nothing but Muster's stores.
   void NoteWrite(size_t bytes, int64_t revision);
@@ -25,7 +25,7 @@ class EtcdUpkeep {
   void CompactUnlessSharedFrom(const std::string& key, int64_t revision);
   void OnKeyFound(const std::string& key, int64_t revision);
 
-  Scheduler& scheduler_;
+  Executor& executor_;
   EtcdClient& client_;
   const std::string prefix_;
   Store::Space space_;

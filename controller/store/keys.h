@@ -10,12 +10,14 @@
 
 namespace muster::controller::keys {
 
-// Of all that is here and in records.proto. A store with a higher one is not touched.
-inline constexpr int kVersion = 1;
+// The format of all that is here and in records.proto. See migration.h.
+inline constexpr int kFormat = 2;
 
 inline constexpr const char* kCluster = "cluster";       // ClusterRecord
 inline constexpr const char* kNodes = "node/";           // NodeRecord
-inline constexpr const char* kLiveJobs = "live/";        // LiveJobRecord
+inline constexpr const char* kLiveJobs = "live/";        // JobRecord
+inline constexpr const char* kSpecs = "spec/";           // muster.v1.JobSpec, less files and input
+inline constexpr const char* kFiles = "files/";          // muster.v1.JobSpec with just those two
 inline constexpr const char* kJobs = "job/";             // muster.v1.Job, once it has finished
 inline constexpr const char* kEvidence = "evidence/";    // EvidenceRecord
 inline constexpr const char* kFinished = "finished/";    // FinishedRecord
@@ -41,6 +43,8 @@ inline uint64_t NumberIn(const std::string& key) {
 
 inline std::string Node(const std::string& name) { return kNodes + name; }
 inline std::string LiveJob(JobId id) { return Numbered(kLiveJobs, Number(id)); }
+inline std::string Spec(JobId id) { return Numbered(kSpecs, Number(id)); }
+inline std::string Files(JobId id) { return Numbered(kFiles, Number(id)); }
 inline std::string Job(JobId id) { return Numbered(kJobs, Number(id)); }
 inline std::string Evidence(JobId id) { return Numbered(kEvidence, Number(id)); }
 inline std::string Finished(uint64_t sequence) { return Numbered(kFinished, sequence); }

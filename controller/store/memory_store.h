@@ -5,14 +5,14 @@
 #include <memory>
 #include <string>
 
-#include "common/scheduler.h"
+#include "common/executor.h"
 #include "controller/store/store.h"
 
 namespace muster::controller {
 
 class MemoryStore final : public Store {
  public:
-  explicit MemoryStore(Scheduler& scheduler) : tasks_(scheduler) {}
+  explicit MemoryStore(Executor& executor) : lifetime_(executor) {}
 
   void Commit(std::vector<Write> writes, Committed done) override {
     for (Write& write : writes) {
@@ -22,7 +22,7 @@ class MemoryStore final : public Store {
         entries_.erase(write.key);
       }
     }
-    tasks_.Post([done = std::move(done)] { done(absl::OkStatus()); });
+    lifetime_.Post([done = std::move(done)] { done(absl::OkStatus()); });
   }
 
   void Scan(Range range, Scanned done) override {
@@ -32,11 +32,11 @@ class MemoryStore final : public Store {
          ++entry) {
       found.emplace_back(*entry);
     }
-    tasks_.Post([done = std::move(done), found = std::move(found)] { done(found); });
+    lifetime_.Post([done = std::move(done), found = std::move(found)] { done(found); });
   }
 
  private:
-  ScopedTasks tasks_;
+  Lifetime lifetime_;
   std::map<std::string, std::string> entries_;
 };
 

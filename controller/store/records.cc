@@ -26,6 +26,14 @@ void CommitInParts(Store& store, std::vector<Store::Write> writes) {
   }
 }
 
+Store::Committed AfterAll(size_t count, Store::Committed done) {
+  const auto outcome = std::make_shared<std::pair<size_t, absl::Status>>(count, absl::OkStatus());
+  return [outcome, done = std::move(done)](const absl::Status& status) {
+    outcome->second.Update(status);
+    if (--outcome->first == 0) done(outcome->second);
+  };
+}
+
 void LogFailure(const absl::Status& status) {
   if (!status.ok()) log::Error(status.message());
 }

@@ -37,6 +37,9 @@ void ScanRecords(Store& store, const Store::Range& range, Reply<std::vector<Reco
   });
 }
 
+// A callback to be called `count` times, which then calls `done` with the first failure.
+Store::Committed AfterAll(size_t count, Store::Committed done);
+
 // For a commit that nobody waits for.
 void LogFailure(const absl::Status& status);
 

@@ -75,7 +75,7 @@ absl::Status SqliteDatabase::Create(const std::string& path) {
   MUSTER_RETURN_IF_ERROR(
       draft.Execute(Cat("PRAGMA journal_mode = OFF; PRAGMA page_size = ", kPageBytes, "; BEGIN; ",
                         "CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL); ",
-                        "PRAGMA user_version = ", keys::kVersion, "; COMMIT")
+                        "PRAGMA user_version = ", keys::kFormat, "; COMMIT")
                         .c_str()));
   draft.connection_.reset();
   const bool lasts = rename(draft.path_.c_str(), path.c_str()) == 0 &&
@@ -88,6 +88,8 @@ absl::StatusOr<SqliteDatabase> SqliteDatabase::Open(const std::string& path, Sto
   SqliteDatabase database(path);
   MUSTER_RETURN_IF_ERROR(access == Store::Access::kRead ? database.OpenToRead()
                                                         : database.OpenToWrite());
+  if (access == Store::Access::kWrite && database.version_ < keys::kFormat)
+    MUSTER_RETURN_IF_ERROR(database.Execute(Cat("PRAGMA user_version = ", keys::kFormat).c_str()));
   MUSTER_RETURN_IF_ERROR(database.Prepare("REPLACE INTO entries VALUES (?, ?)", database.put_));
   MUSTER_RETURN_IF_ERROR(database.Prepare("DELETE FROM entries WHERE key = ?", database.erase_));
   MUSTER_RETURN_IF_ERROR(database.Prepare(
@@ -142,13 +144,12 @@ absl::Status SqliteDatabase::OpenToWrite() {
 absl::Status SqliteDatabase::CheckVersion() {
   Statement query;
   MUSTER_RETURN_IF_ERROR(Prepare("PRAGMA user_version", query));
-  const int version =
-      sqlite3_step(query.get()) == SQLITE_ROW ? sqlite3_column_int(query.get(), 0) : 0;
+  version_ = sqlite3_step(query.get()) == SQLITE_ROW ? sqlite3_column_int(query.get(), 0) : 0;
   MUSTER_RETURN_IF_ERROR(Check(sqlite3_reset(query.get())));
-  if (version < 1) return Damaged(path_, "is a database that holds no store");
-  if (version == keys::kVersion) return absl::OkStatus();
-  return absl::FailedPreconditionError(Cat(path_, " has schema version ", version,
-                                           ", and this Muster reads up to ", keys::kVersion));
+  if (version_ < 1) return Damaged(path_, "is a database that holds no store");
+  if (version_ <= keys::kFormat) return absl::OkStatus();
+  return absl::FailedPreconditionError(Cat(path_, " has schema version ", version_,
+                                           ", and this Muster reads up to ", keys::kFormat));
 }
 
 absl::Status SqliteDatabase::Commit(std::span<const std::vector<Store::Write>* const> batches) {

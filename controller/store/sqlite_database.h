@@ -49,6 +49,7 @@ class SqliteDatabase {
   absl::Status Check(int result) const;
 
   std::string path_;
+  int version_ = 0;  // As it was found.
   absl::Status broken_;
   std::unique_ptr<sqlite3, Closer> connection_;
   Statement put_;

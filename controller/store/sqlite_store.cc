@@ -48,7 +48,7 @@ class SqliteStore final : public Store {
   SqliteStore(EventLoop& loop, const std::string& directory, Fd lock, SqliteDatabase database)
       : directory_(directory),
         place_(PlaceOfFile(directory + "/state.db")),
-        tasks_(loop),
+        lifetime_(loop),
         lock_(std::move(lock)),
         database_(std::move(database)),
         reserve_(directory) {}
@@ -109,9 +109,8 @@ class SqliteStore final : public Store {
 
   // These two return how many operations they took. Callbacks move to the loop, and end there.
   size_t RunScan(Operation& scan) {
-    tasks_.Post([done = std::move(scan.scanned), entries = database_.Scan(scan.range)]() mutable {
-      done(std::move(entries));
-    });
+    lifetime_.Post([done = std::move(scan.scanned),
+                    entries = database_.Scan(scan.range)]() mutable { done(std::move(entries)); });
     return 1;
   }
 
@@ -127,8 +126,8 @@ class SqliteStore final : public Store {
     const absl::Status shared = full_.ok() ? database_.Commit(batches) : full_;
     if (absl::IsResourceExhausted(shared)) full_ = shared;
     for (Operation& operation : operations.first(batches.size())) {
-      tasks_.Post([this, done = std::move(operation.committed), shared,
-                   status = full_.ok() ? shared : CommitOnFullDisk(operation.writes)] {
+      lifetime_.Post([this, done = std::move(operation.committed), shared,
+                      status = full_.ok() ? shared : CommitOnFullDisk(operation.writes)] {
         if (!shared.ok()) last_failure_ = absl::IsDataLoss(status) ? status : shared;
         done(status);
       });
@@ -150,7 +149,7 @@ class SqliteStore final : public Store {
   const std::string directory_;
   const std::string place_;
   absl::Status last_failure_;  // The loop's.
-  ScopedTasks tasks_;
+  Lifetime lifetime_;
   Fd lock_;
   SqliteDatabase database_;
   Reserve reserve_;

@@ -63,10 +63,10 @@ TEST_F(StoredStateTest, AStoreOfVersion1OpensWholeAndItsQueuedJobRuns) {
 }
 
 TEST_F(StoredStateTest, OneOfANewerVersionIsRefusedUntouched) {
-  ASSERT_THAT(Sql("PRAGMA user_version = 2"), Prints(""));
+  ASSERT_THAT(Sql("PRAGMA user_version = 3"), Prints(""));
   const std::optional<std::string> before = ReadFile(PathOf("state/state.db"));
-  EXPECT_THAT(Execute(Controller()), FailsWith(125, "has schema version 2"));
-  EXPECT_THAT(Muster({"store", "copy", "state", "copy"}), FailsWith(125, "has schema version 2"));
+  EXPECT_THAT(Execute(Controller()), FailsWith(125, "has schema version 3"));
+  EXPECT_THAT(Muster({"store", "copy", "state", "copy"}), FailsWith(125, "has schema version 3"));
   EXPECT_EQ(ReadFile(PathOf("state/state.db")), before);
 }
 

@@ -97,7 +97,7 @@ class Simulation {
   // So is every rank of a job that has finished.
   bool IsGivenUp(const std::string& name, Rank rank) const {
     for (const auto& [key, value] : disk_.entries) {
-      wire::LiveJobRecord record;
+      wire::JobRecord record;
       if (!key.starts_with(controller::keys::kLiveJobs) || !record.ParseFromString(value) ||
           record.job().command(0) != name || !record.has_layout())
         continue;

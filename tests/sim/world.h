@@ -8,14 +8,14 @@
 
 #include "common/base/hash.h"
 #include "common/text.h"
-#include "tests/support/fake_scheduler.h"
+#include "tests/support/fake_executor.h"
 
 namespace muster::sim {
 
-// The scheduler of one process. Nothing of it runs once it has been killed.
-class Life final : public Scheduler {
+// The executor of one process. Nothing of it runs once it has been killed.
+class Life final : public Executor {
  public:
-  Life(Scheduler& clock, std::string host) : clock_(clock), host_(std::move(host)) {}
+  Life(Executor& clock, std::string host) : clock_(clock), host_(std::move(host)) {}
 
   void Post(std::function<void()> task) override { clock_.Post(WhileAlive(std::move(task))); }
   Subscription After(absl::Duration delay, std::function<void()> task) override {
@@ -34,7 +34,7 @@ class Life final : public Scheduler {
     };
   }
 
-  Scheduler& clock_;
+  Executor& clock_;
   const std::string host_;
   bool alive_ = true;
 };
@@ -72,7 +72,7 @@ class World {
   uint64_t digest() const { return digest_; }
   const std::string& violation() const { return violation_; }
 
-  test::FakeScheduler clock;
+  test::FakeExecutor clock;
 
  private:
   std::deque<Life> lives_;

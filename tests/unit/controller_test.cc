@@ -13,7 +13,7 @@
 #include "common/rpc/public_methods.h"
 #include "controller/store/keys.h"
 #include "controller/store/memory_store.h"
-#include "tests/support/fake_scheduler.h"
+#include "tests/support/fake_executor.h"
 
 namespace muster::controller {
 namespace {
@@ -24,7 +24,7 @@ using Report = wire::JobReport;
 
 class GatedStore final : public Store {
  public:
-  explicit GatedStore(Scheduler& scheduler) : real_(scheduler) {}
+  explicit GatedStore(Executor& executor) : real_(executor) {}
 
   void Commit(std::vector<Write> writes, Committed done) override {
     Pass([this, writes = std::move(writes), done = std::move(done)] {
@@ -102,7 +102,7 @@ class ControllerTest : public ::testing::Test {
 
   void Restart() {
     Stop();
-    controller_.emplace(clock_, store_, ControllerOptions{.archive = {.finished_jobs_kept = 5}});
+    controller_.emplace(clock_, store_, ControllerOptions{.job_store = {.finished_jobs_kept = 5}});
     controller_->Load([](const absl::Status& status) { ASSERT_TRUE(status.ok()); });
     channel_.emplace(clock_, controller_->router(), rpc::Identity{rpc::Role::kOwner, "me"});
     clock_.Run();
@@ -150,7 +150,7 @@ class ControllerTest : public ::testing::Test {
 
   uint32_t UsedSlots() { return Call(rpc::kListNodes, {})->nodes(0).used_slots(); }
 
-  test::FakeScheduler clock_;
+  test::FakeExecutor clock_;
   GatedStore store_{clock_};
   std::optional<Controller> controller_;
   std::optional<rpc::LocalChannel> channel_;
@@ -174,7 +174,7 @@ TEST_F(ControllerTest, NothingIsAcknowledgedOrLaunchedBeforeItIsStored) {
   EXPECT_EQ(agent.Orders(), "");
   store_.LetGo();
   EXPECT_EQ(Now(spawned->job()).state(), v1::JOB_STATE_SUCCEEDED);
-  EXPECT_EQ(agent.Orders(), "release ");
+  EXPECT_EQ(agent.Orders(), "forget ");
 }
 
 TEST_F(ControllerTest, AJobThatCannotBeStoredIsRefusedAndHoldsNoSlot) {
@@ -222,7 +222,7 @@ TEST_F(ControllerTest, ALaunchThatANodeMissedIsSentAgainUnlessTheNodeWasRestarte
   EXPECT_EQ(returned.Orders(), "launch ");
   EXPECT_TRUE(absl::IsAlreadyExists(Connect("n1", 2, "second").closed));
   returned.stream = {};
-  EXPECT_EQ(Connect("n1", 2, "second").Orders(), "signal release ");
+  EXPECT_EQ(Connect("n1", 2, "second").Orders(), "signal forget ");
   EXPECT_EQ(Now(job).result().message(), "node n1 was lost: it was restarted");
   EXPECT_EQ(UsedSlots(), 0);
 }

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/support/fake_scheduler.h"
+#include "tests/support/fake_executor.h"
 
 namespace muster::cli {
 namespace {
@@ -19,7 +19,7 @@ class LineMergerTest : public ::testing::Test {
     merger_.Add(output);
   }
 
-  test::FakeScheduler clock_;
+  test::FakeExecutor clock_;
   std::string written_;
   LineMerger merger_{clock_, /*one_stream=*/true, [this](const v1::StreamOutputResponse& output) {
                        for (const v1::OutputChunk& chunk : output.chunks())

@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "controller/names/name_table.h"
 #include "controller/store/memory_store.h"
-#include "tests/support/fake_scheduler.h"
+#include "tests/support/fake_executor.h"
 
 namespace muster::controller {
 namespace {
@@ -166,7 +166,7 @@ class NamesTest : public ::testing::Test {
     CheckLookups();
   }
 
-  test::FakeScheduler clock_;
+  test::FakeExecutor clock_;
   MemoryStore store_{clock_};
   std::optional<NameTable> table_;
   NameModel model_;

@@ -9,7 +9,7 @@
 
 #include "agent/relay/relay.h"
 #include "common/rpc/local_channel.h"
-#include "tests/support/fake_scheduler.h"
+#include "tests/support/fake_executor.h"
 
 namespace muster::test {
 
@@ -39,7 +39,7 @@ class Network {
   }
   void Heal() { cut_.clear(); }
 
-  FakeScheduler clock;
+  FakeExecutor clock;
 
  private:
   using Pair = std::pair<std::string, std::string>;

@@ -11,10 +11,10 @@
 #include "cli/run/arguments.h"
 #include "common/base/posix.h"
 #include "common/spec/words.h"
-#include "controller/jobs/host_names.h"
-#include "controller/jobs/planner.h"
+#include "controller/scheduling/host_names.h"
+#include "controller/scheduling/scheduler.h"
 #include "controller/store/memory_store.h"
-#include "tests/support/fake_scheduler.h"
+#include "tests/support/fake_executor.h"
 #include "tests/support/temporary_directory.h"
 
 namespace muster::controller {
@@ -24,6 +24,11 @@ using ::testing::HasSubstr;
 
 class PlacementTest : public ::testing::Test, public AgentSession {
  protected:
+  PlacementTest() {
+    job_store_.Load([](const auto& /*none*/) {});
+    clock_.Run();
+  }
+
   void Send(const wire::SessionResponse& /*order*/) override {}
   void Dismiss(const absl::Status& /*why*/) override {}
 
@@ -44,29 +49,32 @@ class PlacementTest : public ::testing::Test, public AgentSession {
   std::string Start(const std::string& options) {
     const auto arguments = cli::ParseRunArguments(*spec::SplitCommand(options + " program"), "/");
     if (!arguments.ok()) return Cat(arguments.status().message());
-    wire::LiveJobRecord record;
-    v1::JobSpec& spec = *record.mutable_spec() = arguments->spec;
-    if (const absl::Status status = planner_.Settle(spec, "me"); !status.ok())
-      return Cat(status.message());
-    Outlook outlook = planner_.Consider(spec, nullptr, 0);
-    if (outlook.admission == Admission::kWaitInTurn) return "waits: " + planner_.Lack(spec, 0);
-    if (!outlook.laid) return Cat(outlook.obstacle.message());
-    record.mutable_job()->set_id(lifecycle_.all().size() + 1);
-    LiveJob& job = lifecycle_.Add(record);
-    lifecycle_.Start(job, *std::move(outlook.laid));
-    std::string seats;
+    wire::JobRecord record;
+    record.mutable_job()->set_user("me");
+    absl::StatusOr<JobId> id;
+    scheduler_.Submit(record, arguments->spec, [&](const auto& answer) { id = answer; });
+    clock_.Run();
+    if (!id.ok()) return Cat(id.status().message());
+    const Job& job = *jobs_.Find(*id);
+    if (!job.placed()) {
+      const std::string lack = scheduler_.Describe(job).waiting_for();
+      jobs_.Apply(job, event::End{});
+      return "waits: " + lack;
+    }
+    std::string bindings;
     for (Rank rank = 0; rank < job.map().size(); ++rank)
-      seats += (rank == 0 ? "" : " ") + SeatOf(job, rank);
-    return seats;
+      bindings += (rank == 0 ? "" : " ") + BindingOf(job, rank);
+    return bindings;
   }
 
-  std::string SeatOf(const LiveJob& job, Rank rank) {
+  std::string BindingOf(const Job& job, Rank rank) {
     const std::string& node = job.NodeOf(rank);
-    if (job.SeatingOn(node).seats().empty()) return node;
+    const auto& bindings = job.AllocationOn(node).bindings();
+    if (bindings.empty()) return node;
     const wire::Hardware& hardware = nodes_.Find(node)->record.hardware();
-    const auto& seat = job.SeatingOn(node).seats(static_cast<int>(job.map().LocalIndexOf(rank)));
-    return Cat(node, "=", ListObjects(hardware, v1::LEVEL_CORE, seat.threads()),
-               seat.gpus().empty() ? "" : "+", ListGpus(hardware, seat));
+    const auto& bound = bindings[static_cast<int>(job.map().LocalIndexOf(rank))];
+    return Cat(node, "=", ListObjects(hardware, v1::LEVEL_CORE, bound.threads()),
+               bound.gpus().empty() ? "" : "+", ListGpus(hardware, bound));
   }
 
   std::string Write(const std::string& name, const std::string& text) const {
@@ -77,12 +85,12 @@ class PlacementTest : public ::testing::Test, public AgentSession {
   }
 
   test::TemporaryDirectory directory_;
-  test::FakeScheduler clock_;
+  test::FakeExecutor clock_;
   MemoryStore store_{clock_};
-  Archive archive_{clock_, store_, {}};
+  JobStore job_store_{clock_, store_, {}};
   NodeTable nodes_{clock_, store_, absl::Seconds(15)};
-  Lifecycle lifecycle_{clock_, archive_, nodes_};
-  Planner planner_{nodes_, lifecycle_, {.nodes = {.head_node = "a.example.org"}}};
+  JobTable jobs_{clock_, job_store_, nodes_};
+  Scheduler scheduler_{clock_, nodes_, jobs_, {.policy = {.head_node = "a.example.org"}}};
 };
 
 TEST_F(PlacementTest, JobsGetFreeCoresAndNeverShareOneUnasked) {

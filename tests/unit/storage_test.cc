@@ -221,9 +221,9 @@ TEST_F(EtcdStoreTest, ACommitThatIsTooLargeFailsAlone) {
 }
 
 TEST_F(EtcdStoreTest, ANewerVersionIsRefusedUntouched) {
-  Put("/muster/version", "2");
+  Put("/muster/version", "3");
   store_ = OpenEtcd();
-  EXPECT_THAT(Outcome({{"key", ""}}).ToString(), HasSubstr("has schema version 2"));
+  EXPECT_THAT(Outcome({{"key", ""}}).ToString(), HasSubstr("has schema version 3"));
   EXPECT_EQ(KeysUnder("/muster/"), 1);
 }
 
@@ -247,9 +247,9 @@ TEST_F(SqliteStoreTest, KeepsWhatWasCommittedInWalMode) {
 
 TEST_F(SqliteStoreTest, LeavesANewerSchemaOrAForeignFileUntouched) {
   ASSERT_TRUE(OpenSqlite().ok());
-  std::fstream(Path()).seekp(kUserVersionOffset).put(2);
+  std::fstream(Path()).seekp(kUserVersionOffset).put(3);
   const std::optional<std::string> before = ReadFile(Path());
-  EXPECT_THAT(OpenSqlite().status().ToString(), HasSubstr("has schema version 2"));
+  EXPECT_THAT(OpenSqlite().status().ToString(), HasSubstr("has schema version 3"));
   EXPECT_EQ(ReadFile(Path()), before);
 
   std::ofstream(Path()) << "somebody's notes, which are long enough to be taken for a header";

@@ -1,0 +1,287 @@
+#include "controller/job/job_table.h"
+
+#include "common/base/posix.h"
+#include "common/log.h"
+
+namespace muster::controller {
+namespace {
+
+template <class... Handlers>
+struct Overloaded : Handlers... {
+  using Handlers::operator()...;
+};
+template <class... Handlers>
+Overloaded(Handlers...) -> Overloaded<Handlers...>;
+
+}  // namespace
+
+JobTable::JobTable(Executor& executor, JobStore& store, NodeTable& nodes)
+    : executor_(executor),
+      store_(store),
+      nodes_(nodes),
+      subscriptions_{nodes.overdue.Add(std::bind_front(&JobTable::WarnOfSilence, this)),
+                     nodes.lost.Add([this](const std::string& node, const std::string& reason) {
+                       for (const auto& [id, job] : jobs_)
+                         Apply(*job, event::NodeLost{node, reason});
+                     })} {}
+
+const Job* JobTable::Find(JobId id) const { return jobs_.contains(id) ? jobs_.at(id) : nullptr; }
+
+const Job* JobTable::Find(const std::string& nspace) const {
+  const std::optional<JobId> id = store_.ParseNamespace(nspace);
+  return id ? Find(*id) : nullptr;
+}
+
+std::vector<const Job*> JobTable::FamilyOf(JobId root) const {
+  std::vector<const Job*> family;
+  if (const Job* first = Find(root)) family.push_back(first);
+  if (!children_.contains(root)) return family;
+  for (const JobId id : children_.at(root)) family.push_back(Find(id));
+  return family;
+}
+
+Subscription JobTable::Watch(const Job& job, std::function<void(const v1::Job&)> watcher) {
+  return entries_.at(job.id())->watchers.Add(std::move(watcher));
+}
+
+// Open MPI cuts a namespace down to 32 bits, and does not notice if two jobs get the same.
+JobId JobTable::NewId() {
+  // Open MPI 5 has 65,536 ids, and the search for a free one must stay short.
+  constexpr size_t kMaxJobsKeptApart = 1 << 15;
+  JobId id = store_.NewJobId();
+  while (jobs_.size() < kMaxJobsKeptApart &&
+         open_mpi_ids_.CollidesWith(OpenMpiIds(store_.NamespaceOf(id), id)))
+    id = store_.NewJobId();
+  return id;
+}
+
+const Job& JobTable::Add(wire::JobRecord record, v1::JobSpec spec) {
+  const JobId id = NewId();
+  record.mutable_job()->set_id(Number(id));
+  record.mutable_job()->set_nspace(store_.NamespaceOf(id));
+  *record.mutable_job()->mutable_create_time() = ToProto(executor_.Now());
+  record.set_secret(RandomHex(16));
+  return Insert(std::move(record), std::move(spec));
+}
+
+const Job& JobTable::Insert(wire::JobRecord record, v1::JobSpec spec) {
+  const std::shared_ptr<Entry> entry(new Entry{Job(std::move(record), std::move(spec))});
+  const Job& job = entry->job;
+  entries_[job.id()] = entry;
+  jobs_[job.id()] = &job;
+  open_mpi_ids_.Add({job.summary().nspace(), job.id()});
+  if (job.spawned()) {
+    children_[job.root()].insert(job.id());
+    CountChildren(job.root());
+  }
+  return job;
+}
+
+void JobTable::CountChildren(JobId root) {
+  Enqueue(root, event::ChildrenCounted{children_.contains(root) ? children_.at(root).size() : 0});
+}
+
+// No effect is carried out before all are back, since it may concern another job.
+void JobTable::Restore(std::vector<StoredJob> jobs) {
+  for (StoredJob& job : jobs) {
+    for (const wire::Peer& node : job.record.layout().nodes()) nodes_.Ensure(node);
+    Insert(std::move(job.record), std::move(job.spec));
+  }
+  for (const auto& [id, job] : jobs_) Enqueue(id, event::Restore{});
+  PerformAll();
+}
+
+void JobTable::EndFamily(JobId root, event::End end) {
+  end.with_family = true;
+  const Event event = std::move(end);
+  // All have the result before any passes its failure on.
+  for (const Job* job : FamilyOf(root)) Enqueue(job->id(), event);
+  PerformAll();
+}
+
+// Agents.
+
+bool JobTable::IsWanted(const std::string& node, const wire::JobReport& report) {
+  const Job* job = Find(report.nspace());
+  if (job == nullptr) reported_unknown.Notify(node, report);
+  const bool wanted = job != nullptr && job->launched() && job->nodes().contains(node) &&
+                      !job->nodes().at(node).loss_stored;
+  if (!wanted) nodes_.Send(node, ForgetOrder(report.nspace()));
+  return wanted;
+}
+
+void JobTable::OnReport(const std::string& node, const wire::JobReport& report) {
+  if (IsWanted(node, report)) Apply(*Find(report.nspace()), event::Report{node, report});
+}
+
+void JobTable::OnRegistered(const wire::Register& agent) {
+  const std::string& node = agent.node().name();
+  std::set<const Job*> reported;
+  // These first, since what they say may end the others.
+  for (const wire::JobReport& report : agent.jobs()) {
+    if (!IsWanted(node, report)) continue;
+    const Job& job = **reported.insert(Find(report.nspace())).first;
+    Apply(job, event::NodeReturned{node, agent.keeper(), &report});
+  }
+  for (const auto& [id, job] : jobs_) {
+    if (job->RunsOn(node) && !reported.contains(job))
+      Apply(*job, event::NodeReturned{node, agent.keeper(), nullptr});
+  }
+  for (const std::string& nspace : agent.described_jobs()) {
+    const wire::JobDescription description = Describe(node, nspace);
+    if (!description.has_outline()) nodes_.Send(node, ForgetOrder(nspace));
+    if (!description.outline().lost_nodes().empty())
+      nodes_.Send(node, Find(nspace)->LostNodesOrder());
+  }
+}
+
+wire::JobDescription JobTable::Describe(const std::string& node, const std::string& nspace) {
+  wire::JobDescription description;
+  description.set_nspace(nspace);
+  const std::optional<JobId> id = store_.ParseNamespace(nspace);
+  const Job* job = id ? Find(*id) : nullptr;
+  description.set_finished(job == nullptr && id && store_.WasGivenOut(*id));
+  if (job != nullptr && job->launched()) {
+    *description.mutable_outline() = job->Outline();
+    Apply(*job, event::Described{node});
+  }
+  return description;
+}
+
+void JobTable::WarnOfSilence(const std::string& node, absl::Duration left) const {
+  for (const auto& [id, job] : jobs_) {
+    if (!job->RunsOn(node) || job->nodes().at(node).phase == wire::JobReport::PHASE_DELIVERED)
+      continue;
+    remarks.Notify(*job, Cat("node ", node, " does not answer, and is lost unless it is back in ",
+                             absl::FormatDuration(left)));
+  }
+}
+
+// Events and effects.
+
+void JobTable::Apply(const Job& job, const Event& event, Store::Committed answer) {
+  const absl::Status status = Enqueue(job.id(), event, answer);
+  PerformAll();
+  if (answer) answer(status);
+}
+
+void JobTable::Enqueue(JobId id, const Event& event) {
+  Store::Committed nobody;
+  Enqueue(id, event, nobody).IgnoreError();
+}
+
+absl::Status JobTable::Enqueue(JobId id, const Event& event, Store::Committed& answer) {
+  absl::Status status;
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return status;
+  for (Effect& effect : found->second->job.Apply(event, executor_.Now())) {
+    if (const auto* refusal = std::get_if<effect::Refuse>(&effect)) status = refusal->status;
+    const bool saves = std::holds_alternative<effect::Save>(effect);
+    arisen_.push_back(
+        {found->second, std::move(effect), saves ? std::exchange(answer, nullptr) : nullptr});
+  }
+  return status;
+}
+
+// What an effect brings about goes ahead of the effects that follow it, as it would in nested
+// calls. So a consequence is never stored later than its cause. A stack of our own does that for a
+// chain of any length.
+void JobTable::PerformAll() {
+  if (std::exchange(performing_, true)) return;
+  for (std::vector<Pending> stack; !stack.empty() || !arisen_.empty();) {
+    for (; !arisen_.empty(); arisen_.pop_back()) stack.push_back(std::move(arisen_.back()));
+    Pending next = std::move(stack.back());
+    stack.pop_back();
+    Entry& entry = *next.entry;
+    const Job& job = entry.job;
+    std::visit(
+        Overloaded{[&](effect::Save& save) { Perform(entry, save, std::move(next.answer)); },
+                   [&](effect::CancelTimer& cancel) { entry.timers.erase(cancel.timer); },
+                   [&](effect::Refuse& /*answered*/) {},
+                   [&](effect::Remark& remark) { remarks.Notify(job, remark.text); },
+                   [&](effect::Announce& news) { milestones_[news.milestone].Notify(job); },
+                   [&](effect::AnnounceDeath& news) {
+                     rank_died.Notify(job, news.rank, news.exit_status);
+                   },
+                   [&](effect::AnnounceObstacle& news) { obstructed.Notify(job, news.node); },
+                   [&](effect::TellWatchers& /*tell*/) { entry.watchers.Notify(job.summary()); },
+                   [&](auto& other) { this->Perform(entry, other); }},
+        next.effect);
+  }
+  performing_ = false;
+}
+
+void JobTable::Perform(Entry& entry, const effect::Save& save, Store::Committed answer) {
+  const Job& job = entry.job;
+  // Its outcome takes the place of the record.
+  if (job.finishing()) return answer ? answer(absl::OkStatus()) : void();
+  auto saved = [this, id = job.id(), save, answer = std::move(answer)](absl::Status status) {
+    Store::Committed nobody;
+    status.Update(Enqueue(id, event::Saved{save, status}, nobody));
+    PerformAll();
+    if (answer) return answer(status);
+    if (!save.until_stored) LogFailure(status);
+  };
+  job.accepted() ? store_.Update(job.record(), std::move(saved))
+                 : store_.Create(job.record(), job.spec(), std::move(saved));
+}
+
+void JobTable::Perform(Entry& entry, const effect::SaveOutcome& /*save*/) {
+  const Job& job = entry.job;
+  const bool first_try = !entry.finish_number;
+  const uint64_t number = first_try ? store_.NextToFinish() : entry.finish_number.value_or(0);
+  entry.finish_number = number;
+  store_.Finish(job, number, evidence_of ? evidence_of(job) : "",
+                [this, &job, first_try](const absl::Status& status) {
+                  if (!status.ok() && first_try)
+                    log::Error("cannot record the end of job ", Number(job.id()),
+                               " yet: ", status.message());
+                  Apply(job, event::OutcomeSaved{status});
+                });
+}
+
+void JobTable::Perform(Entry& entry, const effect::Launch& launch) {
+  wire::SessionResponse order = entry.job.LaunchOrder();
+  for (const std::string& node : launch.nodes) {
+    const NodeResources& resources = nodes_.resources().at(node);
+    order.mutable_launch()->set_oversubscribed(resources.used_slots > resources.cores);
+    *order.mutable_launch()->mutable_allocation() = entry.job.AllocationOn(node);
+    nodes_.Send(node, order);
+  }
+  log::Debug("job ", Number(entry.job.id()), " is launched on ",
+             Count(launch.nodes.size(), "node"));
+}
+
+void JobTable::Perform(Entry& /*entry*/, const effect::Order& order) {
+  for (const std::string& node : order.nodes) nodes_.Send(node, order.order);
+}
+
+void JobTable::Perform(Entry& entry, effect::Hold& hold) {
+  if (nodes_.resources().SetHolding(entry.job.id(), hold.node, std::move(hold.holding)))
+    slots_freed.Notify();
+}
+
+void JobTable::Perform(Entry& entry, const effect::SetTimer& set) {
+  entry.timers[set.timer] = executor_.After(
+      set.when - executor_.Now(),
+      [this, &entry, timer = set.timer] { Apply(entry.job, event::TimerFired{timer}); });
+}
+
+void JobTable::Perform(Entry& entry, const effect::Forget& /*forget*/) {
+  const Job& job = entry.job;
+  jobs_.erase(job.id());
+  entries_.erase(job.id());
+  open_mpi_ids_.Remove({job.summary().nspace(), job.id()});
+  if (job.spawned()) {
+    children_.at(job.root()).erase(job.id());
+    if (children_.at(job.root()).empty()) children_.erase(job.root());
+    CountChildren(job.root());
+  }
+  if (!job.accepted()) return;
+  log::Info("job ", Number(job.id()), " finished with status ",
+            job.outcome().result().exit_status());
+  milestones_[Milestone::kFinished].Notify(job);
+  entry.watchers.Notify(job.outcome());
+}
+
+}  // namespace muster::controller
