@@ -16,6 +16,7 @@ add_subdirectory(common)
 add_subdirectory(client-shim)
 add_subdirectory(agent)
 add_subdirectory(controller)
+add_subdirectory(daemon)
 add_subdirectory(cli)
 
 add_subdirectory(packaging)

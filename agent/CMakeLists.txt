@@ -1,9 +1,10 @@
 muster_library(muster_keeper
-  SOURCES keeper/children.cc keeper/confines.cc keeper/environment.cc keeper/exec.cc
+  SOURCES keeper/children.cc keeper/cpu_limits.cc keeper/environment.cc keeper/exec.cc
           keeper/gateway_process.cc keeper/input_pipes.cc keeper/job_files.cc keeper/keeper.cc
-          keeper/launcher.cc keeper/mpi_libraries.cc keeper/mpi_watch.cc keeper/output_files.cc
+          keeper/launcher.cc keeper/program_kind.cc keeper/mpi_watch.cc keeper/output_files.cc
           keeper/output_pipes.cc keeper/pmi_socket.cc keeper/poller.cc keeper/rank_streams.cc
           keeper/shepherd.cc keeper/spill_files.cc keeper/standby_port.cc keeper/stragglers.cc
+          keeper/surroundings.cc
   USES muster_base)
 
 # Static, so that it runs in any user's image.
@@ -23,12 +24,12 @@ muster_library(muster_agent
           hardware/gpu_libraries.cc hardware/gpus.cc hardware/topology.cc hardware/topology_cache.cc
           jobs/accounts.cc jobs/endings.cc jobs/keeper_client.cc jobs/launch_plan.cc jobs/local_job.cc
           jobs/output_format.cc jobs/output_sender.cc jobs/bindings.cc jobs/variables.cc
-          jobs/verdicts.cc jobs/witness.cc
+          jobs/rank_supervisor.cc jobs/exit_classifier.cc jobs/job_diagnostics.cc
           local/activity.cc local/controller_calls.cc local/frame_channel.cc local/local_server.cc
           local/pmi_commands.cc local/pmi_session.cc local/pmi_wire.cc local/pmix_session.cc
           local/translation.cc relay/link.cc relay/relay.cc
   USES muster_common muster_keeper)
-target_link_libraries(muster_agent PRIVATE hwloc)
+target_link_libraries(muster_agent PRIVATE hwloc openssl)
 
 # The shim is its way to the agent. It loads the system's OpenPMIx only when it runs.
 add_executable(muster-gateway gateway/collectives.cc gateway/gateway.cc gateway/job_registry.cc

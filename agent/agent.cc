@@ -9,8 +9,8 @@
 
 namespace muster::agent {
 
-absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, KeeperOptions keeper,
-                                        Detail detail) {
+absl::StatusOr<NodeSetup> NodeSetup::Take(const std::string& run_directory, KeeperOptions keeper,
+                                          Detail detail) {
   const bool embedded = run_directory.empty();
   absl::StatusOr<Fd> lock = embedded ? Fd() : LockDirectory(run_directory, "agent.lock");
   if (!lock.ok()) return lock.status();
@@ -25,15 +25,15 @@ absl::StatusOr<Foothold> Foothold::Take(const std::string& run_directory, Keeper
   if (!listener) {
     return absl::FailedPreconditionError(Cat("cannot listen on ", socket, ": ", ErrorText(errno)));
   }
-  absl::StatusOr<Topology> topology = DiscoverTopology(detail, connection->confines());
+  absl::StatusOr<Topology> topology = DiscoverTopology(detail, connection->cpu_limits());
   if (!topology.ok()) return topology.status();
-  return Foothold{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
-                  *std::move(topology)};
+  return NodeSetup{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
+                   *std::move(topology)};
 }
 
-Agent::Agent(EventLoop& loop, Foothold foothold, AgentOptions options)
-    : lock_(std::move(foothold.lock)),
-      keeper_(loop, std::move(foothold.keeper),
+Agent::Agent(EventLoop& loop, NodeSetup setup, AgentOptions options)
+    : lock_(std::move(setup.lock)),
+      keeper_(loop, std::move(setup.keeper),
               {.on_job = std::bind_front(&Core::Resume, &core_),
                .on_segment = std::bind_front(&Core::ResumeDescribed, &core_),
                .on_ready =
@@ -43,10 +43,9 @@ Agent::Agent(EventLoop& loop, Foothold foothold, AgentOptions options)
                    },
                .on_leaving = std::bind_front(&Core::Leave, &core_),
                .on_lost = options.on_fatal}),
-      core_(loop, keeper_, std::move(foothold.topology), std::move(foothold.socket),
-            std::move(options)),
-      server_(loop, core_.exchange(), std::move(foothold.listener),
+      core_(loop, keeper_, std::move(setup.topology), std::move(setup.socket), std::move(options)),
+      server_(loop, core_.exchange(), std::move(setup.listener),
               std::bind_front(&Core::FindJob, &core_)),
-      on_release_(core_.job_released.Add(std::bind_front(&LocalServer::DropJob, &server_))) {}
+      on_forgotten_(core_.job_forgotten.Add(std::bind_front(&LocalServer::DropJob, &server_))) {}
 
 }  // namespace muster::agent

@@ -15,10 +15,10 @@
 namespace muster::agent {
 
 // What an agent holds before it has a loop or a thread.
-struct Foothold {
+struct NodeSetup {
   // With an empty `run_directory` it makes no file, and its ranks end with this process.
-  static absl::StatusOr<Foothold> Take(const std::string& run_directory, KeeperOptions keeper,
-                                       Detail detail = Detail::kGpus);
+  static absl::StatusOr<NodeSetup> Take(const std::string& run_directory, KeeperOptions keeper,
+                                        Detail detail = Detail::kGpus);
 
   Fd lock;
   KeeperConnection keeper;
@@ -29,7 +29,7 @@ struct Foothold {
 
 class Agent {
  public:
-  Agent(EventLoop& loop, Foothold foothold, AgentOptions options);
+  Agent(EventLoop& loop, NodeSetup setup, AgentOptions options);
 
   // What other agents call.
   void AddRoutes(rpc::Router& router) { core_.AddRoutes(router); }
@@ -43,7 +43,7 @@ class Agent {
   KeeperClient keeper_;
   Core core_;
   LocalServer server_;
-  Subscription on_release_;
+  Subscription on_forgotten_;
 };
 
 }  // namespace muster::agent

@@ -9,7 +9,7 @@
 
 namespace muster::agent {
 
-Core::Core(Executor& executor, Keeping& keeper, Topology topology, std::string socket,
+Core::Core(Executor& executor, KeeperApi& keeper, Topology topology, std::string socket,
            AgentOptions options)
     : options_(std::move(options)),
       socket_(std::move(socket)),
@@ -35,7 +35,7 @@ Core::Core(Executor& executor, Keeping& keeper, Topology topology, std::string s
                  .on_desertion =
                      [this](const JobData& data, Rank rank) {
                        LocalJob* job = FindJob(data.nspace());
-                       return job != nullptr && job->NoteDesertion(rank);
+                       return job != nullptr && job->supervisor().NoteDesertion(rank);
                      },
                  .on_fence = [this](absl::Duration taken) { fence_completed.Notify(taken); }},
                 std::bind_front(&Core::AskAboutJob, this)),
@@ -118,7 +118,7 @@ void Core::OnOrder(wire::SessionResponse& order) {
     case wire::SessionResponse::kLeaveGranted: return leaving_ ? options_.on_left() : void();
     case wire::SessionResponse::kInspect: return Inspect(order.inspect());
     case wire::SessionResponse::kReadPosted: return ReadPosted(order.read_posted());
-    case wire::SessionResponse::kForget: return Release(order.forget().nspace());
+    case wire::SessionResponse::kForget: return Forget(order.forget().nspace());
     case wire::SessionResponse::kDescription: return OnDescription(order.description());
     default: return;  // From a newer controller.
   }
@@ -260,7 +260,7 @@ void Core::Resume(const std::string& memo, Fd segment, std::unique_ptr<FramePipe
   if (!data.ok() || (*data)->here().empty()) {
     log::Error("ending a job that cannot be resumed: ",
                data.ok() ? "it was started under another node name" : data.status().message());
-    return shepherd->Send(EncodeFrame(keeper::Release{}));
+    return shepherd->Send(EncodeFrame(keeper::ForgetJob{}));
   }
   log::Info("resumed job ", launch.outline().id());
   (*data)->set_oversubscribed(launch.oversubscribed());
@@ -274,17 +274,17 @@ void Core::AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>&
   exchange_.jobs().Add(data);
 }
 
-void Core::ReleaseAll() {
+void Core::ForgetAll() {
   admissions_.clear();
-  while (!jobs_.empty()) Release(std::string(jobs_.begin()->first));
+  while (!jobs_.empty()) Forget(std::string(jobs_.begin()->first));
 }
 
-void Core::Release(const std::string& nspace) {
+void Core::Forget(const std::string& nspace) {
   admissions_.erase(nspace);
   if (const auto job = jobs_.extract(nspace)) {
-    log::Debug("job ", Number(job.mapped()->data()->info().id), " is released");
-    job.mapped()->Release();
-    job_released.Notify(*job.mapped());
+    log::Debug("job ", Number(job.mapped()->data()->info().id), " is forgotten");
+    job.mapped()->Forget();
+    job_forgotten.Notify(*job.mapped());
   } else if (exchange_.jobs().Find(nspace)) {
     keeper_.Hold({nspace}, Fd());
   }

@@ -13,7 +13,7 @@
 #include "agent/exchange/exchange.h"
 #include "agent/hardware/topology.h"
 #include "agent/jobs/accounts.h"
-#include "agent/jobs/keeping.h"
+#include "agent/jobs/keeper_api.h"
 #include "agent/jobs/launch_plan.h"
 #include "agent/jobs/local_job.h"
 #include "agent/relay/relay.h"
@@ -42,7 +42,7 @@ struct AgentOptions {
 class Core {
  public:
   // `socket` is where ranks are told to connect.
-  Core(Executor& executor, Keeping& keeper, Topology topology, std::string socket,
+  Core(Executor& executor, KeeperApi& keeper, Topology topology, std::string socket,
        AgentOptions options);
 
   // What other agents call.
@@ -61,7 +61,7 @@ class Core {
   void Leave();
 
   // Kills the ranks of all jobs, and has the keeper forget them.
-  void ReleaseAll();
+  void ForgetAll();
 
   bool connected() const { return controller_.registered(); }
   // It has been a part of the cluster, and means to go on.
@@ -76,7 +76,7 @@ class Core {
   LocalJob* FindJob(const std::string& nspace) const;
 
   // The job is about to be destroyed, and its ranks' sessions must go first.
-  Observers<const JobHost&> job_released;
+  Observers<const JobHost&> job_forgotten;
   Observers<> reconnected;  // To a controller.
   Observers<> link_lost;    // To another agent.
   // With the time since the first rank here entered it.
@@ -104,7 +104,7 @@ class Core {
   void ReportUnlaunchable(const std::string& nspace, const absl::Status& status);
   void AddJob(const wire::LaunchJob& launch, const std::shared_ptr<JobData>& data,
               std::unique_ptr<FramePipe> shepherd);
-  void Release(const std::string& nspace);
+  void Forget(const std::string& nspace);
 
   const AgentOptions options_;
   const std::string socket_;
@@ -115,7 +115,7 @@ class Core {
   Subscription leaving_;
 
   Executor& executor_;
-  Keeping& keeper_;
+  KeeperApi& keeper_;
   ControllerLink controller_;
   Relay relay_;
   Exchange exchange_;

@@ -8,9 +8,9 @@
 
 #include "agent/controller_link.h"
 #include "agent/hardware/topology.h"
-#include "cli/report.h"
 #include "common/base/posix.h"
 #include "common/check.h"
+#include "common/program/report.h"
 #include "common/text.h"
 #include "common/transport/transport.h"
 
@@ -62,7 +62,6 @@ absl::Status Hold(const std::string& address, const std::string& certificates, i
 }  // namespace muster::cli
 
 int main(int argc, char** argv) {
-  return argc == 4
-             ? muster::cli::ExitStatusOf(muster::cli::Hold(argv[1], argv[2], std::atoi(argv[3])))
-             : 2;
+  return argc == 4 ? muster::ExitStatusOf(muster::cli::Hold(argv[1], argv[2], std::atoi(argv[3])))
+                   : 2;
 }

@@ -6,9 +6,9 @@
 #include <cstdio>
 #include <random>
 
-#include "cli/client.h"
-#include "cli/report.h"
+#include "cli/client/client.h"
 #include "common/check.h"
+#include "common/program/report.h"
 #include "common/rpc/public_methods.h"
 #include "common/text.h"
 
@@ -63,5 +63,5 @@ absl::Status Measure(int names) {
 }  // namespace muster::cli
 
 int main(int argc, char** argv) {
-  return argc == 2 ? muster::cli::ExitStatusOf(muster::cli::Measure(std::atoi(argv[1]))) : 2;
+  return argc == 2 ? muster::ExitStatusOf(muster::cli::Measure(std::atoi(argv[1]))) : 2;
 }

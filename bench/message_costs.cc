@@ -8,9 +8,9 @@
 #include <ctime>
 #include <thread>
 
-#include "cli/report.h"
 #include "common/base/posix.h"
 #include "common/check.h"
+#include "common/program/report.h"
 #include "common/rpc/daemon_methods.h"
 #include "common/text.h"
 #include "common/transport/transport.h"
@@ -76,5 +76,5 @@ absl::Status Measure(const std::string& certificates) {
 
 int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
-  return argc == 2 ? muster::cli::ExitStatusOf(muster::cli::Measure(argv[1])) : 2;
+  return argc == 2 ? muster::ExitStatusOf(muster::cli::Measure(argv[1])) : 2;
 }

@@ -5,11 +5,11 @@
 
 #include <list>
 
-#include "cli/client.h"
-#include "cli/report.h"
+#include "cli/client/client.h"
 #include "common/base/posix.h"
 #include "common/check.h"
 #include "common/job_model.h"
+#include "common/program/report.h"
 #include "common/rpc/public_methods.h"
 
 namespace muster::cli {
@@ -74,5 +74,5 @@ absl::Status Measure(int count, int at_once) {
 
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
-  return muster::cli::ExitStatusOf(muster::cli::Measure(std::atoi(argv[1]), std::atoi(argv[2])));
+  return muster::ExitStatusOf(muster::cli::Measure(std::atoi(argv[1]), std::atoi(argv[2])));
 }

@@ -4,7 +4,7 @@ set(sources
     api/lifecycle.cc api/log.cc api/names.cc api/queries.cc api/refused.cc api/spawn.cc
     api/spawn_directives.cc
     client/connection.cc client/data.cc client/events.cc client/job_facts.cc
-    client/lobby.cc client/private_store.cc client/session.cc
+    client/private_store.cc client/session.cc
     helpers/argv.cc helpers/attributes.cc helpers/buffer.cc helpers/constants.cc helpers/info.cc
     helpers/names.cc helpers/newer.cc helpers/older.cc helpers/printing.cc helpers/structs.cc helpers/value.cc
     values/directives.cc values/hwloc_objects.cc values/packing.cc values/types.cc)

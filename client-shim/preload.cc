@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base/local_protocol.h"
+#include "common/base/mpi_libraries.h"
 #include "common/base/posix.h"
 
 // AddressSanitizer stops a program into which any library is preloaded. Ranks are also told so in
@@ -26,7 +27,7 @@ bool IsOpenMpiLauncher() {
   const std::string_view own(
       path.data(), std::max<ssize_t>(readlink("/proc/self/exe", path.data(), path.size()), 0));
   const std::string_view name = own.substr(own.rfind('/') + 1);
-  return name == "mpirun" || name == "orterun" || name == "prterun" || name == "prte";
+  return std::ranges::count(mpi::kOpenMpi.launchers, name) > 0;
 }
 
 std::string WithoutShim(std::string_view preloaded) {
@@ -47,16 +48,14 @@ std::string WithoutShim(std::string_view preloaded) {
       name.starts_with("mpi") || name.find("run") != std::string_view::npos || name == "prte";
   if (!may_be || GetEnv(local::kAgentVariable).empty() || !IsOpenMpiLauncher()) return;
   constexpr auto kOfRank = std::to_array<std::string_view>(
-      {local::kAgentVariable, local::kSecretVariable, "LD_PRELOAD=", "PMI_", "PMIX_",
-       "OMPI_APP_CTX_", "OMPI_ARGV=", "OMPI_COMM_WORLD_", "OMPI_COMMAND=", "OMPI_FIRST_RANKS=",
-       "OMPI_MCA_initial_wdir=", "OMPI_MCA_orte_bound_at_launch=", "OMPI_MCA_orte_ess_",
-       "OMPI_MCA_orte_precondition_",
-       "OMPI_MCA_schizo=", "OMPI_NUM_APP_CTX=", "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_"});
+      {local::kAgentVariable, local::kSecretVariable, "LD_PRELOAD=", "PMI_", "PMIX_"});
   std::vector<std::string> kept = {"LD_PRELOAD=" + WithoutShim(GetEnv("LD_PRELOAD"))};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     const auto begins = [&](std::string_view prefix) { return variable.starts_with(prefix); };
-    if (begins("PMIX_MCA_") || std::ranges::none_of(kOfRank, begins)) kept.emplace_back(variable);
+    const bool is_ours = std::ranges::any_of(kOfRank, begins) ||
+                         mpi::IsSetFor(mpi::kOpenMpi, variable.substr(0, variable.find('=')));
+    if (begins("PMIX_MCA_") || !is_ours) kept.emplace_back(variable);
   }
   execve("/proc/self/exe", argv, NullTerminated(kept).data());
 }

@@ -7,7 +7,9 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# musterd and the keeper may run as root, and share most of their code with the other programs.
+set(CMAKE_CXX_FLAGS_RELEASE
+    "-O2 -DNDEBUG -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection")
 # NDEBUG stays, because Debian's gRPC and Abseil were built with it and their headers depend on it.
 set(CMAKE_CXX_FLAGS_SANITIZED "-O0 -g1 -DNDEBUG")
 

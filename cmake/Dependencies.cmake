@@ -1,7 +1,8 @@
 # The libraries that Muster uses, all from the system.
 #
 # Loading gRPC and its 56 shared libraries takes 13 ms, which is two whole launches. So the muster
-# program links the archives of all that has one.
+# program links the archives of all that has one. A program with the property
+# MUSTER_SYSTEM_LIBRARIES takes OpenSSL and SQLite from the system when it runs.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -23,7 +24,12 @@ function(muster_static_dependency target)
       find_library(archive_of_${name} NAMES lib${name}.a ${name} REQUIRED
                    HINTS ${${target}_STATIC_LIBRARY_DIRS})
       mark_as_advanced(archive_of_${name})
-      list(APPEND archives ${archive_of_${name}})
+      if(name MATCHES "^(ssl|crypto|sqlite3)$")
+        set(wants_shared "$<BOOL:$<TARGET_PROPERTY:MUSTER_SYSTEM_LIBRARIES>>")
+        list(APPEND archives "$<IF:${wants_shared},-l${name},${archive_of_${name}}>")
+      else()
+        list(APPEND archives ${archive_of_${name}})
+      endif()
     endif()
   endforeach()
   # pkg-config's order is not one that a single pass of the linker can follow.
@@ -58,5 +64,7 @@ pkg_check_modules(PMIX REQUIRED QUIET pmix)
 add_library(pmix_headers INTERFACE)
 target_include_directories(pmix_headers SYSTEM INTERFACE ${PMIX_INCLUDE_DIRS})
 
-# Shared only, and so kept to a module.
+# Debian has no archive of it, and only musterd needs it.
 pkg_check_modules(prometheus REQUIRED QUIET IMPORTED_TARGET prometheus-cpp-core)
+
+find_path(UTF8CPP_DIRECTORY utf8.h REQUIRED)

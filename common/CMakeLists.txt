@@ -6,8 +6,8 @@ list(TRANSFORM base_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MUSTER_BASE_SOURCES ${base_sources} PARENT_SCOPE)
 
 muster_library(muster_common
-  SOURCES acceptor.cc event_loop.cc file_lock.cc spec/gpu_visibility.cc hardware.cc job_model.cc log.cc tcp_socket.cc
-          text.cc
+  SOURCES acceptor.cc event_loop.cc file_lock.cc hardware.cc job_model.cc log.cc text.cc
+          net/own_addresses.cc net/tcp_socket.cc spec/gpu_visibility.cc
           rpc/address.cc rpc/identity.cc rpc/local_channel.cc rpc/router.cc
           rpc/socket_channel.cc rpc/stream.cc
           spec/builder.cc spec/hosts.cc spec/output.cc spec/policies.cc spec/text_file.cc
@@ -22,3 +22,6 @@ muster_library(muster_transport
           transport/transport.cc transport/x509.cc
   USES muster_common)
 target_link_libraries(muster_transport PRIVATE ${GRPC_REFLECTION} grpc protobuf openssl)
+
+muster_library(muster_program SOURCES program/process.cc program/report.cc program/settings.cc
+  USES muster_transport)

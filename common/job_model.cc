@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/base/mpi_libraries.h"
 #include "common/text.h"
 
 namespace muster {
@@ -110,7 +111,7 @@ google::protobuf::Timestamp ToProto(absl::Time time) {
 }
 
 bool IsChildOfOpenMpi(const v1::App& app) {
-  return std::ranges::count(app.environment_directives(), "OMPI_PARENT_PORT",
+  return std::ranges::count(app.environment_directives(), mpi::kOpenMpi.parent_port,
                             &v1::EnvironmentDirective::name) > 0;
 }
 

@@ -5,8 +5,8 @@ add_custom_command(OUTPUT ${man_page}
 add_custom_target(man_page ALL DEPENDS ${man_page})
 
 # Nothing that is installed knows the prefix, so the whole can be moved.
-install(TARGETS muster RUNTIME DESTINATION bin)
-install(TARGETS metrics muster-gateway muster-keeper pmix DESTINATION libexec/muster)
+install(TARGETS muster musterd RUNTIME DESTINATION bin)
+install(TARGETS muster-gateway muster-keeper pmix DESTINATION libexec/muster)
 install(FILES ${man_page} DESTINATION share/man/man1)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME muster)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/protos/muster/v1 DESTINATION include/muster)

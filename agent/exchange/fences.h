@@ -24,11 +24,6 @@ class Fences {
 
   void Receive(const wire::Peer& from, wire::PeerMessage message);
 
-  // One that ranks have passed among themselves.
-  void NotePassedElsewhere(absl::Duration taken) const {
-    if (context_.on_fence) context_.on_fence(taken);
-  }
-
   void NoteExit(const JobData& job, Rank rank);
   void NoteLinkLost(const std::string& node);
   void NoteNodesLost();

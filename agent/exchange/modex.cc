@@ -57,7 +57,7 @@ void Modex::Get(const std::shared_ptr<JobData>& job, const local::Get& request,
   if (!target.fetch || (target.fetch->waits && !fetch_waits)) StartFetch(target, fetch_waits);
 }
 
-void Modex::Settle(Target& target, const std::function<bool(const Pending&)>& give_up) {
+void Modex::AnswerPending(Target& target, const std::function<bool(const Pending&)>& give_up) {
   for (auto get = target.gets.begin(); get != target.gets.end();) {
     const bool found = Holds(*target.job, target.rank, get->second.key);
     if (!found && !give_up(get->second)) {
@@ -74,7 +74,7 @@ void Modex::NoteProgress(const JobData& job, Rank rank) {
   if (found == targets_.end()) return;
   Target& target = found->second;
   const bool finished = job.StateOf(rank).finished();
-  Settle(target, [&](const Pending& /*get*/) { return finished; });
+  AnswerPending(target, [&](const Pending& /*get*/) { return finished; });
   std::erase_if(target.watchers, [&](const auto& entry) {
     const bool due = finished || job.VersionOf(rank) > entry.second.fetch.since();
     if (due) Serve(*target.job, entry.second);
@@ -127,7 +127,7 @@ void Modex::NoteNodesLost(const JobData& job) {
   for (auto target = targets_.begin(); target != targets_.end();) {
     const auto& [id, rank] = target->first;
     const bool lost = id == job.info().id && job.IsLost(job.info().map.NodeOf(rank));
-    if (lost) Settle(target->second, [](const Pending& /*get*/) { return true; });
+    if (lost) AnswerPending(target->second, [](const Pending& /*get*/) { return true; });
     target = lost ? targets_.erase(target) : std::next(target);
   }
 }
@@ -176,7 +176,7 @@ void Modex::Receive(const wire::Fetched& fetched) {
   const uint64_t epoch = job->segment().header().epoch;
   if (target.fetch->epoch != epoch) return StartFetch(target, /*waits=*/false);
   job->segment().EntryOf(target.rank).epoch.store(epoch, std::memory_order_release);
-  Settle(target, [&](const Pending& get) { return fetched.finished() || !get.waits; });
+  AnswerPending(target, [&](const Pending& get) { return fetched.finished() || !get.waits; });
   if (!target.gets.empty()) return StartFetch(target, /*waits=*/true);
   targets_.erase(found);
 }
@@ -196,7 +196,7 @@ void Modex::NoteJobRemoved(const JobData& job) {
   auto target = targets_.lower_bound({job.info().id, 0});
   for (; target != targets_.end() && target->first.first == job.info().id;
        target = targets_.erase(target)) {
-    Settle(target->second, [](const Pending& /*get*/) { return true; });
+    AnswerPending(target->second, [](const Pending& /*get*/) { return true; });
   }
 }
 

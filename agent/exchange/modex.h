@@ -70,7 +70,7 @@ class Modex {
   void DropIfUnused(TargetId id);
 
   // Answers the gets whose value is here, and as not found those for which `give_up` holds.
-  static void Settle(Target& target, const std::function<bool(const Pending&)>& give_up);
+  static void AnswerPending(Target& target, const std::function<bool(const Pending&)>& give_up);
 
   void StartFetch(Target& target, bool waits);
   void SendFetch(Target& target);

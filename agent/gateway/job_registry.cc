@@ -126,14 +126,14 @@ void JobRegistry::Introduce(shim::Session& session, const std::string& nspace, D
   lock.unlock();
   session.data().OpenJob({nspace, /*wait=*/true},
                          [this, &known, nspace](pmix_status_t status, const JobInfo* job) {
-                           if (job == nullptr) return Settle(nspace, status);
+                           if (job == nullptr) return AnswerWaiters(nspace, status);
                            known.info = *job;
                            Register(known.info, /*own_segment=*/nullptr,
-                                    std::bind_front(&JobRegistry::Settle, this, nspace));
+                                    std::bind_front(&JobRegistry::AnswerWaiters, this, nspace));
                          });
 }
 
-void JobRegistry::Settle(const std::string& nspace, pmix_status_t status) {
+void JobRegistry::AnswerWaiters(const std::string& nspace, pmix_status_t status) {
   std::unique_lock lock(mutex_);
   jobs_[nspace].registered = status == PMIX_SUCCESS;
   const std::vector<Done> waiting = std::exchange(jobs_[nspace].waiting, {});

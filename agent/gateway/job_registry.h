@@ -30,7 +30,7 @@ class JobRegistry {
   };
 
   void Register(const JobInfo& job, segment::Reader* own_segment, Done done) const;
-  void Settle(const std::string& nspace, pmix_status_t status);
+  void AnswerWaiters(const std::string& nspace, pmix_status_t status);
 
   const std::string node_;
   std::mutex mutex_;

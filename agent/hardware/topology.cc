@@ -31,11 +31,11 @@ TopologyHandle InitWithoutPlugins() {
 
 // It has the topology leave out, for ranks, what their cpuset would.
 std::vector<hwloc_obj_t> UsableThreads(hwloc_topology_t topology,
-                                       const keeper::Confines& confines) {
+                                       const keeper::CpuLimits& cpu_limits) {
   const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> usable(hwloc_bitmap_alloc(),
                                                                          hwloc_bitmap_free);
-  for (const uint32_t cpu : confines.cpus) hwloc_bitmap_set(usable.get(), cpu);
-  if (!confines.cpus.empty()) {
+  for (const uint32_t cpu : cpu_limits.cpus) hwloc_bitmap_set(usable.get(), cpu);
+  if (!cpu_limits.cpus.empty()) {
     hwloc_topology_allow(topology, usable.get(), hwloc_topology_get_topology_nodeset(topology),
                          HWLOC_ALLOW_FLAG_CUSTOM);
   } else if (hwloc_get_cpubind(topology, usable.get(), HWLOC_CPUBIND_THREAD) != 0) {
@@ -78,14 +78,14 @@ void AddLevels(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& thread
 }
 
 wire::Hardware Summarise(hwloc_topology_t topology, Detail detail,
-                         const keeper::Confines& confines) {
-  const std::vector<hwloc_obj_t> threads = UsableThreads(topology, confines);
+                         const keeper::CpuLimits& cpu_limits) {
+  const std::vector<hwloc_obj_t> threads = UsableThreads(topology, cpu_limits);
   wire::Hardware hardware;
   for (hwloc_obj_t thread : threads) hardware.add_os_cpus(thread->os_index);
   AddLevels(topology, threads, hardware);
   if (detail == Detail::kGpus) AddGpus(topology, threads, hardware);
   if (hwloc_topology_is_thissystem(topology) != 0)
-    hardware.set_cpu_quota(confines.cpus.empty() ? keeper::CpuQuota() : confines.cpu_quota);
+    hardware.set_cpu_quota(cpu_limits.cpus.empty() ? keeper::CpuQuota() : cpu_limits.cpu_quota);
   return hardware;
 }
 
@@ -102,13 +102,13 @@ bool IsHwlocTold() {
 
 // Nothing if Linux does not say which threads share a core.
 std::optional<Topology> Sketch() {
-  const keeper::Confines confines = keeper::Confines::OfThisProcess();
+  const keeper::CpuLimits cpu_limits = keeper::CpuLimits::OfThisProcess();
   Topology sketch{.complete = [] { return DiscoverTopology(Detail::kWhole); }};
   wire::Hardware& hardware = sketch.hardware;
-  hardware.set_cpu_quota(confines.cpu_quota);
+  hardware.set_cpu_quota(cpu_limits.cpu_quota);
   for (int level = 0; level < v1::Level_ARRAYSIZE; ++level) hardware.add_levels();
   std::map<std::string, uint32_t> cores;
-  for (const uint32_t cpu : confines.cpus) {
+  for (const uint32_t cpu : cpu_limits.cpus) {
     const std::optional<std::string> siblings =
         ReadFile(Cat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
     if (!siblings) return std::nullopt;
@@ -164,17 +164,17 @@ TopologyHandle LoadThroughCache() {
 
 }  // namespace
 
-absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::Confines& confines) {
+absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::CpuLimits& cpu_limits) {
   if (detail == Detail::kSketch && !IsHwlocTold()) {
     if (std::optional<Topology> sketch = Sketch()) return *std::move(sketch);
   }
   // Another container's CPUs may be outside this one's cpuset.
-  const TopologyHandle topology = !confines.cpus.empty()
+  const TopologyHandle topology = !cpu_limits.cpus.empty()
                                       ? LoadTopology(HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED)
                                   : IsHwlocTold() ? LoadTopology(0)
                                                   : LoadThroughCache();
   if (!topology) return Failure();
-  Topology result{.hardware = Summarise(topology.get(), detail, confines),
+  Topology result{.hardware = Summarise(topology.get(), detail, cpu_limits),
                   .is_real = hwloc_topology_is_thissystem(topology.get()) != 0};
   result.xml = XmlOf(topology);
   if (result.xml.empty()) return Failure();

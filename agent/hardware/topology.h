@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "agent/keeper/confines.h"
+#include "agent/keeper/cpu_limits.h"
 #include "common/hardware.h"
 
 namespace muster::agent {
@@ -27,7 +27,7 @@ enum class Detail {
 };
 
 // It changes the environment for a moment, so no other thread may be reading that.
-// Without any CPUs in `confines`, those of this process count.
-absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::Confines& confines = {});
+// Without any CPUs in `cpu_limits`, those of this process count.
+absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::CpuLimits& cpu_limits = {});
 
 }  // namespace muster::agent

@@ -43,8 +43,8 @@ absl::StatusOr<JobUser> UserNamed(const std::string& name, bool allow_root) {
 
 absl::StatusOr<JobUser> AdmitWithoutRoot(const std::string& user, const AccountPolicy& policy) {
   const std::string own = rpc::Identity::Owner().name;
-  const auto admits = [&](const std::string& guest) { return guest == user || guest == "*"; };
-  if (user == own || std::ranges::any_of(policy.guests, admits)) return JobUser{geteuid()};
+  const auto admits = [&](const std::string& other) { return other == user || other == "*"; };
+  if (user == own || std::ranges::any_of(policy.other_users, admits)) return JobUser{geteuid()};
   return absl::PermissionDeniedError(
       Cat("the agent runs as '", own, "', and its --users does not name '", user, "'"));
 }

@@ -19,7 +19,7 @@ namespace muster::agent {
 struct AccountPolicy {
   bool allow_root = false;
   // Users whose jobs run as the agent's own, unprivileged user. "*" is all.
-  std::vector<std::string> guests;
+  std::vector<std::string> other_users;
   // Whether the controller may have a job run as the agent's own user by saying that its caller is
   // the owner. Null is yes, for a controller that has started this agent.
   std::function<bool()> controller_is_owner;

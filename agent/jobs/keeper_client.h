@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/jobs/keeping.h"
+#include "agent/jobs/keeper_api.h"
 #include "agent/keeper/protocol.h"
 #include "agent/local/frame_channel.h"
 #include "common/event_loop.h"
@@ -43,7 +43,9 @@ class KeeperConnection {
 
   // This agent has not started the keeper, which may have jobs.
   bool was_there() const { return greeting_.has_value(); }
-  keeper::Confines confines() const { return greeting_ ? greeting_->confines : keeper::Confines{}; }
+  keeper::CpuLimits cpu_limits() const {
+    return greeting_ ? greeting_->cpu_limits : keeper::CpuLimits{};
+  }
 
   // For a keeper that has died: cleans up after shepherds that have died with it, and waits for
   // that.
@@ -65,7 +67,7 @@ class KeeperConnection {
   std::optional<keeper::Hello> greeting_;
 };
 
-class KeeperClient final : public Keeping {
+class KeeperClient final : public KeeperApi {
  public:
   struct Handlers {
     // For each job that an earlier agent left. It must set the channel's handlers or drop it.

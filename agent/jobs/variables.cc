@@ -8,6 +8,7 @@
 #include <span>
 
 #include "common/base/hash.h"
+#include "common/base/mpi_libraries.h"
 #include "common/rpc/address.h"
 #include "common/spec/words.h"
 #include "common/text.h"
@@ -40,65 +41,16 @@ constexpr std::array<std::string_view, 16> kHostFacts = {"GPU_DEVICE_ORDINAL",
 
 // These describe a job that encloses the caller, or the agent, and would mislead the ranks.
 constexpr auto kOfEnclosingJob = std::to_array<std::string_view>({
-    local::kStdoutVariable,
-    local::kAgentVariable,
-    local::kSecretVariable,
-    "MUSTER_RESTART_COUNT",
-    "PMIX_BFROP_*",
-    "PMIX_DSTORE_*",
-    "PMIX_GDS_MODULE",
-    "PMIX_HOSTNAME",
-    "PMIX_ID",
-    "PMIX_KEEPALIVE_PIPE",
-    "PMIX_LAUNCHER_*",
-    "PMIX_NAMESPACE",
-    "PMIX_PARAM_FILE_PASSED",
-    "PMIX_PTL_MODULE",
-    "PMIX_RANK",
-    "PMIX_SECURITY_MODE",
-    "PMIX_SERVER_*",
-    "PMIX_SYSTEM_TMPDIR",
-    "PMIX_VERSION",
-    "PMI_*",
-    "PRTE_LAUNCHED",
-    "MPI_LOCAL*",
-    "OMPI_COMM_WORLD_*",
-    "OMPI_PARENT_PORT",
-    "OMPI_ARGV",
-    "OMPI_MCA_ess*",
-    "OMPI_MCA_pmix",
-    "OMPI_MCA_orte_ess_*",
-    "OMPI_MCA_orte_launch",
-    "OMPI_MCA_orte_hnp_uri",
-    "OMPI_MCA_orte_local_daemon_uri",
-    "OMPI_MCA_orte_tmpdir_base",
-    "OMPI_MCA_orte_top_session_dir",
-    "OMPI_MCA_orte_jobfam_session_dir",
-    // Sites set it for srun, and Intel MPI would then speak to nobody else.
-    "I_MPI_PMI_LIBRARY",
-    "SLURM_STEP*",
-    "SLURM_SRUN_COMM_*",
-    "SLURM_CPU_BIND_*",
-    "SLURM_PMI*",
-    "SLURM_GTIDS",
+    local::kStdoutVariable,   local::kAgentVariable, local::kSecretVariable,
+    "MUSTER_RESTART_COUNT",   "PMIX_BFROP_*",        "PMIX_DSTORE_*",
+    "PMIX_GDS_MODULE",        "PMIX_HOSTNAME",       "PMIX_ID",
+    "PMIX_KEEPALIVE_PIPE",    "PMIX_LAUNCHER_*",     "PMIX_NAMESPACE",
+    "PMIX_PARAM_FILE_PASSED", "PMIX_PTL_MODULE",     "PMIX_RANK",
+    "PMIX_SECURITY_MODE",     "PMIX_SERVER_*",       "PMIX_SYSTEM_TMPDIR",
+    "PMIX_VERSION",           "SLURM_STEP*",         "SLURM_SRUN_COMM_*",
+    "SLURM_CPU_BIND_*",       "SLURM_PMI*",          "SLURM_GTIDS",
     "SLURM_TASK_PID",
 });
-
-// Users set these too, so they are dropped only if they come from a rank of ours.
-constexpr std::array<std::string_view, 13> kOfEnclosingMusterJob = {
-    "MPIR_CVAR_PMI_VERSION",
-    "OMPI_MCA_schizo",
-    "OMPI_MCA_orte_bound_at_launch",
-    "OMPI_MCA_orte_precondition_transports",
-    "OMPI_MCA_initial_wdir",
-    "OMPI_WORLD_*",
-    "OMPI_UNIVERSE_SIZE",
-    "OMPI_NUM_APP_CTX",
-    "OMPI_COMMAND",
-    "OMPI_FIRST_RANKS",
-    "OMPI_APP_CTX_NUM_PROCS",
-    "OMPI_MCA_btl_vader_backing_directory",
-    "OMPI_MCA_mpi_oversubscribe"};
 
 // These describe the caller's host or login. Each node has its own.
 constexpr auto kOfHost = std::to_array<std::string_view>({
@@ -157,13 +109,21 @@ Edits HostVariables(const LaunchSite& site) {
 }
 
 void AddCallersVariables(const v1::JobSpec& spec, const LaunchSite& site, Edits& edits) {
+  std::vector<std::string_view> stale(kOfEnclosingJob.begin(), kOfEnclosingJob.end());
+  // Users may set what Muster sets too, so that is dropped only if it comes from a rank of ours.
   const bool from_rank = spec.environment().contains(local::kJobDirectoryVariable);
-  Unset(kOfEnclosingJob, edits);
-  if (from_rank) Unset(kOfEnclosingMusterJob, edits);
+  if (from_rank) stale.emplace_back(mpi::kOpenMpiSharedMemoryDirectory);
+  for (const mpi::Library* library : mpi::kLibraries) {
+    const mpi::Names names = library->launchers_variables;
+    stale.insert(stale.end(), names.begin(), names.end());
+    for (const mpi::Variable& variable : library->variables) {
+      if (from_rank) stale.emplace_back(variable.name);
+    }
+  }
+  Unset(stale, edits);
   for (const auto& [name, value] : spec.environment()) {
-    if (Matches(kOfEnclosingJob, name)) continue;
+    if (Matches(stale, name)) continue;
     if (!site.environment.callers_are_local && Matches(kOfHost, name)) continue;
-    if (from_rank && Matches(kOfEnclosingMusterJob, name)) continue;
     if (site.in_container && Matches(kOfFileSystem, name)) continue;
     edits.push_back({Action::kSet, FromText(name), FromText(value)});
   }
@@ -196,43 +156,72 @@ EnvironmentEdit Default(const char* name, const auto& value) {
   return {Action::kDefault, name, Cat(value)};
 }
 
-// Tells jobs apart on a PSM2 fabric: two words of 16 hexadecimal digits.
-std::string FabricKey(const std::string& nspace) {
-  return absl::StrFormat("%016x-%016x", StableHash(nspace, 0), StableHash(nspace, 1));
+// A job that leaves the choice to us gets the variables of both, so the user never has to say which
+// library a program has.
+std::vector<mpi::Variable> MpiVariables(const v1::JobSpec& spec) {
+  std::vector<mpi::Variable> variables;
+  for (const mpi::Library* library : mpi::kLibraries) {
+    if (library == &mpi::kOpenMpi ? UsesShim(spec) : UsesWire(spec))
+      variables.insert(variables.end(), library->variables.begin(), library->variables.end());
+  }
+  return variables;
 }
 
-void AddWiring(const wire::LaunchJob& launch, const JobData& job, const std::string& own_node,
-               const std::string& socket, Edits& edits) {
+// Nothing if it is not to be set, or differs from rank to rank.
+std::optional<std::string> ValueOf(const mpi::Variable& variable, const JobData& job,
+                                   const AppInfo& app, const std::string& node) {
   const JobInfo& info = job.info();
-  const auto add = [&](bool condition, std::initializer_list<EnvironmentEdit> more) {
-    if (condition) edits.insert(edits.end(), more);
+  const auto of_each_app = [&](uint32_t AppInfo::*member) {
+    return absl::StrJoin(info.apps, " ",
+                         [&](std::string* out, const AppInfo& each) { *out += Cat(each.*member); });
   };
-  add(true, {Set("MUSTER_JOB_ID", Number(info.id)),
-             Set("MUSTER_SIZE", info.size()),
-             // Or what a Fortran rank prints just before it aborts stays in its buffer.
-             {Action::kDefault, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"}});
-  add(UsesWire(launch.spec()), {Set("PMI_SIZE", info.size()), Set("PMI_HOSTNAME", own_node),
-                                Set("MPI_LOCALNRANKS", job.here().size()),
-                                // MPICH 5 refuses to choose between the PMI and PMIx variables.
-                                Default("MPIR_CVAR_PMI_VERSION", 1)});
-  add(UsesShim(launch.spec()),
-      {Set(local::kAgentVariable, socket),
-       Set(local::kSecretVariable, launch.secret()),
-       Set(local::kNamespaceVariable, info.nspace),
-       Set("PMIX_HOSTNAME", own_node),
-       // Without this Open MPI 4.1 runs each rank as a world of one.
-       Set("OMPI_MCA_schizo", "ompi"),
-       // And without this it binds ranks itself, after finding the topology in each.
-       Default("OMPI_MCA_orte_bound_at_launch", 1),
-       Set("OMPI_COMM_WORLD_SIZE", info.size()),
-       Set("OMPI_COMM_WORLD_LOCAL_SIZE", job.here().size()),
-       Set("OMPI_WORLD_SIZE", info.size()),
-       Set("OMPI_WORLD_LOCAL_SIZE", job.here().size()),
-       Set("OMPI_UNIVERSE_SIZE", info.universe_size),
-       {Action::kDefault, "OMPI_MCA_orte_precondition_transports", FabricKey(info.nspace)},
-       // A program built with AddressSanitizer stops if any library is preloaded.
-       {Action::kPrepend, "ASAN_OPTIONS", "verify_asan_link_order=0"}});
-  add(UsesShim(launch.spec()) && info.oversubscribed, {Default("OMPI_MCA_mpi_oversubscribe", 1)});
+  switch (variable.fact) {
+    case mpi::Fact::kText: return variable.text;
+    case mpi::Fact::kSize: return Cat(info.size());
+    case mpi::Fact::kLocalSize: return Cat(job.here().size());
+    case mpi::Fact::kUniverseSize: return Cat(info.universe_size);
+    case mpi::Fact::kNode: return node;
+    case mpi::Fact::kFabricKey:
+      return absl::StrFormat("%016x-%016x", StableHash(info.nspace, 0), StableHash(info.nspace, 1));
+    case mpi::Fact::kOversubscribed:
+      if (info.oversubscribed) return "1";
+      break;
+    case mpi::Fact::kCommand: return app.argv.front().substr(app.argv.front().rfind('/') + 1);
+    case mpi::Fact::kArguments:
+      if (std::string all = absl::StrJoin(app.argv.begin() + 1, app.argv.end(), " ");
+          !all.empty() && all.size() < kMaxInformativeBytes)
+        return all;
+      break;
+    case mpi::Fact::kDirectory: return app.working_directory;
+    case mpi::Fact::kAppCount: return Cat(info.apps.size());
+    case mpi::Fact::kFirstRanks: return of_each_app(&AppInfo::first_rank);
+    case mpi::Fact::kAppSizes: return of_each_app(&AppInfo::size);
+    case mpi::Fact::kRank:
+    case mpi::Fact::kLocalRank: break;
+  }
+  return std::nullopt;
+}
+
+void AddWiring(const wire::LaunchJob& launch, const JobData& job, const AppInfo& app,
+               const LaunchSite& site, Edits& edits) {
+  const JobInfo& info = job.info();
+  edits.insert(edits.end(),
+               {Set("MUSTER_JOB_ID", Number(info.id)), Set("MUSTER_SIZE", info.size()),
+                // Or what a Fortran rank prints just before it aborts stays in its buffer.
+                Default("GFORTRAN_UNBUFFERED_PRECONNECTED", "y")});
+  for (const mpi::Variable& variable : MpiVariables(launch.spec())) {
+    const bool yields = variable.unless == mpi::Variable::Unless::kSet;
+    if (const std::optional<std::string> value = ValueOf(variable, job, app, site.node))
+      edits.push_back({yields ? Action::kDefault : Action::kSet, variable.name, *value});
+  }
+  if (!UsesShim(launch.spec())) return;
+  edits.insert(edits.end(),
+               {Set(local::kAgentVariable, site.socket),
+                Set(local::kSecretVariable, launch.secret()),
+                Set(local::kNamespaceVariable, info.nspace),
+                Set("PMIX_HOSTNAME", site.node),
+                // A program built with AddressSanitizer stops if any library is preloaded.
+                {Action::kPrepend, "ASAN_OPTIONS", "verify_asan_link_order=0"}});
 }
 
 // Rank 0 listens at a port below those that the kernel hands out, which differs from job to job.
@@ -259,27 +248,6 @@ void AddTorchVariables(const JobData& job, const std::string& own_node, Edits& e
 
 // Programs that find themselves in a Slurm job take their rank from its variables.
 bool IsInSlurmJob(const v1::JobSpec& spec) { return spec.environment().contains("SLURM_JOB_ID"); }
-
-// What Open MPI 4.1 shows in MPI_INFO_ENV.
-void AddOpenMpiInfo(const JobInfo& info, const AppInfo& app, Edits& edits) {
-  const auto of_each_app = [&](uint32_t AppInfo::*member) {
-    return absl::StrJoin(info.apps, " ",
-                         [&](std::string* out, const AppInfo& each) { *out += Cat(each.*member); });
-  };
-  edits.insert(edits.end(),
-               {
-                   Set("OMPI_COMMAND", app.argv.front().substr(app.argv.front().rfind('/') + 1)),
-                   Set("OMPI_NUM_APP_CTX", info.apps.size()),
-                   Set("OMPI_FIRST_RANKS", of_each_app(&AppInfo::first_rank)),
-                   Set("OMPI_APP_CTX_NUM_PROCS", of_each_app(&AppInfo::size)),
-                   Set("OMPI_MCA_orte_ess_num_procs", info.size()),
-                   Set("OMPI_MCA_initial_wdir", app.working_directory),
-               });
-  const std::string arguments = absl::StrJoin(app.argv.begin() + 1, app.argv.end(), " ");
-  if (!arguments.empty() && arguments.size() < kMaxInformativeBytes) {
-    edits.push_back(Set("OMPI_ARGV", arguments));
-  }
-}
 
 }  // namespace
 
@@ -317,19 +285,16 @@ Edits AppVariables(const wire::LaunchJob& launch, const JobData& job, const Laun
     edits.push_back(Default("OMP_NUM_THREADS", cpus));
   if (launch.spec().torch_environment() && job.here().size() > 1)
     edits.push_back(Default("OMP_NUM_THREADS", 1));
-  AddWiring(launch, job, site.node, site.socket, edits);
-  if (UsesShim(launch.spec())) AddOpenMpiInfo(job.info(), job.info().apps[index], edits);
+  AddWiring(launch, job, job.info().apps[index], site, edits);
   return edits;
 }
 
 Edits RankVariables(const v1::JobSpec& spec, Rank rank, size_t local_rank) {
   Edits edits = {Set("MUSTER_RANK", rank), Set("MUSTER_LOCAL_RANK", local_rank)};
-  if (UsesWire(spec))
-    edits.insert(edits.end(), {Set("PMI_RANK", rank), Set("MPI_LOCALRANKID", local_rank)});
-  if (UsesShim(spec)) {
-    edits.insert(edits.end(), {Set(local::kRankVariable, rank), Set("OMPI_COMM_WORLD_RANK", rank),
-                               Set("OMPI_COMM_WORLD_LOCAL_RANK", local_rank),
-                               Set("OMPI_COMM_WORLD_NODE_RANK", local_rank)});
+  if (UsesShim(spec)) edits.push_back(Set(local::kRankVariable, rank));
+  for (const mpi::Variable& variable : MpiVariables(spec)) {
+    if (variable.fact == mpi::Fact::kRank) edits.push_back(Set(variable.name, rank));
+    if (variable.fact == mpi::Fact::kLocalRank) edits.push_back(Set(variable.name, local_rank));
   }
   if (IsInSlurmJob(spec))
     edits.insert(edits.end(), {Set("SLURM_PROCID", rank), Set("SLURM_LOCALID", local_rank)});

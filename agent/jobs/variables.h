@@ -7,8 +7,6 @@
 
 namespace muster::agent {
 
-// A job that leaves it to us is provided for in both ways, so the user never has to say which MPI
-// library a program has.
 inline bool UsesShim(const v1::JobSpec& spec) {
   return spec.pmi() != v1::PMI_NONE && spec.pmi() != v1::PMI_WIRE;
 }

@@ -16,7 +16,7 @@
 namespace muster::keeper {
 namespace {
 
-using Kind = local::Litter::Kind;
+using Kind = local::CleanupPath::Kind;
 
 constexpr mode_t kOwnerOnly = 0700;
 
@@ -25,7 +25,7 @@ constexpr const char* kSharedMemory = "/dev/shm/";
 // is held. Each of the others has a number, and leads to a file in /dev/shm that has been
 // registered.
 constexpr const char* kDirectoryLink = ".muster-directory";
-constexpr const char* kLitterLink = ".muster-litter-";
+constexpr const char* kCleanupLink = ".muster-paths-";
 
 std::string TemporaryRoot() {
   const std::string wanted(GetEnv("TMPDIR"));
@@ -69,19 +69,19 @@ std::optional<std::string> JobFiles::Create() {
   return "cannot create the temporary directory " + std::exchange(directory_, "") + ": " + cause;
 }
 
-void JobFiles::Add(const local::Litter& litter) {
-  std::string path = WithoutTrailingSlashes(litter.path);
-  if (litter.kind == Kind::kSpared) {
+void JobFiles::Add(const local::CleanupPath& paths) {
+  std::string path = WithoutTrailingSlashes(paths.path);
+  if (paths.kind == Kind::kSpared) {
     spared_.insert(std::move(path));
     return;
   }
   // Other paths may mean something else to whoever sweeps, in another container.
-  if (litter.kind == Kind::kFile && path.starts_with(kSharedMemory) &&
+  if (paths.kind == Kind::kFile && path.starts_with(kSharedMemory) &&
       !path.starts_with(memory_directory_) && !spared_.contains(path)) {
-    const std::string link = kLitterLink + std::to_string(litter_.size());
+    const std::string link = kCleanupLink + std::to_string(cleanup_paths_.size());
     std::ignore = symlinkat(path.c_str(), lock_.get(), link.c_str());
   }
-  litter_.emplace(litter.kind, litter.keep_top, std::move(path));
+  cleanup_paths_.emplace(paths.kind, paths.keep_top, std::move(path));
 }
 
 // By descriptors, so that a directory that becomes a link meanwhile leads nowhere.
@@ -102,7 +102,7 @@ void JobFiles::RemoveDirectory(int parent, const std::string& path, bool recursi
 }
 
 void JobFiles::Remove() {
-  for (const auto& [kind, keep_top, path] : litter_) {
+  for (const auto& [kind, keep_top, path] : cleanup_paths_) {
     if (spared_.contains(path)) continue;
     if (kind == Kind::kFile) {
       unlink(path.c_str());
@@ -110,7 +110,7 @@ void JobFiles::Remove() {
       RemoveDirectory(AT_FDCWD, path, kind == Kind::kTree, keep_top);
     }
   }
-  litter_.clear();
+  cleanup_paths_.clear();
   spared_.clear();
   RemoveDirectory(AT_FDCWD, directory_, /*recursive=*/true, /*keep_top=*/false);
   unlinkat(lock_.get(), kDirectoryLink, 0);  // It is usually all that is there.
@@ -165,7 +165,7 @@ void JobFiles::SweepAsOwner() {
   for (const std::string& name : ListDirectory(links)) {
     const std::string target = TargetOf(PathOfFd(links.get()) + "/" + name);
     if (name == kDirectoryLink && directory_.empty()) directory_ = target;
-    if (name.starts_with(kLitterLink)) litter_.emplace(Kind::kFile, false, target);
+    if (name.starts_with(kCleanupLink)) cleanup_paths_.emplace(Kind::kFile, false, target);
   }
   // A link that somebody has changed leads to no directory of ours.
   const std::string own = memory_directory_.substr(memory_directory_.rfind('/'));

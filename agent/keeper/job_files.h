@@ -33,7 +33,7 @@ class JobFiles {
   // Under /dev/shm; empty where that cannot be written.
   const std::string& memory_directory() const { return memory_directory_; }
 
-  void Add(const local::Litter& litter);
+  void Add(const local::CleanupPath& paths);
 
   // Follows no symbolic link.
   void Remove();
@@ -52,7 +52,7 @@ class JobFiles {
   std::string directory_;
   std::string memory_directory_;
   Fd lock_;
-  std::set<std::tuple<local::Litter::Kind, bool, std::string>> litter_;
+  std::set<std::tuple<local::CleanupPath::Kind, bool, std::string>> cleanup_paths_;
   std::set<std::string> spared_;
 };
 

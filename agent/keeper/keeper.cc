@@ -82,7 +82,7 @@ void Keeper::Greet(Fd agent) {
       EncodeFrame(Hello{.instance = instance_,
                         .jobs = static_cast<uint32_t>(links.size()),
                         .segments = static_cast<uint32_t>(segments_.size()),
-                        .confines = options_.stays ? Confines::OfThisProcess() : Confines{}}));
+                        .cpu_limits = options_.stays ? CpuLimits::OfThisProcess() : CpuLimits{}}));
   for (const auto& [nspace, held] : segments_)
     agent_->Send(EncodeFrame(held.first), Duplicate(held.second.get()));
   for (Fd& link : links) agent_->Send(EncodeFrame(Link{}), std::move(link));

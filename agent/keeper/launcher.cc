@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <sstream>
 
 #include "agent/keeper/account.h"
 #include "common/base/posix.h"
@@ -14,7 +13,6 @@
 namespace muster::keeper {
 namespace {
 
-using Action = EnvironmentEdit::Action;
 using Cause = LaunchFailed::Cause;
 
 // The shepherd holds stdout, stderr and the PMI socket of each rank, and a few of its own.
@@ -29,43 +27,6 @@ int CheckExecutable(const std::string& path) {
   if (stat(path.c_str(), &status) != 0) return errno;
   if (S_ISDIR(status.st_mode)) return EISDIR;
   return Access(path.c_str(), X_OK) == 0 ? 0 : errno;
-}
-
-// That of an enclosing job.
-void RemoveShim(Environment& environment) {
-  const std::string* preloaded = environment.Find("LD_PRELOAD");
-  if (preloaded == nullptr || environment.Find(local::kJobDirectoryVariable) == nullptr) return;
-  std::istringstream libraries(*preloaded);
-  environment.Apply({Action::kUnset, "LD_PRELOAD"});
-  for (std::string library; std::getline(libraries, library, ':');) {
-    if (!library.ends_with("/libpmix.so.2"))
-      environment.Apply({Action::kAppend, "LD_PRELOAD", library});
-  }
-}
-
-// Whether the user or the site has told Open MPI where to keep shared memory. A variable of ours
-// would win over their files, and clash with the parameter's other name.
-bool NamesBackingDirectory(const Environment& environment, const ProgramKind& kind) {
-  const auto value = [&](const char* name) {
-    const std::string* found = environment.Find(name);
-    return found == nullptr ? "" : *found;
-  };
-  for (const char* name :
-       {"OMPI_MCA_btl_sm_backing_directory", "OMPI_MCA_mca_base_param_files",
-        "OMPI_MCA_mca_base_param_file_prefix", "OMPI_MCA_mca_base_envar_file_prefix"}) {
-    if (!value(name).empty()) return true;
-  }
-  const std::string site_file = "/openmpi-mca-params.conf";
-  const std::array files = {value("HOME") + "/.openmpi/mca-params.conf", "/etc/openmpi" + site_file,
-                            kind.open_mpi_directory + "/../etc" + site_file,
-                            value("OPAL_PREFIX") + "/etc" + site_file,
-                            value("MPI_SYSCONFIG") + site_file};
-  return std::ranges::any_of(files, [](const std::string& path) {
-    constexpr size_t kMaxBytes = 1 << 20;
-    struct stat status {};
-    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-           ReadFile(path, kMaxBytes).value_or("").find("_backing_directory") != std::string::npos;
-  });
 }
 
 // These pass LD_PRELOAD on to an image, which may lack the shim, or have a C library too old for
@@ -124,19 +85,11 @@ std::optional<LaunchFailed> Launcher::Prepare() {
     if (apps_[rank.app]) continue;
     if (std::optional<LaunchFailed> failure = PrepareApp(rank)) return failure;
   }
-  if (std::optional<std::string> reason = plan_.with_shim ? PrepareShim() : std::nullopt)
+  if (std::optional<std::string> reason =
+          plan_.with_shim ? surroundings_.PrepareShim() : std::nullopt)
     return LaunchFailed{Cause::kNode, plan_.ranks.front().rank, *reason};
-  PrepareLimits();
+  surroundings_.TakeUmaskAndLimits();
   return std::nullopt;
-}
-
-// It must find the system's OpenPMIx, and not one that comes with the program.
-Environment Launcher::GatewayEnvironment() const {
-  Environment environment = apps_[plan_.ranks.front().app]->environment;
-  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD", "PMIX_DESTDIR", "PMIX_INSTALL_PREFIX",
-                           "PMIX_MCA_", "PMIX_PREFIX"})
-    environment.Apply({Action::kUnsetPrefix, name});
-  return environment;
 }
 
 std::optional<std::string> Launcher::CheckDescriptorLimit() const {
@@ -153,13 +106,9 @@ std::optional<std::string> Launcher::CheckDescriptorLimit() const {
          std::to_string(site_.descriptor_limit.rlim_max);
 }
 
-std::string Launcher::DirectoryOf(const AppPlan& app) const {
-  return app.among_files ? files_.directory() + "/files" : app.working_directory;
-}
-
 std::optional<std::string> Launcher::PrepareFiles() {
   if (std::optional<std::string> reason = CheckDescriptorLimit()) return reason;
-  const std::string brought = DirectoryOf({.among_files = true});
+  const std::string brought = surroundings_.DirectoryOf({.among_files = true});
   if (!plan_.files.empty() || std::ranges::any_of(plan_.apps, &AppPlan::among_files))
     mkdir(brought.c_str(), 0700);
   for (const local::File& file : plan_.files) {
@@ -171,17 +120,6 @@ std::optional<std::string> Launcher::PrepareFiles() {
   return std::nullopt;
 }
 
-void Launcher::PrepareLimits() {
-  std::map<int, rlim_t> soft = {{RLIMIT_NOFILE, site_.descriptor_limit.rlim_cur},
-                                {RLIMIT_MEMLOCK, RLIM_INFINITY}};
-  for (const SoftLimit& limit : plan_.limits) soft[limit.resource] = limit.value;
-  for (const auto& [resource, value] : soft) {
-    rlimit own{};
-    if (getrlimit(resource, &own) == 0 && own.rlim_cur != std::min(value, own.rlim_max))
-      limits_.emplace_back(resource, rlimit{std::min(value, own.rlim_max), own.rlim_max});
-  }
-}
-
 std::vector<std::string> Launcher::UsersPlaces() const {
   const uint32_t app = plan_.ranks.front().app;
   std::vector<std::string> places;
@@ -191,47 +129,16 @@ std::vector<std::string> Launcher::UsersPlaces() const {
   return places;
 }
 
-std::optional<std::string> Launcher::PrepareShim() {
-  if (Access(site_.shim_path.c_str(), R_OK) != 0) {
-    return "cannot read Muster's PMIx library " + site_.shim_path + ": " + ErrorText(errno);
-  }
-
-  // LD_PRELOAD has no way to quote its separators.
-  const auto can_preload = [](const std::string& path) {
-    return path.find_first_of(" :") == std::string::npos;
-  };
-  preload_ = site_.shim_path;
-  for (const std::string& directory : {files_.directory(), files_.memory_directory()}) {
-    if (can_preload(preload_) || directory.empty() || !can_preload(directory)) continue;
-    const std::string link = directory + "/libpmix.so.2";
-    if (symlink(site_.shim_path.c_str(), link.c_str()) == 0) preload_ = link;
-  }
-  if (can_preload(preload_)) return std::nullopt;
-  return "cannot preload " + site_.shim_path + ": its path has a space or a colon";
-}
-
-std::vector<EnvironmentEdit> Launcher::SiteEnvironment(const AppPlan& app) const {
-  std::vector<EnvironmentEdit> edits = {
-      {Action::kSet, local::kJobDirectoryVariable, files_.directory()}};
-  if (!DirectoryOf(app).empty()) edits.push_back({Action::kSet, "PWD", DirectoryOf(app)});
-  if (plan_.with_pmi_socket) edits.push_back({Action::kSet, "PMI_FD", std::to_string(kPmiFd)});
-  return edits;
-}
-
 std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   const AppPlan& plan = plan_.apps[first.app];
   // Relative names, also those in PATH, are meant from the app's directory.
-  const std::string directory = DirectoryOf(plan);
+  const std::string directory = surroundings_.DirectoryOf(plan);
   if (!directory.empty() && chdir(directory.c_str()) != 0) {
     return LaunchFailed{
         Cause::kNoDirectory, first.rank,
         "cannot enter the working directory '" + directory + "': " + ErrorText(errno)};
   }
-  Environment environment = Environment::OfThisProcess();
-  environment.Apply(plan_.environment);
-  environment.Apply(plan.environment);
-  RemoveShim(environment);
-  environment.Apply(SiteEnvironment(plan));
+  Environment environment = surroundings_.EnvironmentOf(plan);
   const Found found = FindProgram(plan.argv.front(), environment);
   if (found.error != 0) return CannotRun(first.rank, plan.argv.front(), found.error);
   const std::string* library_path = environment.Find("LD_LIBRARY_PATH");
@@ -239,12 +146,7 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   if (plan_.gateway == Gateway::kAlways ||
       (plan_.gateway == Gateway::kIfNeeded && kind.needs_gateway))
     needs_gateway_ = true;
-  // Open MPI registers its shared-memory files only after it has made them. In a directory of the
-  // job's, one that is killed in between is removed all the same.
-  if (plan_.with_shim && !files_.memory_directory().empty() &&
-      !NamesBackingDirectory(environment, kind))
-    environment.Apply(
-        {Action::kDefault, "OMPI_MCA_btl_vader_backing_directory", files_.memory_directory()});
+  surroundings_.AdaptTo(kind, environment);
   apps_[first.app] = App{found.path, kind, std::move(environment),
                          plan_.gateway == Gateway::kIfNeeded && RunsContainer(plan.argv)};
   return std::nullopt;
@@ -252,33 +154,19 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
 
 Exec Launcher::ExecFor(const RankPlan& rank, const RankStreams& streams,
                        std::span<const EnvironmentEdit> wiring) const {
-  const AppPlan& plan = plan_.apps[rank.app];
   const App& app = *apps_[rank.app];
-
-  Environment environment = app.environment;
-  if (preloads_shim(app)) {
-    struct stat output {};
-    fstat(streams.stdio[1].get(), &output);
-    environment.Apply({Action::kSet, local::kStdoutVariable, std::to_string(output.st_ino)});
-    environment.Apply({Action::kAppend, "LD_PRELOAD", preload_});
-  }
-  environment.Apply(wiring);
-  environment.Apply(rank.environment);
   Exec exec{.program = app.program,
             .is_binary = app.kind.is_binary,
-            .working_directory = DirectoryOf(plan),
-            .argv = plan.argv,
-            .environment = environment.Entries(),
+            .argv = plan_.apps[rank.app].argv,
             .stdio = {(streams.input ? streams.stdio[0] : null_).get(), streams.stdio[1].get(),
                       streams.stdio[2].get()},
             .pmi = streams.rank_pmi.get(),
-            .limits = limits_,
-            .cpus = rank.cpus,
-            .controls_terminal = streams.output.interactive,
-            .debugged = plan_.debugged,
-            .stopped = plan_.stop_on_exec};
+            .controls_terminal = streams.output.interactive};
   exec.argv.front() += rank.name_suffix;
-
+  Environment environment = app.environment;
+  if (preloads_shim(app)) surroundings_.PreloadShim(exec.stdio[1], environment);
+  environment.Apply(wiring);
+  surroundings_.Complete(rank, std::move(environment), exec);
   return exec;
 }
 

@@ -12,20 +12,13 @@
 #include "agent/keeper/environment.h"
 #include "agent/keeper/exec.h"
 #include "agent/keeper/job_files.h"
-#include "agent/keeper/mpi_libraries.h"
+#include "agent/keeper/program_kind.h"
 #include "agent/keeper/protocol.h"
 #include "agent/keeper/rank_streams.h"
+#include "agent/keeper/surroundings.h"
 #include "common/base/fd.h"
 
 namespace muster::keeper {
-
-// What the keeper knows of the ranks' world and the agent does not.
-struct Site {
-  std::string shim_path;
-  std::string gateway_path;
-  rlimit descriptor_limit{};  // The one that ranks get: the keeper raises its own.
-  bool clears_shared_memory = false;
-};
 
 struct RankProcess {
   Rank rank = 0;
@@ -48,7 +41,9 @@ class Launcher {
 
   // After Prepare: whether a gateway must be started first, and in which environment.
   bool needs_gateway() const { return needs_gateway_; }
-  Environment GatewayEnvironment() const;
+  Environment GatewayEnvironment() const {
+    return Surroundings::ForGateway(apps_[plan_.ranks.front().app]->environment);
+  }
   // One that the first rank's program names; or empty.
   const std::string& mpi_library() const {
     return apps_[plan_.ranks.front().app]->kind.mpi_library;
@@ -70,15 +65,11 @@ class Launcher {
 
   std::optional<std::string> CheckDescriptorLimit() const;
   std::optional<std::string> PrepareFiles();
-  std::optional<std::string> PrepareShim();
-  void PrepareLimits();
   std::optional<std::string> OpenStreams(const RankPlan& rank, RankStreams& streams) const;
   bool preloads_shim(const App& app) const {
     return plan_.with_shim && !needs_gateway_ && !app.in_container;
   }
-  std::string DirectoryOf(const AppPlan& app) const;
   std::optional<LaunchFailed> PrepareApp(const RankPlan& first);
-  std::vector<EnvironmentEdit> SiteEnvironment(const AppPlan& app) const;
   Exec ExecFor(const RankPlan& rank, const RankStreams& streams,
                std::span<const EnvironmentEdit> wiring) const;
   std::optional<LaunchFailed> StartAlone(const RankPlan& rank,
@@ -89,8 +80,7 @@ class Launcher {
   const Launch& plan_;
   const JobFiles& files_;
   OutputFiles& output_files_;
-  std::string preload_;
-  std::vector<std::pair<int, rlimit>> limits_;
+  Surroundings surroundings_{site_, plan_, files_};
   bool needs_gateway_ = false;
   Fd null_;
   std::set<Rank> started_;

@@ -17,6 +17,7 @@
 
 #include "agent/keeper/keeper.h"
 #include "agent/keeper/protocol.h"
+#include "common/base/mpi_libraries.h"
 #include "common/base/posix.h"
 #include "common/base/unix_socket.h"
 
@@ -39,12 +40,13 @@ int Fail(const std::string& reason) {
   return 1;
 }
 
-// The default seccomp profile of containerd before 1.7 forbids this call. MPICH 5 then dies in its
-// init, and Open MPI 4 complains of each large message.
+// The default seccomp profile of containerd before 1.7 forbids this call.
 void AllowForSeccomp() {
   if (process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0) == 0) return;
-  setenv("MPIR_CVAR_CH4_CMA_ENABLE", "0", /*replace=*/0);
-  setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", /*replace=*/0);
+  for (const mpi::Library* library : mpi::kLibraries) {
+    const mpi::Variable& variable = library->without_cross_memory_attach;
+    setenv(variable.name, variable.text, /*replace=*/0);
+  }
 }
 
 int Install(const std::string& directory) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/keeper/mpi_libraries.h"
+#include "agent/keeper/program_kind.h"
 #include "agent/keeper/protocol.h"
 
 namespace muster::keeper {

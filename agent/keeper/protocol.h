@@ -14,7 +14,7 @@
 #include <tuple>
 #include <vector>
 
-#include "agent/keeper/confines.h"
+#include "agent/keeper/cpu_limits.h"
 #include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
 #include "common/base/ids.h"
@@ -47,8 +47,8 @@ enum class Type : uint16_t {
   kPmiReply = 14,
   kOutputAck = 15,
   kOutputRewind = 16,
-  kAddLitter = 17,
-  kRelease = 18,
+  kAddCleanupPaths = 17,
+  kForgetJob = 18,
   kRestart = 19,
   kResumeHeldRanks = 20,
   kContacted = 21,
@@ -86,13 +86,14 @@ struct Hello {
   static constexpr Type kType = Type::kHello;
   uint32_t version = kVersion;
   // A keeper that has no job when it exits leaves this to the next one. So it is the same as long
-  // as no job has been forgotten without a Release.
+  // as no job has been forgotten without a ForgetJob.
   std::string instance;
   uint32_t jobs = 0;
   uint32_t segments = 0;
-  Confines confines;  // Only of a keeper that stays, which is in another container than its agent.
+  CpuLimits
+      cpu_limits;  // Only of a keeper that stays, which is in another container than its agent.
   static auto Fields(auto& m) {
-    return std::tie(m.version, m.instance, m.jobs, m.segments, m.confines);
+    return std::tie(m.version, m.instance, m.jobs, m.segments, m.cpu_limits);
   }
 };
 
@@ -312,14 +313,14 @@ using Spill = Empty<Type::kSpill>;
 // Asks again for all output that has not been acknowledged. The shepherd echoes it first.
 using OutputRewind = Empty<Type::kOutputRewind>;
 
-struct AddLitter {
-  static constexpr Type kType = Type::kAddLitter;
-  std::vector<local::Litter> litter;
-  static auto Fields(auto& m) { return std::tie(m.litter); }
+struct AddCleanupPaths {
+  static constexpr Type kType = Type::kAddCleanupPaths;
+  std::vector<local::CleanupPath> paths;
+  static auto Fields(auto& m) { return std::tie(m.paths); }
 };
 
 // The job is of no more interest: the shepherd kills what is left of it and exits.
-using Release = Empty<Type::kRelease>;
+using ForgetJob = Empty<Type::kForgetJob>;
 
 // Carries the job's segment.
 struct Resume {

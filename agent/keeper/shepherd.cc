@@ -24,14 +24,6 @@ constexpr milliseconds kSweepLimit(10'000);
 // An orphan that comes to us from deeper in the tree raises no signal.
 constexpr milliseconds kSweepInterval(50);
 
-void SettleDirectories(std::vector<AppPlan>& apps) {
-  for (AppPlan& app : apps) {
-    if (!app.directory_is_optional || Access(app.working_directory.c_str(), X_OK) == 0) continue;
-    std::error_code ignored;
-    app.working_directory = std::filesystem::current_path(ignored);
-  }
-}
-
 uint64_t CountOutOfMemoryKills() {
   constexpr std::string_view kLabel = "\noom_kill ";
   const std::string counts = ReadFile("/proc/vmstat").value_or("");
@@ -147,8 +139,8 @@ void Shepherd::Advance() {
 }
 
 void Shepherd::OnAgentFrame(Frame& frame) {
-  Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddLitter, Release,
-           Restart, ResumeHeldRanks, Contacted, LateTopology, Spill, Nudge>(
+  Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddCleanupPaths,
+           ForgetJob, Restart, ResumeHeldRanks, Contacted, LateTopology, Spill, Nudge>(
       frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
@@ -204,22 +196,18 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   gateway_segment_.Reset(plan_->gateway == Gateway::kNever
                              ? -1
                              : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!ActFor(plan_->account)) {
-    return FailLaunch({.rank = plan_->ranks.front().rank,
-                       .reason = "cannot change to the job's user: " + ErrorText(errno)});
-  }
+  if (const std::optional<std::string> reason = Surroundings::TakeUser(*plan_))
+    return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
   if (const std::optional<std::string> reason = files_.Create()) {
     return FailLaunch({LaunchFailed::Cause::kNode, plan_->ranks.front().rank, *reason});
   }
 
-  SettleDirectories(plan_->apps);
   to_start_.assign(plan_->ranks.begin(), plan_->ranks.end());
   launcher_.emplace(site_, *plan_, files_, output_files_.emplace(*plan_));
   if (const std::optional<LaunchFailed> failure = launcher_->Prepare()) return FailLaunch(*failure);
   Announce(EncodeFrame(Prepared{files_.directory(), launcher_->needs_gateway()}));
   Announce(EncodeFrame(CanSpill{}));
   spill_places_ = launcher_->UsersPlaces();
-  if (plan_->umask != kKeepUmask) umask(plan_->umask);
   if (plan_->watch_for_mpi) mpi_watch_.Start(launcher_->mpi_library());
 
   if (gateway_segment_) {
@@ -370,8 +358,8 @@ void Shepherd::Handle(const OutputRewind& request, Fd& /*none*/) {
   output_.Resend();
 }
 
-void Shepherd::Handle(const AddLitter& request, Fd& /*none*/) {
-  for (const local::Litter& litter : request.litter) files_.Add(litter);
+void Shepherd::Handle(const AddCleanupPaths& request, Fd& /*none*/) {
+  for (const local::CleanupPath& paths : request.paths) files_.Add(paths);
   if (phase_ >= Phase::kGone) files_.Remove();
 }
 

@@ -64,8 +64,8 @@ class Shepherd {
   void Handle(const OutputAck& ack, Fd& /*none*/) { output_.Acknowledge(ack.sequence); }
   void Handle(const Spill& request, Fd& /*none*/);
   void Handle(const OutputRewind& request, Fd& /*none*/);
-  void Handle(const AddLitter& request, Fd& /*none*/);
-  void Handle(const Release& /*request*/, Fd& /*none*/) { released_ = true; }
+  void Handle(const AddCleanupPaths& request, Fd& /*none*/);
+  void Handle(const ForgetJob& /*request*/, Fd& /*none*/) { released_ = true; }
   void OnAgentFrame(Frame& frame);
   void OnNewAgent(Fd link);
   void OnSignals();

@@ -63,13 +63,6 @@ void Activity::Note(Rank rank, const std::string& name, absl::Time since) {
   Record(rank, name, since, executor_.Now(), 2 * max_waits_recorded_, history_);
 }
 
-void Activity::NoteFence(Rank rank, absl::Time since, absl::Time until) {
-  const auto within_job = [this, now = executor_.Now()](absl::Time time) {
-    return std::min(std::max(time, start_), now);
-  };
-  Record(rank, "fence", within_job(since), within_job(until), max_waits_recorded_, history_);
-}
-
 wire::History Activity::History() const {
   wire::History history = history_;
   for (const auto& [id, open] : open_)

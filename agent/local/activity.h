@@ -33,9 +33,6 @@ class Activity {
   // Something that has lasted from `since` until now. The rank may be kWholeJob.
   void Note(Rank rank, const std::string& name, absl::Time since);
 
-  // One that has passed without the agent, by the ranks' own account.
-  void NoteFence(Rank rank, absl::Time since, absl::Time until);
-
   absl::Time start() const { return start_; }
   // With the waits that are not over, up to now.
   wire::History History() const;

@@ -35,12 +35,9 @@ class JobHost {
   virtual bool behind_gateway() const = 0;
   virtual void NoteInit(Rank rank, Protocol protocol) = 0;
 
-  // Tells a rank of the end of a fence through the segment.
-  virtual void Ring(Rank rank, uint64_t verdict) = 0;
-
   // Ranks wait for a debugger before their init returns.
   virtual bool held_in_init() const = 0;
-  virtual void AwaitRelease(const std::shared_ptr<Waiter>& waiter) = 0;
+  virtual void AwaitResume(const std::shared_ptr<Waiter>& waiter) = 0;
   // The rank's process closed its connection between init and finalize.
   virtual void NoteHangUp(Rank rank) = 0;
 
@@ -49,7 +46,7 @@ class JobHost {
   // Ends the job over something that its protocol has no way to tell a rank.
   virtual void Fail(Rank rank, const absl::Status& status) = 0;
 
-  virtual absl::Status CleanUpLater(std::vector<local::Litter> litter) = 0;
+  virtual absl::Status CleanUpLater(std::vector<local::CleanupPath> paths) = 0;
 
  protected:
   ~JobHost() = default;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/local/translation.h"
+#include "common/base/mpi_libraries.h"
 #include "common/spec/words.h"
 
 namespace muster::agent {
@@ -75,7 +76,7 @@ void PmiCommands::Init(const Call& call) {
   const std::string& version = call["pmi_version"];
   if (version != "1" && version != "2") return call.Fail("unknown_version");
   host_.NoteInit(rank_, Protocol::kPmi);
-  host_.AwaitRelease(exchange_.waits().Open(
+  host_.AwaitResume(exchange_.waits().Open(
       client_, std::nullopt, [call, version](const absl::Status& /*released*/) {
         call.Succeed({{"pmi_version", version}, {"pmi_subversion", version == "1" ? "2" : "0"}});
       }));
@@ -103,8 +104,8 @@ void PmiCommands::Finalize(const Call& call) {
 void PmiCommands::Abort(const Call& call) {
   int status = 0;
   if (!absl::SimpleAtoi(call["exitcode"], &status)) status = 1;
-  // MPICH 5 always says "abort", and has printed its real message itself.
-  host_.Abort(rank_, status, call["message"] == "abort" ? "" : call["message"] + call["msg"]);
+  const bool is_empty = call["message"] == mpi::kMpich.empty_abort_message;
+  host_.Abort(rank_, status, is_empty ? "" : call["message"] + call["msg"]);
   call.reply("");
 }
 

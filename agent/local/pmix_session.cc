@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/local/replies.h"
-#include "common/base/bell.h"
 #include "common/text.h"
 
 namespace muster::agent {
@@ -51,11 +50,11 @@ void PmixSession::Reply(uint64_t tag, const absl::Status& status, std::string_vi
 void PmixSession::OnFrame(Frame& frame) {
   const uint64_t tag = frame.tag;
   if (finalized_) return Reply(tag, absl::FailedPreconditionError("the rank has finalized"));
-  if (Dispatch<local::Get, local::Fence, local::FencePassed, local::Commit, local::OpenJob,
-               local::CleanUpLater, local::Abort, local::Finalize, local::Spawn, local::Connect,
-               local::Publish, local::Lookup, local::Unpublish, local::Notify, local::SignalRanks,
-               local::Allocate, local::ListJobs, local::AwaitRelease>(
-          frame, [&](auto& request) { Handle(tag, request); })) {
+  if (Dispatch<local::Get, local::Fence, local::Commit, local::OpenJob, local::CleanUpLater,
+               local::Abort, local::Finalize, local::Spawn, local::Connect, local::Publish,
+               local::Lookup, local::Unpublish, local::Notify, local::SignalRanks, local::Allocate,
+               local::ListJobs, local::AwaitResume>(frame,
+                                                    [&](auto& request) { Handle(tag, request); })) {
     return;
   }
   const bool known = frame.type > static_cast<uint16_t>(local::Type::kHello) &&
@@ -91,11 +90,11 @@ void PmixSession::Handle(uint64_t tag, const local::Commit& request) {
 }
 
 void PmixSession::Handle(uint64_t tag, local::CleanUpLater& request) {
-  Reply(tag, host_.CleanUpLater(std::move(request.litter)));
+  Reply(tag, host_.CleanUpLater(std::move(request.paths)));
 }
 
-void PmixSession::Handle(uint64_t tag, const local::AwaitRelease& /*request*/) {
-  host_.AwaitRelease(exchange_.waits().Open(
+void PmixSession::Handle(uint64_t tag, const local::AwaitResume& /*request*/) {
+  host_.AwaitResume(exchange_.waits().Open(
       client_, std::nullopt, [this, tag](const absl::Status& status) { Reply(tag, status); }));
 }
 
@@ -110,15 +109,14 @@ std::shared_ptr<Waiter> PmixSession::WaitForPayload(uint64_t tag, uint32_t timeo
 std::shared_ptr<Waiter> PmixSession::WaitInFence(uint64_t tag, const local::Fence& fence) {
   Subscription shown =
       host_.activity().Begin(rank_, Activity::InFence(host_.data()->info(), fence.members));
-  return exchange_.waits().Open(
-      client_, TimeoutOf(fence.timeout_ms),
-      [this, tag, by_bell = fence.by_bell, shown = std::move(shown)](const absl::Status& status) {
-        // The fault is Muster's. Open MPI would ignore it, and crash on the data that it lacks.
-        if (absl::IsAborted(status) && !host_.data()->recoverable())
-          return host_.Fail(rank_, status);
-        if (by_bell) host_.Ring(rank_, segment::VerdictOn(tag, status.ok()));
-        if (!by_bell || !status.ok()) Reply(tag, status);
-      });
+  return exchange_.waits().Open(client_, TimeoutOf(fence.timeout_ms),
+                                [this, tag, shown = std::move(shown)](const absl::Status& status) {
+                                  // The fault is Muster's. Open MPI would ignore it, and crash on
+                                  // the data that it lacks.
+                                  if (absl::IsAborted(status) && !host_.data()->recoverable())
+                                    return host_.Fail(rank_, status);
+                                  Reply(tag, status);
+                                });
 }
 
 void PmixSession::EnterFence(uint64_t tag, local::Fence& request, std::shared_ptr<Waiter> waiter) {
@@ -131,15 +129,6 @@ void PmixSession::EnterFence(uint64_t tag, local::Fence& request, std::shared_pt
 
 void PmixSession::Handle(uint64_t tag, local::Fence& request) {
   EnterFence(tag, request, WaitInFence(tag, request));
-}
-
-void PmixSession::Handle(uint64_t /*none*/, const local::FencePassed& notice) {
-  const std::vector<uint32_t>& waits = notice.waited_microseconds;
-  if (waits.size() != host_.data()->info().size()) return;
-  const absl::Time end = absl::FromUnixMicros(notice.unix_microseconds);
-  for (Rank rank = 0; rank < waits.size(); ++rank)
-    host_.activity().NoteFence(rank, end - absl::Microseconds(waits[rank]), end);
-  exchange_.fences().NotePassedElsewhere(absl::Microseconds(std::ranges::max(waits)));
 }
 
 // The lowest member of each job tells the controller before it enters, so nobody leaves the fence

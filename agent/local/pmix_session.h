@@ -27,11 +27,10 @@ class PmixSession {
   void OnClosed(const absl::Status& status);
 
   void Handle(uint64_t tag, const local::Finalize& request);
-  void Handle(uint64_t tag, const local::AwaitRelease& request);
+  void Handle(uint64_t tag, const local::AwaitResume& request);
   void Handle(uint64_t tag, const local::Abort& request);
   void Handle(uint64_t tag, const local::Commit& request);
   void Handle(uint64_t tag, local::Fence& request);
-  void Handle(uint64_t tag, const local::FencePassed& notice);
   void Handle(uint64_t tag, const local::Get& request);
   void Handle(uint64_t tag, const local::OpenJob& request);
   void Handle(uint64_t tag, local::CleanUpLater& request);

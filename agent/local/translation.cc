@@ -4,6 +4,7 @@
 
 #include "agent/exchange/job_data.h"
 #include "common/base/codec.h"
+#include "common/base/mpi_libraries.h"
 #include "common/spec/builder.h"
 #include "common/text.h"
 
@@ -16,9 +17,8 @@ using Repeated = google::protobuf::RepeatedPtrField<T>;
 void AddChanges(const std::vector<local::EnvironmentChange>& changes,
                 Repeated<v1::EnvironmentDirective>& out) {
   for (const local::EnvironmentChange& change : changes) {
-    // Open MPI passes on all its settings, and these two were made for its own job and node.
-    if (change.name == "OMPI_MCA_mpi_oversubscribe" ||
-        (change.name == "OMPI_MCA_btl_vader_backing_directory" &&
+    if (change.name == mpi::kOpenMpiOversubscribed ||
+        (change.name == mpi::kOpenMpiSharedMemoryDirectory &&
          change.value.starts_with("/dev/shm/muster-"))) {
       continue;
     }

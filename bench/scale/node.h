@@ -25,7 +25,7 @@ struct Experiment {
   size_t largest_segment_bytes = 0;
 };
 
-class Node final : public agent::Keeping {
+class Node final : public agent::KeeperApi {
  public:
   Node(Timeline& timeline, Network& network, Experiment& experiment)
       : process_(timeline), network_(network), experiment_(experiment) {}

@@ -6,18 +6,18 @@
 #include <filesystem>
 #include <thread>
 
-#include "cli/client.h"
-#include "cli/commands.h"
+#include "cli/client/client.h"
+#include "cli/commands/commands.h"
+#include "cli/dialects/arguments.h"
+#include "cli/dialects/line.h"
 #include "cli/doctor/findings.h"
 #include "cli/doctor/trial.h"
-#include "cli/fleet/allocation.h"
-#include "cli/fleet/host_lists.h"
-#include "cli/report.h"
-#include "cli/run/arguments.h"
-#include "cli/run/line.h"
+#include "cli/remote/allocation.h"
+#include "cli/remote/host_lists.h"
 #include "common/base/codec.h"
 #include "common/base/posix.h"
 #include "common/check.h"
+#include "common/program/report.h"
 #include "common/rpc/public_methods.h"
 #include "common/spec/words.h"
 

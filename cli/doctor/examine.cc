@@ -13,15 +13,15 @@
 
 #include "agent/hardware/topology.h"
 #include "agent/keeper/exec.h"
-#include "agent/keeper/mpi_libraries.h"
-#include "cli/commands.h"
+#include "agent/keeper/program_kind.h"
+#include "cli/commands/commands.h"
+#include "cli/dialects/mpi_installations.h"
 #include "cli/doctor/host_report.h"
-#include "cli/fleet/addresses.h"
-#include "cli/mpi_installations.h"
-#include "cli/report.h"
 #include "common/base/codec.h"
 #include "common/base/posix.h"
 #include "common/check.h"
+#include "common/net/own_addresses.h"
+#include "common/program/report.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {

@@ -9,8 +9,8 @@
 
 #include "agent/keeper/environment.h"
 #include "agent/keeper/exec.h"
-#include "cli/settings.h"
 #include "common/base/posix.h"
+#include "common/program/settings.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {

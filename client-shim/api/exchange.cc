@@ -149,8 +149,7 @@ pmix_status_t PMIx_Fence_nb(const pmix_proc_t procs[], size_t nprocs, const pmix
           raw->Complain(answer.payload);
         }
         if (callback != nullptr) callback(answer.status, data);
-      },
-      /*blocks=*/callback == Completion::Finish);
+      });
   return PMIX_SUCCESS;
 }
 

@@ -11,33 +11,34 @@
 namespace muster::shim {
 namespace {
 
-using local::Litter;
+using local::CleanupPath;
 
 // Each directive is a list of paths with commas between.
-void AddPaths(const pmix_value_t& list, Litter litter, local::CleanUpLater& request) {
+void AddPaths(const pmix_value_t& list, CleanupPath paths, local::CleanUpLater& request) {
   std::string_view rest = list.type == PMIX_STRING ? View(list.data.string) : "";
   while (!rest.empty()) {
     const size_t comma = std::min(rest.find(','), rest.size());
-    litter.path = rest.substr(0, comma);
-    if (comma > 0) request.litter.push_back(litter);
+    paths.path = rest.substr(0, comma);
+    if (comma > 0) request.paths.push_back(paths);
     rest.remove_prefix(std::min(comma + 1, rest.size()));
   }
 }
 
 // Returns nothing if the directives ask for anything but a clean-up.
 std::optional<local::CleanUpLater> CleanUpIn(const Directives& directives) {
-  const Litter directory{.kind = directives.Flag(PMIX_CLEANUP_RECURSIVE) ? Litter::Kind::kTree
-                                                                         : Litter::Kind::kDirectory,
-                         .keep_top = directives.Flag(PMIX_CLEANUP_LEAVE_TOPDIR)};
+  const CleanupPath directory{.kind = directives.Flag(PMIX_CLEANUP_RECURSIVE)
+                                          ? CleanupPath::Kind::kTree
+                                          : CleanupPath::Kind::kDirectory,
+                              .keep_top = directives.Flag(PMIX_CLEANUP_LEAVE_TOPDIR)};
   local::CleanUpLater request;
   for (const pmix_info_t& info : directives.all()) {
     const std::string_view key = KeyView(info.key);
     if (key == PMIX_REGISTER_CLEANUP) {
-      AddPaths(info.value, {.kind = Litter::Kind::kFile}, request);
+      AddPaths(info.value, {.kind = CleanupPath::Kind::kFile}, request);
     } else if (key == PMIX_REGISTER_CLEANUP_DIR) {
       AddPaths(info.value, directory, request);
     } else if (key == PMIX_CLEANUP_IGNORE) {
-      AddPaths(info.value, {.kind = Litter::Kind::kSpared}, request);
+      AddPaths(info.value, {.kind = CleanupPath::Kind::kSpared}, request);
     } else if (key != PMIX_CLEANUP_RECURSIVE && key != PMIX_CLEANUP_LEAVE_TOPDIR) {
       return std::nullopt;
     }
@@ -74,7 +75,7 @@ pmix_status_t PMIx_Job_control_nb(const pmix_proc_t targets[], size_t ntargets,
   }
   const std::optional<local::CleanUpLater> request = CleanUpIn({info, ninfo});
   if (!request) return PMIX_ERR_NOT_SUPPORTED;
-  if (request->litter.empty()) return PMIX_ERR_BAD_PARAM;
+  if (request->paths.empty()) return PMIX_ERR_BAD_PARAM;
   session->connection().Send(*request, done);
   return PMIX_SUCCESS;
 }

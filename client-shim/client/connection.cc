@@ -151,61 +151,17 @@ void Connection::SendFrame(std::string frame, Done done) {
       done(answer);
     });
   }
-  Enqueue(std::move(frame), std::move(done));
-}
-
-uint64_t Connection::Enqueue(std::string frame, Done done) {
   const uint64_t tag = ++last_tag_;
   std::memcpy(frame.data() + offsetof(FrameHeader, tag), &tag, sizeof tag);
   if (socket_) socket_->SendCopy(frame);
   if (socket_ && socket_->unsent_bytes() > 0) Wake();
   pending_.push_back({tag, std::move(frame), std::move(done)});
-  return tag;
 }
 
 std::deque<Connection::Pending>::iterator Connection::FindPending(uint64_t tag) {
   const auto request = std::partition_point(pending_.begin(), pending_.end(),
                                             [&](const Pending& held) { return held.tag < tag; });
   return request != pending_.end() && request->tag == tag ? request : pending_.end();
-}
-
-void Connection::Tell(const local::FencePassed& notice) {
-  const std::lock_guard lock(mutex_);
-  if (!socket_ || socket_->unsent_bytes() > 0) return;
-  socket_->Send(EncodeFrame(notice));
-  if (socket_->unsent_bytes() > 0) Wake();
-}
-
-bool Connection::IsIdle() const { return pending_.empty() && !failed_ && !OnOwnThread(); }
-
-bool Connection::idle() {
-  const std::lock_guard lock(mutex_);
-  return IsIdle();
-}
-
-void Connection::SendAndListen(local::Fence fence, const segment::Bell& bell, Done done) {
-  constexpr size_t kMaxMembers = 1024;  // So that the frame is never too large.
-  std::unique_lock lock(mutex_);
-  // The bell has room for one verdict, which must not overtake a reply.
-  fence.by_bell = IsIdle() && fence.members.size() <= kMaxMembers;
-  if (!fence.by_bell) {
-    lock.unlock();
-    return Send(fence, std::move(done));
-  }
-  const uint64_t tag = Enqueue(EncodeFrame(fence), std::move(done));
-  std::optional<bool> passed;
-  while (!passed && FindPending(tag) != pending_.end()) {
-    lock.unlock();
-    passed = bell.Await(tag);
-    lock.lock();
-  }
-  const auto request = FindPending(tag);
-  if (request == pending_.end() || !*passed) return;
-  done = std::move(request->done);
-  pending_.erase(request);
-  lock.unlock();
-  Answer success;
-  done(success);
 }
 
 void Connection::Post(std::function<void()> task) {

@@ -15,7 +15,6 @@
 #include <optional>
 #include <string>
 
-#include "common/base/bell.h"
 #include "common/base/dynamic_protocol.h"
 #include "common/base/frame_socket.h"
 
@@ -48,16 +47,6 @@ class Connection {
   void Send(const Request& request, Done done) {
     SendFrame(EncodeFrame(request), std::move(done));
   }
-
-  // For a caller that would only wait for `done`. That may run on the caller's thread instead,
-  // before this returns.
-  void SendAndListen(local::Fence fence, const segment::Bell& bell, Done done);
-
-  // Drops the notice unless the agent is there and keeps up.
-  void Tell(const local::FencePassed& notice);
-
-  // No request waits for its answer, and the caller may block.
-  bool idle();
 
   // Sends Finalize. Once that is answered no agent is dialled again, which would take it for an
   // init.
@@ -92,8 +81,6 @@ class Connection {
 
   void SendFrame(std::string frame, Done done);
   // These three need `mutex_`.
-  bool IsIdle() const;
-  uint64_t Enqueue(std::string frame, Done done);
   std::deque<Pending>::iterator FindPending(uint64_t tag);
 
   Answer Dial(std::optional<FrameSocket>& socket) const;

@@ -42,11 +42,6 @@ Finding FindingIn(std::string_view stored, bool is_plain_text) {
   return finding;
 }
 
-bool SuitsLobby(const JobInfo& job, const local::Fence& fence) {
-  return job.nodes.size() == 1 && fence.timeout_ms == 0 && fence.members.size() == 1 &&
-         fence.members[0].ranks == kAllRanks && fence.members[0].nspace == job.nspace;
-}
-
 // A question that owns its text.
 struct KeptQuestion {
   explicit KeptQuestion(const Question& original)
@@ -75,10 +70,7 @@ Data::Data(Connection& connection, Rank self, JobInfo job, const Fd& segment)
     : connection_(connection),
       self_(self),
       job_directory_(GetEnv(local::kJobDirectoryVariable)),
-      own_(AddJob(std::move(job), segment)),
-      bell_(own_->segment ? segment.get() : -1, self),
-      lobby_(job_directory_, self, own_->info.size(),
-             std::bind_front(&Connection::Tell, &connection)) {
+      own_(AddJob(std::move(job), segment)) {
   own_->here = own_->info.map.RanksOn(own_->info.map.NodeOf(self));
 }
 
@@ -157,7 +149,7 @@ pmix_status_t Data::Commit() {
   return status;
 }
 
-void Data::Fence(const local::Fence& fence, Also also, Connection::Done done, bool blocks) {
+void Data::Fence(const local::Fence& fence, Also also, Connection::Done done) {
   const auto passed = [this, also, members = fence.members,
                        done = std::move(done)](Answer& answer) {
     if (answer.status == PMIX_SUCCESS) {
@@ -170,11 +162,7 @@ void Data::Fence(const local::Fence& fence, Also also, Connection::Done done, bo
   };
   if (also != Also::kNothing)
     return connection_.Send(local::Connect{fence, also == Also::kConnect}, passed);
-  if (!blocks || !bell_) return connection_.Send(fence, passed);
-  if (!SuitsLobby(own_->info, fence) || !connection_.idle() || !lobby_.Pass(bell_))
-    return connection_.SendAndListen(fence, bell_, passed);
-  Answer success;
-  passed(success);
+  connection_.Send(fence, passed);
 }
 
 // A program may meet thousands of jobs in turn. One that it meets again is opened again.

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "client-shim/client/connection.h"
-#include "client-shim/client/lobby.h"
 #include "client-shim/client/private_store.h"
 #include "common/base/job_info.h"
 #include "common/base/segment.h"
@@ -53,8 +52,7 @@ class Data {
   pmix_status_t Commit();
 
   enum class Also { kNothing, kConnect, kDisconnect };
-  // If the caller `blocks` until `done`, see Connection::SendAndListen.
-  void Fence(const local::Fence& fence, Also also, Connection::Done done, bool blocks = false);
+  void Fence(const local::Fence& fence, Also also, Connection::Done done);
 
   // Makes no system call. Returns nothing if only the agent can tell.
   std::optional<Finding> TryGet(const Question& question);
@@ -100,8 +98,6 @@ class Data {
   std::vector<std::shared_ptr<Job>> jobs_;
   const std::shared_ptr<Job> own_;
   const std::string own_node_ = own_->info.NodeNameOf(self_);
-  const segment::Bell bell_;  // Empty if the segment is not mapped.
-  Lobby lobby_;
   PrivateStore private_;
   std::vector<Staged> staged_;
   std::vector<Fenced> fenced_;

@@ -58,7 +58,7 @@ pmix_status_t Session::Open() {
   std::optional<local::Welcome> welcome = Decode<local::Welcome>(answer.payload);
   if (!welcome) return PMIX_ERR_COMM_FAILURE;
   data_.emplace(connection_, self_.rank, std::move(welcome->job), answer.fd);
-  return welcome->held ? connection_.Call(local::AwaitRelease{}).status : PMIX_SUCCESS;
+  return welcome->held ? connection_.Call(local::AwaitResume{}).status : PMIX_SUCCESS;
 }
 
 pmix_status_t Session::Connect(const local::Hello& hello, std::shared_ptr<Session>& session) {

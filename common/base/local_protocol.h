@@ -57,10 +57,10 @@ enum class Type : uint16_t {
   kAllocate = 17,
   kListJobs = 18,
   kEvent = 19,
-  kAwaitRelease = 20,
-  kFencePassed = 21,
+  kAwaitResume = 20,
+  // 21 is reserved.
 };
-inline constexpr Type kLastType = Type::kFencePassed;
+inline constexpr Type kLastType = Type::kAwaitResume;
 
 enum class Code : uint16_t {
   kOk = 0,
@@ -101,12 +101,12 @@ struct Hello {
 struct Welcome {
   uint32_t version = 0;
   JobInfo job;
-  bool held = false;  // For a debugger. Init goes on after AwaitRelease.
+  bool held = false;  // For a debugger. Init goes on after AwaitResume.
   static auto Fields(auto& m) { return std::tie(m.version, m.job, m.held); }
 };
 
-struct AwaitRelease {
-  static constexpr Type kType = Type::kAwaitRelease;
+struct AwaitResume {
+  static constexpr Type kType = Type::kAwaitResume;
   static auto Fields(auto& /*m*/) { return std::tie(); }
 };
 
@@ -148,17 +148,8 @@ struct Fence {
   std::vector<Members> members;  // In any order, and may overlap.
   bool collect = false;
   uint32_t timeout_ms = 0;  // 0 is none.
-  bool by_bell = false;     // Success has no reply. See bell.h.
-  static auto Fields(auto& m) { return std::tie(m.members, m.collect, m.timeout_ms, m.by_bell); }
-};
-
-// A notice, for the trace and the metrics, which has no reply: the ranks of the sender's job have
-// passed a fence among themselves.
-struct FencePassed {
-  static constexpr Type kType = Type::kFencePassed;
-  int64_t unix_microseconds = 0;
-  std::vector<uint32_t> waited_microseconds;  // By rank.
-  static auto Fields(auto& m) { return std::tie(m.unix_microseconds, m.waited_microseconds); }
+  bool reserved = false;
+  static auto Fields(auto& m) { return std::tie(m.members, m.collect, m.timeout_ms, m.reserved); }
 };
 
 // How far a get goes for a value that is not on the node.
@@ -193,7 +184,7 @@ struct OpenJob {
 };
 
 // A path to remove when the job has ended.
-struct Litter {
+struct CleanupPath {
   enum class Kind : uint8_t {
     kFile = 0,
     kDirectory = 1,  // The files in it, and itself if that empties it.
@@ -208,8 +199,8 @@ struct Litter {
 
 struct CleanUpLater {
   static constexpr Type kType = Type::kCleanUpLater;
-  std::vector<Litter> litter;
-  static auto Fields(auto& m) { return std::tie(m.litter); }
+  std::vector<CleanupPath> paths;
+  static auto Fields(auto& m) { return std::tie(m.paths); }
 };
 
 }  // namespace muster::local

@@ -44,7 +44,7 @@ struct Header {
   std::atomic<Offset> index;
   // Advances when a fence passes without carrying data that is new on some other node.
   std::atomic<uint64_t> epoch;
-  std::atomic<uint32_t> bell;  // See bell.h.
+  uint32_t reserved;
 };
 
 struct RankEntry {
@@ -52,8 +52,8 @@ struct RankEntry {
   // For a rank on another node: its data is here up to this version, and was whole in this epoch.
   uint64_t version;
   std::atomic<uint64_t> epoch;
-  uint64_t state;                 // The agent's.
-  std::atomic<uint64_t> verdict;  // See bell.h.
+  uint64_t state;  // The agent's.
+  uint64_t reserved;
 };
 
 // Followed by `slots` atomic offsets of records. `slots` is a power of two.

@@ -1,8 +1,11 @@
 #include "common/spec/builder.h"
 
 #include <absl/strings/numbers.h>
+#include <unistd.h>
 
+#include "common/base/posix.h"
 #include "common/check.h"
+#include "common/job_model.h"
 #include "common/spec/output.h"
 #include "common/spec/policies.h"
 #include "common/spec/words.h"
@@ -167,8 +170,8 @@ absl::Status Builder::Once(Text policy, Text value, const std::function<absl::St
   if (is_new) return apply();
   if (earlier->second.first == value && earlier->second.second != spec_.apps_size())
     return absl::OkStatus();
-  return Invalid("the job's ", policy, " is given twice: it is '", earlier->second.first,
-                 "' already");
+  return Invalid("the job's ", policy, " is given twice, as '", earlier->second.first, "' and as '",
+                 value, "'; keep one of them");
 }
 
 std::string Builder::Absolute(Text path) const {
@@ -285,7 +288,10 @@ absl::Status Builder::MapBy(Text text) {
       before_width(text) == before_width(earlier->second.first) &&
       before_width(text).size() < text.size())
     return CpusPerRank(text.substr(text.rfind('=') + 1));
-  return Once(text.starts_with(':') ? Setting(text).name : "mapping", text, [&]() -> absl::Status {
+  const std::string qualifier = Setting(text).name;
+  const std::string what = qualifier == ":pe" ? "number of CPUs for each rank"
+                                              : Cat("--map-by qualifier '", qualifier, "'");
+  return Once(text.starts_with(':') ? what : "mapping", text, [&]() -> absl::Status {
     MappingExtras extras;
     MUSTER_RETURN_IF_ERROR(ParseMapBy(text, placement(), extras));
     if (extras.oversubscribe) spec_.set_oversubscribe(true);
@@ -311,14 +317,15 @@ absl::Status Builder::BindTo(Text text) {
   const bool is_of_job = own.has_cycle() || own.gpus_per_rank() > 0 || own.overload() ||
                          own.bind_to() == v1::LEVEL_HWTHREAD;
   if (repeats_first || !is_of_job) return absl::OkStatus();
-  return Invalid("cannot be honoured with '", text,
-                 "' for one program of several; give it before the first");
+  return Invalid("'", text, "' can only hold for the whole job; give it before the first program");
 }
 
 absl::Status Builder::CpusPerRank(Text count) {
   if (spec_.apps_size() == 1 || requester_.is_rank) return MapBy(":pe=" + count);
   uint32_t cpus = 0;
-  if (app().binding().cpus_per_rank() != 0) return Invalid("the CPUs of a rank are given twice");
+  if (app().binding().cpus_per_rank() != 0)
+    return Invalid(
+        "the number of CPUs for each rank is given twice; keep either --cpus-per-rank or :pe");
   MUSTER_RETURN_IF_ERROR(ReadCount("", count, cpus));
   app().mutable_binding()->set_cpus_per_rank(cpus);
   return absl::OkStatus();
@@ -433,7 +440,9 @@ absl::StatusOr<v1::JobSpec> Builder::Finish() {
   }
   if (ranks_per_node_ > 0) {
     if (placement().ranks_per_object() > 0)
-      return Invalid("the job's mapping is given twice: by ppr, and by a count for each node");
+      return Invalid(
+          "the job's mapping is given twice: by ppr, and by a count for each node; keep one of "
+          "them");
     placement().map_level() == v1::LEVEL_UNSPECIFIED
         ? placement().set_ranks_per_object(ranks_per_node_)
         : placement().set_ranks_per_node(ranks_per_node_);
@@ -442,6 +451,15 @@ absl::StatusOr<v1::JobSpec> Builder::Finish() {
     return Invalid("oversubscription is both allowed and refused");
   }
   return std::move(spec_);
+}
+
+absl::StatusOr<UserFile> ReadUserFile(const std::string& path) {
+  std::optional<std::string> bytes = ReadFile(path, kMaxFileBytes);
+  if (!bytes)
+    return Invalid(
+        "cannot read ", path, ": ",
+        errno == EFBIG ? Cat("it is larger than ", kMaxFileBytes >> 20, " MiB") : ErrorText(errno));
+  return UserFile{path, *std::move(bytes), access(path.c_str(), X_OK) == 0};
 }
 
 }  // namespace muster::spec

@@ -91,4 +91,7 @@ class Builder {
   std::map<std::string, std::pair<std::string, int>> policies_;  // Each one's value, and its app.
 };
 
+// Reads a file that a directive names, from this host.
+absl::StatusOr<UserFile> ReadUserFile(const std::string& path);
+
 }  // namespace muster::spec

@@ -81,7 +81,8 @@ absl::Status ReadHostSetting(const Setting& setting, v1::Host& host) {
     host.set_user(setting.value);
     return CheckName("user", setting.value);
   }
-  if (name == "binding") return Invalid("binding= cannot be honoured for one host; use --bind-to");
+  if (name == "binding")
+    return Invalid("binding= is not supported for a single host; use --bind-to, or a rank file");
   const auto setter = setters->find(name);
   if (setter == setters->end()) {
     return Invalid(
@@ -89,7 +90,7 @@ absl::Status ReadHostSetting(const Setting& setting, v1::Host& host) {
         "' is none of slots=, max_slots=, user= and port=; each host needs a line of its own");
   }
   if (setter->second == &v1::Host::set_slots && host.slots() != 0)
-    return Invalid("the slots are given twice");
+    return Invalid("the slots are given twice; keep either HOST:N or slots=N");
   uint32_t number = 0;
   MUSTER_RETURN_IF_ERROR((setter->second == &v1::Host::set_slots ? ReadSlots : ReadCount)(
       setting.name, setting.value, number));

@@ -44,7 +44,7 @@ absl::Status ReadOutputWord(const std::string& word, Output& output) {
        MUSTER_KEYWORD("raw", (void)to),
        {"xml",
         [](Output& /*to*/, const std::string& /*value*/) {
-          return Invalid("xml cannot be honoured; there is json");
+          return Invalid("xml is not supported; use json");
         }}},
       output);
 }

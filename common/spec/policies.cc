@@ -41,13 +41,19 @@ absl::Status ApplyKeywordOrLevel(const std::string& word,
 }
 
 template <class Target>
-absl::Status CannotHonour(Target& /*to*/, const std::string& /*value*/) {
-  return Invalid("that cannot be honoured");
+absl::Status RefuseInherit(Target& /*to*/, const std::string& /*value*/) {
+  return Invalid("inherit is not supported; give each spawn its own mapping");
+}
+
+absl::Status RefuseLimit(Placement& /*to*/, const std::string& /*value*/) {
+  return Invalid("limit is not supported; use --map-by ppr:N:OBJECT");
 }
 
 absl::Status SetCpusPerRank(Placement& placement, const std::string& value) {
   uint32_t cpus = 0;
-  if (placement.cpus_per_rank() != 0) return Invalid("the CPUs of a rank are given twice");
+  if (placement.cpus_per_rank() != 0)
+    return Invalid(
+        "the number of CPUs for each rank is given twice; keep either --cpus-per-rank or :pe");
   MUSTER_RETURN_IF_ERROR(ReadCount("pe=", value, cpus));
   placement.set_cpus_per_rank(cpus);
   return absl::OkStatus();
@@ -78,7 +84,8 @@ absl::Status ReadPerObject(Mapping& to, const std::string& /*value*/) {
 }
 
 absl::Status ReadCpuList(Mapping& to, const std::string& value) {
-  if (!to.placement.cpu_list().empty()) return Invalid("the list of CPUs is given twice");
+  if (!to.placement.cpu_list().empty())
+    return Invalid("the list of CPUs is given twice; keep either --cpu-list or pe-list");
   to.placement.set_cpu_list(value);
   return ReadNumbers(value).status();
 }
@@ -100,8 +107,10 @@ absl::Status ReadMappingPolicy(Mapping& mapping) {
        {"device",
         [](Mapping& to, const std::string& value) {
           to.placement.set_gpus_per_rank(std::max(to.placement.gpus_per_rank(), 1U));
-          return Lower(value) == "gpu" ? absl::OkStatus()
-                                       : Invalid("of devices, only gpu can be honoured");
+          return Lower(value) == "gpu"
+                     ? absl::OkStatus()
+                     : Invalid(
+                           "gpu is the only device that ranks can be mapped by; use gpu, or numa");
         }}},
       mapping, level));
   if (level != v1::LEVEL_UNSPECIFIED) mapping.placement.set_map_level(level);
@@ -133,7 +142,7 @@ absl::Status ReadMappingQualifier(Mapping& mapping) {
        MUSTER_KEYWORD("corecpus", to.placement.set_hardware_threads(false)),
        MUSTER_KEYWORD("file", to.extras.file = value),
        MUSTER_KEYWORD("noinherit", (void)to),
-       {"inherit", CannotHonour}},
+       {"inherit", RefuseInherit<Mapping>}},
       mapping);
 }
 
@@ -237,7 +246,7 @@ absl::Status ParseBindTo(const std::string& text, Placement& placement) {
                                        MUSTER_KEYWORD("if-supported", (void)to),
                                        MUSTER_KEYWORD("ordered", (void)to),
                                        MUSTER_KEYWORD("report", to.set_report_bindings(true)),
-                                       {"limit", CannotHonour}},
+                                       {"limit", RefuseLimit}},
                                       placement));
   }
   return absl::OkStatus();

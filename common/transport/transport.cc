@@ -18,7 +18,7 @@
 #include "common/base/unix_socket.h"
 #include "common/check.h"
 #include "common/log.h"
-#include "common/tcp_socket.h"
+#include "common/net/tcp_socket.h"
 #include "common/transport/grpc_stream.h"
 
 namespace muster::transport {

@@ -24,15 +24,17 @@ using Groups = std::map<std::pair<Finding::Kind, std::string>, Group>;
 std::pair<std::string_view, std::string_view> Predicate(Finding::Kind kind) {
   switch (kind) {
     case Finding::KIND_HELD: return {"is held for a debugger", "are held for a debugger"};
-    case Finding::KIND_NOT_INITIALIZED: return {"has not called init", "have not called init"};
+    case Finding::KIND_NOT_INITIALIZED:
+      return {"has not called MPI_Init", "have not called MPI_Init"};
     case Finding::KIND_NOT_IN_FENCE:
-      return {"has not entered the fence", "have not entered the fence"};
+      return {"has not reached the call that others wait in, which is usually MPI_Finalize",
+              "have not reached the call that others wait in, which is usually MPI_Finalize"};
     case Finding::KIND_FINALIZED:
-      return {"has finalized but not exited", "have finalized but not exited"};
+      return {"has called MPI_Finalize but not exited", "have called MPI_Finalize but not exited"};
     case Finding::KIND_EXITED: return {"has exited", "have exited"};
     case Finding::KIND_RUNNING:
-      return {"is running, and waits for nothing of Muster's",
-              "are running, and wait for nothing of Muster's"};
+      return {"is running, in its own code or in an MPI call",
+              "are running, in their own code or in an MPI call"};
     case Finding::KIND_ENDED_AFTERWARDS:
       return {"was ended by Muster afterwards", "were ended by Muster afterwards"};
     default: return {"has waited", "have waited"};

@@ -39,7 +39,7 @@ std::string SlotOf(const Record& name) {
   return Slot(PublisherOf(name), name.range(), name.entry().key());
 }
 
-std::string ReceiptKey(const Party& party, const std::string& request_id) {
+std::string ReplyKey(const Party& party, const std::string& request_id) {
   return request_id.empty() ? "" : Cat(party.user, "/", request_id);
 }
 
@@ -155,14 +155,14 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
                         Store::Committed done) {
   absl::StatusOr<std::vector<Record>> records = RecordsOf(party, request);
   if (!records.ok()) return done(records.status());
-  const std::string receipt = ReceiptKey(party, request.request_id());
-  const auto is_there = [this, receipt, id = request.request_id(),
+  const std::string reply_key = ReplyKey(party, request.request_id());
+  const auto is_there = [this, reply_key, id = request.request_id(),
                          slot = SlotOf(records->front())] {
     const auto name = names_.find(slot);
-    return replies_.Find(receipt) != nullptr ||
+    return replies_.Find(reply_key) != nullptr ||
            (name != names_.end() && name->second.record().request_id() == id);
   };
-  if (!receipt.empty() && is_there()) return Repeat(is_there, std::move(done));
+  if (!reply_key.empty() && is_there()) return Repeat(is_there, std::move(done));
   if (const absl::Status status = CheckRoom(*records); !status.ok()) return done(status);
 
   std::vector<Store::Write> writes;
@@ -172,11 +172,11 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
     writes.push_back({slots.back(), names_.at(slots.back()).bytes});
   }
   // It may be gone before it is published again.
-  if (!receipt.empty() && request.persistence() == v1::PERSISTENCE_FIRST_READ)
-    replies_.Add(receipt, {}, writes);
-  store_.Commit(std::move(writes), [this, slots, receipt, user = party.user,
+  if (!reply_key.empty() && request.persistence() == v1::PERSISTENCE_FIRST_READ)
+    replies_.Add(reply_key, {}, writes);
+  store_.Commit(std::move(writes), [this, slots, reply_key, user = party.user,
                                     done = std::move(done)](const absl::Status& status) {
-    if (!status.ok()) replies_.Forget(receipt);
+    if (!status.ok()) replies_.Forget(reply_key);
     std::vector<std::string> keys;
     for (const std::string& slot : slots) {
       if (!status.ok()) Erase(slot);
@@ -193,8 +193,8 @@ void NameTable::Publish(const Party& party, const v1::PublishRequest& request,
 void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& request,
                           Store::Committed done) {
   if (const absl::Status status = Check(party, request); !status.ok()) return done(status);
-  const std::string receipt = ReceiptKey(party, request.request_id());
-  const auto is_done = [this, receipt] { return replies_.Find(receipt) != nullptr; };
+  const std::string reply_key = ReplyKey(party, request.request_id());
+  const auto is_done = [this, reply_key] { return replies_.Find(reply_key) != nullptr; };
   if (is_done()) return Repeat(is_done, std::move(done));
 
   std::vector<std::string> slots;
@@ -213,7 +213,7 @@ void NameTable::Unpublish(const Party& party, const v1::UnpublishRequest& reques
   if (slots.empty() && !request.keys().empty()) {
     return done(absl::NotFoundError(Cat("the caller has not published '", request.keys(0), "'")));
   }
-  Remove(slots, receipt, {}, std::move(done));
+  Remove(slots, reply_key, {}, std::move(done));
 }
 
 std::optional<Record> NameTable::FindVisible(const Party& party, v1::Range range,
@@ -235,10 +235,10 @@ std::optional<Record> NameTable::FindVisible(const Party& party, v1::Range range
 // First-read names are taken only by a lookup that is answered, so a waiter holds none back.
 bool NameTable::TryAnswer(Waiter& waiter) {
   const v1::LookupRequest& request = waiter.request;
-  const std::string receipt = ReceiptKey(waiter.party, request.request_id());
-  if (const wire::ReceiptRecord* earlier = replies_.Find(receipt)) {
+  const std::string reply_key = ReplyKey(waiter.party, request.request_id());
+  if (const wire::CachedReply* earlier = replies_.Find(reply_key)) {
     StopWaiting(waiter);
-    Repeat([this, receipt] { return replies_.Find(receipt) != nullptr; },
+    Repeat([this, reply_key] { return replies_.Find(reply_key) != nullptr; },
            Answering(waiter.done, {earlier->entries().begin(), earlier->entries().end()}));
     return true;
   }
@@ -263,7 +263,7 @@ bool NameTable::TryAnswer(Waiter& waiter) {
     waiter.done(
         absl::ResourceExhaustedError("those values are above 3 MiB together; ask for fewer"));
   } else {
-    Remove(taken, receipt, entries, Answering(waiter.done, entries));
+    Remove(taken, reply_key, entries, Answering(waiter.done, entries));
   }
   return true;
 }

@@ -43,7 +43,7 @@ class NameTable {
   [[nodiscard]] Subscription Lookup(const Party& party, const v1::LookupRequest& request,
                                     Reply<Entries> done);
 
-  // Of the names that last as long as something in the line of `root`, removes those that
+  // Of the names that last as long as something in the family of `root`, removes those that
   // `is_over`.
   void Expire(JobId root, const std::function<bool(const wire::NameRecord&)>& is_over);
   std::vector<JobId> RootsWithMortalNames() const;
@@ -67,7 +67,7 @@ class NameTable {
   absl::Status CheckRoom(const std::vector<wire::NameRecord>& records);
   void Insert(const std::string& slot, const wire::NameRecord& record, bool stored);
   void Erase(const std::string& slot);
-  // `request` is what its receipt is filed under, and may be empty.
+  // `request` is what its reply is filed under, and may be empty.
   void Remove(const std::vector<std::string>& slots, const std::string& request,
               const Entries& answer, Store::Committed done);
   // Answers once the request that is repeated has been stored.

@@ -18,7 +18,7 @@ class ReplyCache {
   void Load(Store& store, Store::Committed done);
 
   // Null if there is none.
-  const wire::ReceiptRecord* Find(const std::string& request) const;
+  const wire::CachedReply* Find(const std::string& request) const;
 
   // The caller commits `writes`, and calls Forget if that fails.
   void Add(const std::string& request, const std::vector<v1::Entry>& entries,
@@ -26,10 +26,10 @@ class ReplyCache {
   void Forget(const std::string& request) { by_request_.erase(request); }
 
  private:
-  void Keep(wire::ReceiptRecord receipt);
+  void Keep(wire::CachedReply reply);
 
-  std::deque<wire::ReceiptRecord> replies_;
-  std::map<std::string, const wire::ReceiptRecord*> by_request_;
+  std::deque<wire::CachedReply> replies_;
+  std::map<std::string, const wire::CachedReply*> by_request_;
   size_t bytes_ = 0;
 };
 

@@ -325,7 +325,7 @@ std::optional<v1::Level> NodeAllocator::BindingLevel() const {
   return placement_.gpus_per_rank() > 0 ? cpu_level_ : v1::LEVEL_NODE;
 }
 
-// A list of CPUs still confines ranks that are too many to have any of their own.
+// A list of CPUs still cpu_limits ranks that are too many to have any of their own.
 NodeAllocator::Spots NodeAllocator::Unbound(const Batches& batches) const {
   wire::NodeAllocation::RankBinding shared;
   if (!placement_.cpu_list().empty()) {

@@ -52,7 +52,7 @@ INSTANTIATE_TEST_SUITE_P(Systems, BatchSystemsTest,
 TEST_P(BatchSystemsTest, RanksFillTheAllocation) {
   const Outcome outcome = Muster({"run", "hostname"});
   EXPECT_THAT(SortedLines(outcome.out), ElementsAre("head", "n2", "n2")) << outcome;
-  EXPECT_THAT(Execute(Inside({"find", ".", "-name", ".muster-invitation*"})), Prints(""));
+  EXPECT_THAT(Execute(Inside({"find", ".", "-name", ".muster-config*"})), Prints(""));
 }
 
 TEST_P(BatchSystemsTest, RanksEndWithAKilledCommand) {

@@ -98,7 +98,9 @@ TEST_F(ClusterDynamicTest, WhyGathersWhatEachNodeKnows) {
   ASSERT_TRUE(run.AwaitOut("paused"));
   EXPECT_TRUE(Eventually([&] {
     return Muster({"why", "1"})
-        .out.starts_with("rank 4 on n3 has not entered the fence\nranks 0-3 have waited");
+        .out.starts_with(
+            "rank 4 on n3 has not reached the call that others wait in, which is usually "
+            "MPI_Finalize\nranks 0-3 have waited");
   }));
   WriteScript(PathOf("go"), "");
   EXPECT_THAT(run.Wait(), ExitsWith(0));
@@ -113,7 +115,7 @@ TEST_F(ClusterDynamicTest, WhyAnswersOverTheApiThoughANodeIsSilent) {
   const std::string why =
       Grpcurl({"-d", R"({"job_id": 1})", kController, "muster.v1.Jobs/Why"}).out;
   EXPECT_THAT(why, HasSubstr("n2, which has ranks 2-3, does not answer"));
-  EXPECT_THAT(why, HasSubstr("ranks 0-1 on n1 have not called init"));
+  EXPECT_THAT(why, HasSubstr("ranks 0-1 on n1 have not called MPI_Init"));
   agents_.at(2).Signal(SIGCONT);
   WriteScript(PathOf("go"), "");
   EXPECT_THAT(run.Wait(), ExitsWith(0));

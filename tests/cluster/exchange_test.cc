@@ -175,7 +175,7 @@ TEST_F(ClusterTrafficTest, ARankThatNeverJoinsIsFoundOnAnotherNode) {
   StartAll();
   const Outcome outcome = Muster(
       {"run", "-n", "6", ProgramPath("pmix_probe"), "scopes", "collect", ":", "-n", "2", "true"});
-  EXPECT_THAT(outcome, FailsWith(1, "on n4 exited without calling init"));
+  EXPECT_THAT(outcome, FailsWith(1, "on n4 exited without calling MPI_Init"));
   EXPECT_EQ(CountOf(outcome.err, "a fence cannot complete"), 0) << outcome;
 }
 

@@ -66,11 +66,11 @@ TEST_F(UsersTest, FilesAreOpenedAndRemovedAsThatUser) {
   stat(PathOf("out").c_str(), &status);
   EXPECT_EQ(status.st_uid, 4001);
 
-  Process litter(CommandAs(
-      "alice", {"run", "-n", "1", "opt/pmix_probe", "litter", PathOf("ca/ca.key"), PathOf("own")}));
-  ASSERT_TRUE(litter.AwaitOut("paused"));
-  litter.Signal(SIGTERM);
-  litter.Wait();
+  Process paths(CommandAs(
+      "alice", {"run", "-n", "1", "opt/pmix_probe", "paths", PathOf("ca/ca.key"), PathOf("own")}));
+  ASSERT_TRUE(paths.AwaitOut("paused"));
+  paths.Signal(SIGTERM);
+  paths.Wait();
   EXPECT_TRUE(Exists(PathOf("ca/ca.key")));
   EXPECT_FALSE(Exists(PathOf("own")));
 }
@@ -99,7 +99,7 @@ TEST_F(UsersTest, NoneCanReachTheJobsOrNamesOfAnotherButAnAdminCan) {
   StartAll();
   ASSERT_THAT(As("alice", {"publish", "key", "value"}), Prints(""));
   const std::string script =
-      "echo $$ $PMIX_NAMESPACE $MUSTER_JOB_DIR; env >hers; exec opt/pmix_probe litter /none /none";
+      "echo $$ $PMIX_NAMESPACE $MUSTER_JOB_DIR; env >hers; exec opt/pmix_probe paths /none /none";
   ASSERT_THAT(As("alice", {"submit", "-n", "1", "--stdin", "0", "sh", "-c", script}),
               Prints("1\n"));
   ASSERT_TRUE(Eventually([&] { return CountOf(As("admin", {"logs", "1"}).out, "paused") > 0; }));

@@ -38,14 +38,20 @@ TEST_F(DiagnosisTest, ARankThatHasNotCalledInitHoldsUpAFence) {
   const std::string job =
       Submit(4, "[ $PMI_RANK = 2 ] && sleep 99; " + ProbeLine("wire-up collect 8 1"));
   EXPECT_TRUE(Explains(
-      job, "rank 2 on .* has not called init\nranks 0-1,3 have waited [0-9]+ s in a fence\n"));
+      job, "rank 2 on .* has not called MPI_Init\nranks 0-1,3 have waited [0-9]+ s in a fence\n"));
   EXPECT_THAT(Muster({"why", "--json", job}).out, HasSubstr("KIND_NOT_INITIALIZED"));
   EXPECT_EQ(CountOf(Muster({"trace", job}).out, R"("fence")"), 3);
 }
 
 TEST_F(DiagnosisTest, ARankThatIsBusyElsewhereHoldsUpAFence) {
   EXPECT_TRUE(Explains(Submit(3, ProbeLine("wire-up collect 8 2 never")),
-                       "rank 2 on .* has not entered the fence\nranks 0-1 have waited"));
+                       "rank 2 on .* has not reached the call that others wait in, which is "
+                       "usually MPI_Finalize\nranks 0-1 have waited"));
+}
+
+TEST_F(DiagnosisTest, TheTutorialsProgramIsExplainedAsItShows) {
+  EXPECT_TRUE(Explains(Submit(2, ProgramPath("stuck-openmpi4")),
+                       "rank 1 on .* usually MPI_Finalize\nrank 0 has waited [0-9]+ s in a fence"));
 }
 
 TEST_F(DiagnosisTest, WaitingGetsAndLookupsAreNamed) {
@@ -58,10 +64,10 @@ TEST_F(DiagnosisTest, WaitingGetsAndLookupsAreNamed) {
 TEST_F(DiagnosisTest, RanksThatWaitForNothingAreToldApartByHowFarTheyHaveCome) {
   EXPECT_TRUE(Explains(Submit(2, "[ $PMI_RANK = 0 ] || sleep 99"), "rank 0 on .* has exited"));
   EXPECT_TRUE(Explains(Submit(1, "(" + ProbeLine("wire-up collect 8 1") + "); sleep 99"),
-                       "rank 0 on .* has finalized but not exited"));
+                       "rank 0 on .* has called MPI_Finalize but not exited"));
   EXPECT_TRUE(Explains(
       Submit(1, "bash -c 'echo cmd=init pmi_version=1 pmi_subversion=1 >&$PMI_FD; sleep 99'"),
-      "rank 0 on .* is running, and waits for nothing"));
+      "rank 0 on .* is running, in its own code"));
 }
 
 TEST_F(DiagnosisTest, AWaitingSpawnAndWhatAGatewayHidesAreTold) {
@@ -125,7 +131,8 @@ TEST_F(DiagnosisTest, AKillForLackOfMemoryIsToldAsSuch) {
 TEST_F(DiagnosisTest, ATimeoutSaysWhoWasWaitedFor) {
   const Outcome outcome = Execute(Script(2, "sleep 99", {"--timeout", "1"}));
   EXPECT_THAT(outcome, ExitsWith(124));
-  EXPECT_THAT(outcome.err, ContainsRegex("at the timeout, ranks 0-1 on .* have not called init"));
+  EXPECT_THAT(outcome.err,
+              ContainsRegex("at the timeout, ranks 0-1 on .* have not called MPI_Init"));
 }
 
 TEST_F(DiagnosisTest, ATraceHasEachStepOfEachRankAndIsBounded) {

@@ -40,12 +40,12 @@ TEST_P(DynamicMpiTest, AMissingProgramIsAnErrorToTheCaller) {
 }
 
 TEST_P(DynamicMpiTest, AChildThatNeverCallsInitIsNamed) {
-  EXPECT_THAT(Execute(Scenario(1, {"deserted"})), FailsWith(1, "exited without calling init"));
+  EXPECT_THAT(Execute(Scenario(1, {"deserted"})), FailsWith(1, "exited without calling MPI_Init"));
 }
 
 TEST_P(DynamicMpiTest, RestartsOfRanksThatMeetAreRefused) {
   EXPECT_THAT(Execute(Scenario(2, {"crash"}, {"--max-restarts", "1"})),
-              FailsWith(2, "--max-restarts cannot be honoured"));
+              FailsWith(2, "leave out --max-restarts"));
 }
 
 TEST_P(DynamicMpiTest, AConnectedChildTakesItsParentDown) {

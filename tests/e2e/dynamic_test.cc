@@ -19,7 +19,7 @@ TEST_F(DynamicTest, ARankPausesResumesAndSignalsAnother) { ExpectProbePasses(2, 
 TEST_F(DynamicTest, ACleanUpSparesWhatItIsToldTo) {
   for (const char* directory : {"kept", "emptied"}) {
     std::filesystem::create_directory(PathOf(directory));
-    WriteScript(PathOf(directory) + "/litter", "");
+    WriteScript(PathOf(directory) + "/paths", "");
   }
   WriteScript(PathOf("kept/result"), "");
   for (const char* directory : {"kept", "emptied"})

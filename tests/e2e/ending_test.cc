@@ -88,7 +88,7 @@ TEST_F(EndingTest, ADaemonisedGrandchildGoesWithASuccessfulJob) {
 TEST_F(EndingTest, SigkillOfMusterLeavesNoProcessAndNoRegisteredFile) {
   const std::string file = "/dev/shm/muster-test-" + RandomHex(8);
   Process run(Script(1, std::string("(setsid sleep 1000 &); exec ") + ProgramPath("pmix_probe") +
-                            " litter " + file + " " + PathOf("scratch")));
+                            " paths " + file + " " + PathOf("scratch")));
   ASSERT_TRUE(run.AwaitOut("paused"));
   ASSERT_TRUE(Exists(file));
   kill(-run.pid(), SIGKILL);
@@ -118,15 +118,15 @@ TEST_F(EndingTest, AbortSetsTheStatusAndShowsItsMessageOnOneLine) {
 
 TEST_F(EndingTest, LeavingWithoutFinalizeIsAFailure) {
   EXPECT_THAT(Execute(Probe(3, {"skip-finalize"})),
-              FailsWith(1, "exited without calling finalize"));
+              FailsWith(1, "exited without calling MPI_Finalize"));
   EXPECT_THAT(Execute(Script(2, ProgramPath("pmix_probe") + " skip-finalize; sleep 1000")),
-              FailsWith(1, "ended without calling finalize"));
+              FailsWith(1, "ended without calling MPI_Finalize"));
 }
 
 TEST_F(EndingTest, ARankThatNeverJoinsDoesNotLeaveTheOthersWaiting) {
   EXPECT_THAT(Muster({"run", "-n", "2", ProgramPath("pmix_probe"), "scopes", "collect", ":", "-n",
                       "1", "true"}),
-              FailsWith(1, "exited without calling init"));
+              FailsWith(1, "exited without calling MPI_Init"));
 }
 
 TEST_F(EndingTest, AClosedReaderEndsTheJob) {

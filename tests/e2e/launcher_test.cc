@@ -70,7 +70,7 @@ TEST_F(LauncherTest, OpenMpisParametersSteerItFromEveryPlace) {
               Prints("1xc\n"));
   environment_["OMPI_MCA_orte_fork_agent"] = "valgrind";
   EXPECT_THAT(Execute(Script(1, script)),
-              FailsWith(2, "OMPI_MCA_orte_fork_agent cannot be honoured"));
+              FailsWith(2, "OMPI_MCA_orte_fork_agent is not supported"));
 }
 
 TEST_F(LauncherTest, AStatusNeedNotEndTheJobButASignalDoes) {
@@ -81,7 +81,7 @@ TEST_F(LauncherTest, AStatusNeedNotEndTheJobButASignalDoes) {
               ExitsWith(137));
   const std::string deserts = "echo cmd=init pmi_version=1 pmi_subversion=1 >&31; read reply <&31";
   EXPECT_THAT(Muster(Words{"run", "-n", "1"} + options + Words{"bash", "-c", deserts}),
-              FailsWith(1, "finalize"));
+              FailsWith(1, "MPI_Finalize"));
   EXPECT_THAT(Muster({"run", "-n", "1", "--mca", "orte_allowed_exit_without_sync", "1", "bash",
                       "-c", deserts}),
               Prints(""));

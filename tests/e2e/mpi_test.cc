@@ -48,7 +48,7 @@ TEST_P(MpiTest, WhatARankWritesBeforeItAbortsArrives) {
 
 TEST_P(MpiTest, ARankThatNeverCallsInitIsNamed) {
   EXPECT_THAT(Muster({"run", "-n", "1", Program("allreduce"), ":", "-n", "1", "true"}),
-              FailsWith(1, "exited without calling init"));
+              FailsWith(1, "exited without calling MPI_Init"));
 }
 
 TEST_P(MpiTest, SigkillOfMusterLeavesNoSharedMemoryFile) {

@@ -32,6 +32,14 @@ TEST_F(PackageTest, AnInstallationCanBeMovedAndItsProtosCompile) {
       Prints(""));
 }
 
+TEST_F(PackageTest, TheDaemonsProgramIsHardenedAndLoadsTheSystemsLibraries) {
+  const std::string elf = InShell(R"(readelf -W -d -l --dyn-syms "$0/bin/musterd")").out;
+  for (const char* mark :
+       {"Flags: NOW PIE", "GNU_RELRO", "__stack_chk_fail", "__memcpy_chk", "[libssl.so",
+        "[libcrypto.so", "[libsqlite3.so", "[libprometheus-cpp-core"})
+    EXPECT_THAT(elf, HasSubstr(mark));
+}
+
 TEST_F(PackageTest, TheDebianPackageAndTheTarballHaveTheSameFilesAndTheProgramsVersion) {
   ASSERT_THAT(InShell(R"(cpack --config "$0/CPackConfig.cmake" -B "$PWD"
                          mkdir tar && tar -xf muster-*.tar.gz -C tar --strip-components 1

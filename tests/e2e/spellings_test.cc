@@ -70,7 +70,7 @@ TEST_F(SpellingsTest, OfOutputAndEndings) {
   EXPECT_THAT(Run("-n 1 --runtime-options timeout=0.1 sleep 1000"), ExitsWith(124));
   EXPECT_THAT(Run("-n 2 --runtime-options recoverable sh -c 'exit $PMI_RANK'"),
               FailsWith(0, "goes on without it"));
-  EXPECT_THAT(Run("--dvm file:uri true"), FailsWith(2, "'muster up' does that"));
+  EXPECT_THAT(Run("--dvm file:uri true"), FailsWith(2, "'muster up' starts a service"));
 }
 
 }  // namespace

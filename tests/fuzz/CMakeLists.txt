@@ -28,8 +28,8 @@ add_dependencies(fuzz_messages muster_proto_headers)
 
 # The parsers' own files. The libraries that they belong to would take minutes to compile.
 set(with_protobuf
-    cli/run/arguments.cc cli/run/dialect.cc cli/run/hydra.cc cli/run/intel.cc cli/run/line.cc
-    cli/run/open_mpi.cc cli/run/options.cc cli/run/parameters.cc
+    cli/dialects/arguments.cc cli/dialects/dialect.cc cli/dialects/hydra.cc cli/dialects/intel.cc cli/dialects/line.cc
+    cli/dialects/open_mpi.cc cli/dialects/options.cc cli/dialects/parameters.cc
     common/job_model.cc common/spec/builder.cc common/spec/hosts.cc common/spec/output.cc
     common/spec/policies.cc)
 set(without_protobuf

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cli/run/arguments.h"
+#include "cli/dialects/arguments.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/fake_system.h"
 #include "tests/fuzz/targets.h"

@@ -2,9 +2,9 @@
 
 #include <cerrno>
 
-#include "cli/mpi_installations.h"
-#include "cli/settings.h"
+#include "cli/dialects/mpi_installations.h"
 #include "common/base/posix.h"
+#include "common/program/settings.h"
 
 namespace muster {
 
@@ -24,7 +24,7 @@ std::string ErrorText(int error) { return "error " + std::to_string(error); }
 
 std::string_view GetEnv(const char* /*name*/) { return {}; }
 
-std::string cli::DefaultNodeName() { return "here"; }
+std::string DefaultNodeName() { return "here"; }
 
 // The first letter of a program's name chooses its MPI.
 cli::ProgramMpi cli::FindMpiOf(std::span<const std::string> argv) {

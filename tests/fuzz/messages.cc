@@ -52,11 +52,11 @@ void CheckRankMap(const RankMap& decoded) {
 void Messages(std::string_view input) {
   if (input.empty()) return;
   const Frame frame{.type = static_cast<uint8_t>(input.front()), .body = input.substr(1)};
-  static_assert(local::kLastType == local::Type::kFencePassed, "a new message belongs below");
+  static_assert(local::kLastType == local::Type::kAwaitResume, "a new message belongs below");
   Dispatch<local::Reply, local::Hello, local::Finalize, local::Abort, local::Commit, local::Fence,
-           local::FencePassed, local::Get, local::OpenJob, local::CleanUpLater, local::Spawn,
-           local::Connect, local::Publish, local::Lookup, local::Unpublish, local::Notify,
-           local::SignalRanks, local::Allocate, local::ListJobs, local::Event, local::AwaitRelease>(
+           local::Get, local::OpenJob, local::CleanUpLater, local::Spawn, local::Connect,
+           local::Publish, local::Lookup, local::Unpublish, local::Notify, local::SignalRanks,
+           local::Allocate, local::ListJobs, local::Event, local::AwaitResume>(
       frame, [&](const auto& message) { CheckDecoded(message, frame.body); });
   if (frame.type != 0) return;
   CheckPayload<local::Welcome>(frame.body);

@@ -71,7 +71,7 @@ void Pry(const Arguments& arguments) {
 }
 
 // FILE DIRECTORY: makes both, registers them, and waits to be killed.
-void Litter(const Arguments& arguments) {
+void CleanupPath(const Arguments& arguments) {
   mkdir(arguments.at(1).c_str(), 0700);
   std::ofstream(arguments[0]).put('x');
   std::ofstream(arguments[1] + "/inside").put('x');

@@ -210,7 +210,7 @@ void ManyFences(const Arguments& /*arguments*/) {
   Fence();
 }
 
-// Plain fences in quick succession, which go through the lobby, with all that disturbs that: a rank
+// Plain fences in quick succession, with all that may disturb them: a rank
 // that is late, one that does not block, a second thread, and at the end one that has gone. Each
 // rank notes in a file which fence it has reached, so no fence can pass early unseen.
 void RapidFences(const Arguments& /*arguments*/) {
@@ -232,7 +232,6 @@ void RapidFences(const Arguments& /*arguments*/) {
     EXPECT(std::ranges::min(reached) >= round);
     if (self.rank == 0 && round % 100 == 0) std::fprintf(stderr, "after %d\n", round);
   }
-  EXPECT(access((Get(Job(), PMIX_NSDIR) + "/.muster-lobby").c_str(), F_OK) == 0);
   if (self.rank != size - 1) EXPECT(PMIx_Fence(nullptr, 0, nullptr, 0) == PMIX_ERR_UNREACH);
 }
 

@@ -191,7 +191,7 @@ int main(int argc, char** argv) {
       {"late-handler", probe::LateHandler},
       {"later-commits", probe::LaterCommits},
       {"lifetimes", probe::Lifetimes},
-      {"litter", probe::Litter},
+      {"paths", probe::CleanupPath},
       {"many-fences", probe::ManyFences},
       {"meet", probe::Meet},
       {"mourn", probe::Mourn},

@@ -163,7 +163,7 @@ void Lifetimes(const Arguments& arguments);
 // control_scenarios.cc
 void Queries(const Arguments& arguments);
 void Pry(const Arguments& arguments);
-void Litter(const Arguments& arguments);
+void CleanupPath(const Arguments& arguments);
 void Spare(const Arguments& arguments);
 void Signals(const Arguments& arguments);
 void AllocateNodes(const Arguments& arguments);

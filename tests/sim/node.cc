@@ -38,7 +38,7 @@ void Node::StartAgent() {
   core_ = std::make_unique<agent::Core>(*life_, *this, OneCore(), "socket", std::move(options));
   core_->set_address(name());
   core_->AddRoutes(router_ = {});
-  on_release_ = core_->job_released.Add([this](const agent::JobHost& job) {
+  on_forgotten_ = core_->job_forgotten.Add([this](const agent::JobHost& job) {
     sessions_.remove_if([&](const auto& session) { return session.first == &job; });
   });
   network_.Listen(*life_, router_);

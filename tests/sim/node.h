@@ -13,7 +13,7 @@ namespace muster::sim {
 
 inline constexpr const char* kHead = "head";
 
-class Node final : public agent::Keeping {
+class Node final : public agent::KeeperApi {
  public:
   // `programs` is by name, which is a job's argv.
   Node(World& world, Network& network, std::map<std::string, Program>& programs,
@@ -49,7 +49,7 @@ class Node final : public agent::Keeping {
   std::unique_ptr<agent::Core> core_;
   rpc::Router router_;
   std::list<std::pair<const agent::JobHost*, agent::PmixSession>> sessions_;
-  Subscription on_release_;
+  Subscription on_forgotten_;
 };
 
 }  // namespace muster::sim

@@ -12,7 +12,7 @@ void ShepherdModel::Join(std::shared_ptr<Pipe> link) {
   if (link_) link_->model = {};
   link_ = std::move(link);
   link_->model.on_frame = [this](Frame& frame) {
-    Dispatch<keeper::End, keeper::Release, keeper::PmiReply, keeper::OutputAck,
+    Dispatch<keeper::End, keeper::ForgetJob, keeper::PmiReply, keeper::OutputAck,
              keeper::OutputRewind>(frame, [this](const auto& request) { Handle(request); });
   };
   for (const auto& [rank, pmi] : pmi_) {

@@ -45,7 +45,7 @@ class ShepherdModel {
   };
 
   void Handle(const keeper::End& request);
-  void Handle(const keeper::Release& /*request*/) { Kill(); }
+  void Handle(const keeper::ForgetJob& /*request*/) { Kill(); }
   void Handle(const keeper::PmiReply& reply);
   void Handle(const keeper::OutputAck& ack);
   void Handle(const keeper::OutputRewind& request);

@@ -42,7 +42,10 @@ class GatedStore final : public Store {
     for (const std::function<void()>& operation : *held) operation();
   }
 
+  Space space() const override { return {.quota = quota}; }
+
   absl::Status failure;
+  int64_t quota = INT64_MAX;
 
  private:
   void Pass(const std::function<void()>& operation) {
@@ -96,6 +99,7 @@ class ControllerTest : public ::testing::Test {
   ~ControllerTest() override { Stop(); }
 
   void Stop() {
+    caller_.reset();
     channel_.reset();
     clock_.Run();
   }
@@ -133,10 +137,14 @@ class ControllerTest : public ::testing::Test {
   template <class Request, class Response>
   absl::StatusOr<Response>& Call(rpc::Method<Request, Response> method, const Request& request) {
     const auto result = std::make_shared<absl::StatusOr<Response>>();
-    calls_.emplace_back(result, rpc::Call(*channel_, method, request,
+    calls_.emplace_back(result, rpc::Call(caller_ ? *caller_ : *channel_, method, request,
                                           [result](auto answer) { *result = std::move(answer); }));
     clock_.Run();
     return *result;
+  }
+
+  void CallAs(const std::string& user, rpc::Role role = rpc::Role::kUser) {
+    caller_.emplace(clock_, controller_->router(), rpc::Identity{role, user});
   }
 
   v1::Job Spawn(uint32_t ranks) { return Call(rpc::kSpawn, Asking(ranks))->job(); }
@@ -154,6 +162,7 @@ class ControllerTest : public ::testing::Test {
   GatedStore store_{clock_};
   std::optional<Controller> controller_;
   std::optional<rpc::LocalChannel> channel_;
+  std::optional<rpc::LocalChannel> caller_;
   std::deque<FakeAgent> agents_;
   std::vector<std::pair<std::shared_ptr<void>, rpc::ScopedStream>> calls_;
 };
@@ -319,6 +328,54 @@ TEST_F(ControllerTest, AMalformedSpawnNamesItsField) {
               HasSubstr("'A=B'"));
   EXPECT_THAT(complaint([](auto& spec) { spec.mutable_grace()->set_seconds(-1); }),
               HasSubstr("negative"));
+}
+
+TEST_F(ControllerTest, TheSpecComesBackAsItWasGivenWithItsEnvironmentOnlyToItsUser) {
+  FakeAgent& agent = Connect("n1", 2);
+  v1::SpawnRequest request = Asking(/*ranks=*/0);
+  v1::JobSpec& spec = *request.mutable_spec();
+  spec.mutable_placement()->add_hosts()->set_name("N1");
+  const std::string without_secrets = spec.DebugString();
+  (*spec.mutable_environment())["TOKEN"] = "secret";
+  spec.add_environment_directives()->set_name("KEY");
+  spec.mutable_apps(0)->add_environment_directives()->set_name("KEY");
+  const v1::Job job = Call(rpc::kSpawn, request)->job();
+  EXPECT_EQ(job.size(), 2);
+  v1::GetSpecRequest get;
+  get.set_job_id(job.id());
+  EXPECT_EQ(Call(rpc::kGetSpec, get)->spec().DebugString(), spec.DebugString());
+  agent.Tell(job, Report::PHASE_DELIVERED);
+  clock_.Run();
+  Restart();
+  EXPECT_EQ(Call(rpc::kGetSpec, get)->spec().DebugString(), spec.DebugString());
+
+  CallAs("admin", rpc::Role::kAdmin);
+  EXPECT_EQ(Call(rpc::kGetSpec, get)->spec().DebugString(), without_secrets);
+  CallAs("alice");
+  EXPECT_TRUE(absl::IsNotFound(Call(rpc::kGetSpec, get).status()));
+}
+
+TEST_F(ControllerTest, LargeSpecsPushOutOnlyTheOlderSpecsOfTheirUser) {
+  FakeAgent& agent = Connect("n1", 1);
+  const auto finish_as = [&](const std::string& user, size_t bytes) {
+    CallAs(user);
+    v1::SpawnRequest request = Asking(1);
+    (*request.mutable_spec()->mutable_environment())["LARGE"] = std::string(bytes, 'x');
+    const v1::Job job = Call(rpc::kSpawn, request)->job();
+    agent.Tell(job, Report::PHASE_DELIVERED);
+    v1::GetSpecRequest get;
+    get.set_job_id(Now(job).id());
+    return get;
+  };
+  store_.quota = 16 * 2500;
+  const v1::GetSpecRequest small = finish_as("alice", 100);
+  const v1::GetSpecRequest oldest = finish_as("bob", 1000);
+  const v1::GetSpecRequest older = finish_as("bob", 1000);
+  finish_as("bob", 1000);
+  EXPECT_THAT(Call(rpc::kGetSpec, oldest).status().ToString(), HasSubstr("no longer kept"));
+  EXPECT_TRUE(Call(rpc::kGetSpec, older).ok());
+  CallAs("alice");
+  EXPECT_TRUE(Call(rpc::kGetSpec, small).ok());
 }
 
 TEST_F(ControllerTest, AUsersFullQueueIsTheirsAloneAndEmptiesWhenItsJobsAreKilled) {

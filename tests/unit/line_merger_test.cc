@@ -1,4 +1,4 @@
-#include "cli/line_merger.h"
+#include "cli/terminal/line_merger.h"
 
 #include <gtest/gtest.h>
 

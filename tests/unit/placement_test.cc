@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "agent/hardware/topology.h"
-#include "agent/keeper/confines.h"
-#include "cli/run/arguments.h"
+#include "agent/keeper/cpu_limits.h"
+#include "cli/dialects/arguments.h"
 #include "common/base/posix.h"
 #include "common/spec/words.h"
 #include "controller/scheduling/host_names.h"

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "cli/run/arguments.h"
+#include "cli/dialects/arguments.h"
 #include "common/text.h"
 
 namespace muster {
@@ -82,7 +82,7 @@ TEST(RunArgumentsTest, AMistakeIsNamed) {
       {{"-n", "-1", "a"}, "-n needs a number above 0, not '-1'"},
       {{"--report", "a"}, "'--report' could be any of --report-bindings, --report-child"},
       {{"--timeout", "1:2:3:4:5", "a"}, "--timeout needs a number of seconds"},
-      {{"-binding", "order=scatter", "a"}, "-binding cannot be honoured with 'order=scatter'"},
+      {{"-binding", "order=scatter", "a"}, "-binding does not support 'order=scatter'"},
       {{"-bind-to", "user:0,a", "a"}, "'a' is not a mask"},
       {{"-H", "a:0", "a"}, "no host with a slot"},
       {{"-n", "99999999999", "a"}, "needs a number"},
@@ -93,7 +93,7 @@ TEST(RunArgumentsTest, AMistakeIsNamed) {
       {{"-", "a"}, "unknown option '-'"},
       {{"-n", "1", "a", ":", "b"}, "b has none"},
       {{"--hostfle", "h", "a"}, "did you mean --hostfile?"},
-      {{"--xterm", "0", "a"}, "--xterm cannot be honoured"},
+      {{"--xterm", "0", "a"}, "--xterm is not supported"},
       {{"--map-by", "n", "a"}, "'n' could be any of node, numa"},
       {{"--map-by", "node:span", "a"}, "span needs an object"},
       {{"--map-by", "node", "--ppr", "1:node", "a"}, "mapping is given twice"},
@@ -103,11 +103,11 @@ TEST(RunArgumentsTest, AMistakeIsNamed) {
        "-outfile-pattern cannot be given for each program"},
       {{"-n", "1", "--timeout", "1", "a", ":", "-n", "1", "--timeout", "2", "b"},
        "--timeout cannot be given for each program"},
-      {{"-rmk", "cobalt", "a"}, "-rmk cannot be honoured with 'cobalt'"},
-      {{"--forward-signals", "SIGUSR1,SIGKILL", "a"}, "cannot be honoured with 'SIGKILL'"},
-      {{"--prtemca", "rmaps_default_inherit", "1", "a"}, "cannot be honoured with rmaps_"},
+      {{"-rmk", "cobalt", "a"}, "-rmk does not support 'cobalt'"},
+      {{"--forward-signals", "SIGUSR1,SIGKILL", "a"}, "does not support 'SIGKILL'"},
+      {{"--prtemca", "rmaps_default_inherit", "1", "a"}, "does not support rmaps_"},
       {{"--node-timeout", "0", "a"}, "needs more than 0 seconds"},
-      {{"--output", "xml", "a"}, "xml cannot be honoured"},
+      {{"--output", "xml", "a"}, "xml is not supported"},
       {{"--hostfile", "/no/such/file", "a"}, "cannot read /no/such/file"},
   };
   for (const auto& [words, complaint] : mistakes)

@@ -1,0 +1,148 @@
+#include "agent/keeper/surroundings.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <map>
+#include <sstream>
+
+#include "agent/keeper/account.h"
+#include "common/base/mpi_libraries.h"
+#include "common/base/posix.h"
+
+namespace muster::keeper {
+namespace {
+
+using Action = EnvironmentEdit::Action;
+
+void ChooseDirectories(std::vector<AppPlan>& apps) {
+  for (AppPlan& app : apps) {
+    if (!app.directory_is_optional || Access(app.working_directory.c_str(), X_OK) == 0) continue;
+    std::error_code ignored;
+    app.working_directory = std::filesystem::current_path(ignored);
+  }
+}
+
+// That of an enclosing job.
+void RemoveShim(Environment& environment) {
+  const std::string* preloaded = environment.Find("LD_PRELOAD");
+  if (preloaded == nullptr || environment.Find(local::kJobDirectoryVariable) == nullptr) return;
+  std::istringstream libraries(*preloaded);
+  environment.Apply({Action::kUnset, "LD_PRELOAD"});
+  for (std::string library; std::getline(libraries, library, ':');) {
+    if (!library.ends_with("/libpmix.so.2"))
+      environment.Apply({Action::kAppend, "LD_PRELOAD", library});
+  }
+}
+
+// Whether the user or the site has told Open MPI where to keep shared memory. A variable of ours
+// would win over their files, and clash with the parameter's other name.
+bool NamesBackingDirectory(const Environment& environment, const ProgramKind& kind) {
+  const auto value = [&](const char* name) {
+    const std::string* found = environment.Find(name);
+    return found == nullptr ? "" : *found;
+  };
+  for (const char* name : mpi::kOpenMpiSharedMemorySettings) {
+    if (!value(name).empty()) return true;
+  }
+  const std::string site_file = "/openmpi-mca-params.conf";
+  const std::array files = {value("HOME") + "/.openmpi/mca-params.conf", "/etc/openmpi" + site_file,
+                            kind.open_mpi_directory + "/../etc" + site_file,
+                            value("OPAL_PREFIX") + "/etc" + site_file,
+                            value("MPI_SYSCONFIG") + site_file};
+  return std::ranges::any_of(files, [](const std::string& path) {
+    constexpr size_t kMaxBytes = 1 << 20;
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+           ReadFile(path, kMaxBytes).value_or("").find("_backing_directory") != std::string::npos;
+  });
+}
+
+}  // namespace
+
+std::optional<std::string> Surroundings::TakeUser(Launch& plan) {
+  if (!ActFor(plan.account)) return "cannot change to the job's user: " + ErrorText(errno);
+  ChooseDirectories(plan.apps);
+  return std::nullopt;
+}
+
+std::string Surroundings::DirectoryOf(const AppPlan& app) const {
+  return app.among_files ? files_.directory() + "/files" : app.working_directory;
+}
+
+Environment Surroundings::EnvironmentOf(const AppPlan& app) const {
+  Environment environment = Environment::OfThisProcess();
+  environment.Apply(plan_.environment);
+  environment.Apply(app.environment);
+  RemoveShim(environment);
+  environment.Apply({Action::kSet, local::kJobDirectoryVariable, files_.directory()});
+  if (!DirectoryOf(app).empty()) environment.Apply({Action::kSet, "PWD", DirectoryOf(app)});
+  if (plan_.with_pmi_socket) environment.Apply({Action::kSet, "PMI_FD", std::to_string(kPmiFd)});
+  return environment;
+}
+
+void Surroundings::AdaptTo(const ProgramKind& kind, Environment& environment) const {
+  const std::string& directory = files_.memory_directory();
+  if (plan_.with_shim && !directory.empty() && !NamesBackingDirectory(environment, kind))
+    environment.Apply({Action::kDefault, mpi::kOpenMpiSharedMemoryDirectory, directory});
+}
+
+// It must find the system's OpenPMIx, and not one that comes with the program.
+Environment Surroundings::ForGateway(Environment of_ranks) {
+  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD", "PMIX_DESTDIR", "PMIX_INSTALL_PREFIX",
+                           "PMIX_MCA_", "PMIX_PREFIX"})
+    of_ranks.Apply({Action::kUnsetPrefix, name});
+  return of_ranks;
+}
+
+std::optional<std::string> Surroundings::PrepareShim() {
+  if (Access(site_.shim_path.c_str(), R_OK) != 0) {
+    return "cannot read Muster's PMIx library " + site_.shim_path + ": " + ErrorText(errno);
+  }
+
+  // LD_PRELOAD has no way to quote its separators.
+  const auto can_preload = [](const std::string& path) {
+    return path.find_first_of(" :") == std::string::npos;
+  };
+  preload_ = site_.shim_path;
+  for (const std::string& directory : {files_.directory(), files_.memory_directory()}) {
+    if (can_preload(preload_) || directory.empty() || !can_preload(directory)) continue;
+    const std::string link = directory + "/libpmix.so.2";
+    if (symlink(site_.shim_path.c_str(), link.c_str()) == 0) preload_ = link;
+  }
+  if (can_preload(preload_)) return std::nullopt;
+  return "cannot preload " + site_.shim_path + ": its path has a space or a colon";
+}
+
+void Surroundings::TakeUmaskAndLimits() {
+  if (plan_.umask != kKeepUmask) umask(plan_.umask);
+  std::map<int, rlim_t> soft = {{RLIMIT_NOFILE, site_.descriptor_limit.rlim_cur},
+                                {RLIMIT_MEMLOCK, RLIM_INFINITY}};
+  for (const SoftLimit& limit : plan_.limits) soft[limit.resource] = limit.value;
+  for (const auto& [resource, value] : soft) {
+    rlimit own{};
+    if (getrlimit(resource, &own) == 0 && own.rlim_cur != std::min(value, own.rlim_max))
+      limits_.emplace_back(resource, rlimit{std::min(value, own.rlim_max), own.rlim_max});
+  }
+}
+
+void Surroundings::PreloadShim(int stdout_fd, Environment& environment) const {
+  struct stat output {};
+  fstat(stdout_fd, &output);
+  environment.Apply({Action::kSet, local::kStdoutVariable, std::to_string(output.st_ino)});
+  environment.Apply({Action::kAppend, "LD_PRELOAD", preload_});
+}
+
+void Surroundings::Complete(const RankPlan& rank, Environment environment, Exec& exec) const {
+  environment.Apply(rank.environment);
+  exec.environment = environment.Entries();
+  exec.working_directory = DirectoryOf(plan_.apps[rank.app]);
+  exec.limits = limits_;
+  exec.cpus = rank.cpus;
+  exec.debugged = plan_.debugged;
+  exec.stopped = plan_.stop_on_exec;
+}
+
+}  // namespace muster::keeper

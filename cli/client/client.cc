@@ -1,0 +1,133 @@
+#include "cli/client/client.h"
+
+#include "cli/client/client_file.h"
+#include "cli/client/standalone.h"
+#include "common/base/posix.h"
+#include "common/check.h"
+#include "common/program/report.h"
+#include "common/rpc/socket_channel.h"
+#include "controller/store/memory_store.h"
+
+namespace muster::cli {
+
+namespace {
+
+// A restart or a failover is over by then, and is not worth a word.
+constexpr absl::Duration kQuietOutage = absl::Seconds(6);
+// Failures that are further apart are of different outages.
+constexpr absl::Duration kOutageGap = absl::Seconds(10);
+
+}  // namespace
+
+Client::Client() = default;
+Client::~Client() = default;
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Connect(
+    const ConnectionFlags& flags, const std::function<absl::StatusOr<RemoteOptions>()>& embedded) {
+  absl::StatusOr<std::vector<rpc::Address>> addresses =
+      flags.no_service ? std::vector<rpc::Address>() : NamedControllers(flags);
+  if (!addresses.ok()) return addresses.status();
+  if (const auto service = ServiceFiles::Locate();
+      addresses->empty() && !flags.no_service && service && service->RunningProcess())
+    return ConnectTo(*service);
+  const absl::StatusOr<ConnectionFlags> filed = flags.no_service ? flags : WithClientFiles(flags);
+  if (!filed.ok()) return filed.status();
+  // A variable that is set and empty says that there is no controller.
+  if (addresses->empty() && std::getenv("MUSTER_CONTROLLER") == nullptr && AllocationName().empty())
+    addresses = ParseAddresses(filed->controller);
+  if (!addresses->empty()) {
+    absl::StatusOr<transport::Security> security = SecurityFor(*filed, *addresses);
+    if (!security.ok()) return security.status();
+    return ConnectTo(*std::move(addresses), *std::move(security));
+  }
+  if (!embedded) {
+    return absl::FailedPreconditionError(
+        "this command needs a service: start one with 'muster up', or name a controller with "
+        "--controller or MUSTER_CONTROLLER");
+  }
+  std::unique_ptr<Client> client(new Client);
+  absl::StatusOr<RemoteOptions> hosts = embedded();
+  MUSTER_RETURN_IF_ERROR(hosts.ok() ? client->StartEmbedded(*std::move(hosts)) : hosts.status());
+  return client;
+}
+
+std::unique_ptr<Client> Client::ConnectTo(std::vector<rpc::Address> addresses,
+                                          transport::Security security) {
+  std::unique_ptr<Client> client(new Client);
+  client->addresses_ = std::move(addresses);
+  client->transport_.emplace(client->loop_, std::move(security));
+  client->Dial();
+  return client;
+}
+
+std::unique_ptr<Client> Client::ConnectTo(const ServiceFiles& service) {
+  std::unique_ptr<Client> client(new Client);
+  client->addresses_ = {{.path = service.command_socket()}};
+  client->is_service_ = true;
+  client->channel_ = std::make_unique<rpc::SocketChannel>(client->loop_, service.command_socket());
+  return client;
+}
+
+void Client::Dial() {
+  if (is_service_) return;  // Each call dials for itself.
+
+  channel_ = transport_->Dial(addresses_[current_].ToString(), rpc::Role::kController,
+                              PatienceFor(addresses_.size()));
+}
+
+Subscription Client::TryAgain(const absl::Status& status, std::function<void()> again) {
+  got_through_ = got_through_ || !rpc::IsUnreached(status);
+  if (embedded() || !(absl::IsUnavailable(status) || absl::IsCancelled(status))) return nullptr;
+  if (!got_through_ && current_ + 1 == addresses_.size()) return nullptr;
+  // `muster down` removes it, and a crash does not.
+  if (is_service_ && access(addresses_[0].path.c_str(), F_OK) != 0) return nullptr;
+
+  const absl::Time now = loop_.Now();
+  last_failure_ = absl::UnavailableError(status.message());
+  if (now - std::exchange(last_failure_time_, now) > kOutageGap) {
+    backoff_.Reset();
+    complain_at_ = now + kQuietOutage;
+  }
+  if (now > complain_at_) {
+    complain_at_ = absl::InfiniteFuture();
+    Remark(Cat(Explain(last_failure_).message(), "; trying on",
+               is_service_ ? " until 'muster up'" : ""));
+  }
+  if (!redial_) {
+    redial_ = loop_.After(backoff_.Next() / addresses_.size(), [this] {
+      redial_.reset();
+      current_ = (current_ + 1) % addresses_.size();
+      Dial();
+      std::exchange(redialled_, {}).Notify();
+    });
+  }
+  return redialled_.Add(std::move(again));
+}
+
+absl::Status Client::StartEmbedded(RemoteOptions hosts) {
+  absl::StatusOr<NodeChoice> nodes =
+      NodeChoice::Make(std::move(hosts), /*run_directory=*/"", /*slots=*/0);
+  if (!nodes.ok()) return nodes.status();
+  // Open MPI tells jobs on a host apart by a short hash of the namespace and the low 16 bits of the
+  // id. The bits above keep a run from replacing the output files of an earlier one.
+  const uint64_t high = std::stoul(RandomHex(2), nullptr, 16) & 0x7fff;
+  const controller::ControllerOptions options{
+      .job_store = {.first_job_id = (high << 16) + 1 + getpid() % 0x7fff}};
+  standalone_ = std::make_unique<Standalone>(
+      loop_, std::make_unique<controller::MemoryStore>(loop_), options, *std::move(nodes));
+  channel_ = standalone_->Connect();
+  return standalone_->Start();
+}
+
+absl::Status Client::Run() {
+  loop_.Run();
+  return embedded() ? standalone_->health() : absl::OkStatus();
+}
+
+absl::Status Client::Explain(const absl::Status& status) const {
+  if (embedded() || !absl::IsUnavailable(status)) return status;
+  return {status.code(), Cat("cannot reach the controller at ", addresses_[current_].ToString(),
+                             ": ", status.message())};
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,132 @@
+// A command's way to its controller.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cli/client/service_files.h"
+#include "common/backoff.h"
+#include "common/event_loop.h"
+#include "common/observers.h"
+#include "common/program/settings.h"
+#include "common/rpc/typed.h"
+
+namespace muster::cli {
+
+class Standalone;
+struct RemoteOptions;
+
+class Client {
+ public:
+  // Uses the controller that is named, else the service of `muster up`, else that of the client
+  // files, else embedded mode on the hosts that `embedded` returns, if there is such a function.
+  static absl::StatusOr<std::unique_ptr<Client>> Connect(
+      const ConnectionFlags& flags,
+      const std::function<absl::StatusOr<RemoteOptions>()>& embedded = nullptr);
+  static std::unique_ptr<Client> ConnectTo(std::vector<rpc::Address> addresses,
+                                           transport::Security security);
+  static std::unique_ptr<Client> ConnectTo(const ServiceFiles& service);
+
+  ~Client();
+
+  EventLoop& loop() { return loop_; }
+  rpc::Channel& channel() { return *channel_; }
+  // Null if the controller is not reached through gRPC.
+  const transport::Transport* transport() const { return transport_ ? &*transport_ : nullptr; }
+  bool embedded() const { return standalone_ != nullptr; }
+  bool is_service() const { return is_service_; }
+
+  // Runs the loop until it is stopped. Not OK if embedded mode broke down.
+  absl::Status Run();
+
+  // Says which controller it is that cannot be reached.
+  absl::Status Explain(const absl::Status& status) const;
+
+  // If a call that has ended with `status` is worth making again, `again` runs when `channel` is a
+  // new one, unless the result is dropped. Otherwise the result is null. A command that has never
+  // got through tries each address once; one that has waits for its controller, however long.
+  [[nodiscard]] Subscription TryAgain(const absl::Status& status, std::function<void()> again);
+
+  // Makes a call that is safe to repeat, for as long as that is worth it and the result is kept.
+  template <class Request, class Response>
+  [[nodiscard]] Subscription Persist(
+      rpc::Method<Request, Response> method, Request request,
+      std::type_identity_t<std::function<void(absl::StatusOr<Response>)>> done) {
+    const auto call = std::make_shared<Persistent>();
+    call->make = [this, method, &self = *call, request = std::move(request),
+                  done = std::move(done)] {
+      self.stream = rpc::Call(*channel_, method, request,
+                              [this, &self, done](absl::StatusOr<Response> answer) {
+                                self.retry = TryAgain(answer.status(), self.make);
+                                if (!self.retry) done(std::move(answer));
+                              });
+    };
+    call->make();
+    return call;
+  }
+
+  // The same, and waits for the answer.
+  template <class Request, class Response>
+  absl::StatusOr<Response> Call(rpc::Method<Request, Response> method, const Request& request,
+                                absl::Duration timeout = kCallTimeout) {
+    std::optional<absl::StatusOr<Response>> result;
+    const Subscription call = Persist(method, request, [&](auto answer) {
+      result = std::move(answer);
+      loop_.Stop();
+    });
+    const Subscription deadline = loop_.After(timeout, [this] { loop_.Stop(); });
+    if (const absl::Status status = Run(); !status.ok()) return status;
+    if (result && result->ok()) return *std::move(result);
+    return Explain(result ? result->status() : last_failure_);
+  }
+
+  // The pages of a listing, as one.
+  template <class Request, class Response>
+  absl::StatusOr<Response> CallForAllPages(rpc::Method<Request, Response> method, Request request) {
+    request.set_page_size(UINT32_MAX);
+    Response all;
+    do {
+      const absl::StatusOr<Response> page = Call(method, request);
+      if (!page.ok()) return page.status();
+      all.MergeFrom(*page);
+      request.set_page_token(page->next_page_token());
+    } while (!request.page_token().empty());
+    all.clear_next_page_token();
+    return all;
+  }
+
+ private:
+  // For calls that only wait for the controller's disk.
+  static constexpr absl::Duration kCallTimeout = absl::Seconds(30);
+
+  struct Persistent {
+    std::function<void()> make;
+    rpc::ScopedStream stream;
+    Subscription retry;
+  };
+
+  Client();
+  absl::Status StartEmbedded(RemoteOptions hosts);
+  void Dial();
+
+  EventLoop loop_;
+  std::unique_ptr<Standalone> standalone_;
+  std::optional<transport::Transport> transport_;
+  std::vector<rpc::Address> addresses_;
+  size_t current_ = 0;
+  std::unique_ptr<rpc::Channel> channel_;
+  bool is_service_ = false;  // Of `muster up`.
+
+  bool got_through_ = false;
+  absl::Status last_failure_ = absl::UnavailableError("it does not answer");
+  absl::Time last_failure_time_ = absl::InfinitePast();
+  absl::Time complain_at_;
+  Backoff backoff_{absl::Milliseconds(20), absl::Milliseconds(500)};
+  Subscription redial_;
+  Observers<> redialled_;
+};
+
+}  // namespace muster::cli

@@ -1,0 +1,61 @@
+// A controller and its nodes, started together: one agent in the same process, joined without gRPC,
+// or agents over ssh. With a store in memory this is embedded mode, and with one on disk it is the
+// service of `muster up`.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <memory>
+#include <optional>
+
+#include "agent/agent.h"
+#include "cli/remote/dry_run_nodes.h"
+#include "cli/remote/remote_agents.h"
+#include "common/event_loop.h"
+#include "controller/controller.h"
+
+namespace muster::cli {
+
+// Which nodes it is to have.
+struct NodeChoice {
+  // This machine alone, unless the hosts name another.
+  static absl::StatusOr<NodeChoice> Make(RemoteOptions remote, const std::string& run_directory,
+                                         uint32_t slots);
+
+  std::optional<agent::NodeSetup> setup;
+  uint32_t slots = 0;
+  RemoteOptions remote;
+};
+
+class Standalone {
+ public:
+  Standalone(EventLoop& loop, std::unique_ptr<controller::Store> store,
+             controller::ControllerOptions options, NodeChoice nodes);
+
+  // Runs the loop until every agent has registered.
+  absl::Status Start();
+
+  const rpc::Router& router() const { return controller_.router(); }
+  std::unique_ptr<rpc::Channel> Connect();
+  bool has_jobs() { return !controller_.core().jobs.all().empty(); }
+  // Without a word to the store, which may be unable to take one.
+  void KillRanks();
+
+  // Not OK once the agent cannot go on, at which moment the loop is stopped.
+  const absl::Status& health() const { return health_; }
+
+ private:
+  controller::ControllerOptions WithNodes(controller::ControllerOptions options);
+
+  EventLoop& loop_;
+  std::unique_ptr<controller::Store> store_;
+  NodeChoice nodes_;
+  DryRunNodes dry_run_nodes_;
+  controller::Controller controller_;
+  std::optional<RemoteAgents> remote_agents_;
+  std::optional<agent::Agent> agent_;
+  absl::Status health_;
+  bool registered_ = false;
+};
+
+}  // namespace muster::cli

@@ -1,0 +1,83 @@
+// `muster why` and `muster trace`.
+
+#include "cli/client/client.h"
+#include "cli/commands/commands.h"
+#include "common/job_model.h"
+#include "common/program/report.h"
+#include "common/rpc/public_methods.h"
+#include "common/spec/words.h"
+#include "muster/internal/v1/chrome_trace.pb.h"
+
+namespace muster::cli {
+namespace {
+
+template <class Request, class Response>
+absl::StatusOr<Response> AskAbout(const ConnectionFlags& flags,
+                                  rpc::Method<Request, Response> method, uint64_t job_id) {
+  const auto client = Client::Connect(flags);
+  if (!client.ok()) return client.status();
+  Request request;
+  request.set_job_id(job_id);
+  return (*client)->Call(method, request);
+}
+
+std::string InWords(const v1::Finding& finding) {
+  if (finding.kind() != v1::Finding::KIND_LAST_STDERR) return Printable(finding.text()) + "\n";
+  std::string text = Cat("the last that rank ", finding.ranks(), " wrote to stderr:\n");
+  for (const std::string& line : spec::Split(spec::Trim(finding.text()), '\n'))
+    text += Cat("  ", Printable(line), "\n");
+  return text;
+}
+
+// A node is a process there, and a rank one of its threads.
+wire::ChromeTrace ForPerfetto(const v1::TraceResponse& trace) {
+  wire::ChromeTrace out;
+  const auto add = [&](const std::string& name, const char* phase, uint32_t process,
+                       uint32_t thread) -> wire::ChromeTrace::Event& {
+    wire::ChromeTrace::Event& event = *out.add_trace_events();
+    event.set_name(name);
+    event.set_ph(phase);
+    event.set_pid(process);
+    event.set_tid(thread);
+    return event;
+  };
+  std::map<std::string, uint32_t> processes;
+  std::map<std::pair<uint32_t, int64_t>, uint32_t> threads;
+  const int64_t origin = std::ranges::min(trace.events(), {}, &v1::TraceEvent::start_microseconds)
+                             .start_microseconds();
+  for (const v1::TraceEvent& event : trace.events()) {
+    const auto [process, new_process] = processes.try_emplace(event.node(), processes.size() + 1);
+    const auto [thread, new_thread] = threads.try_emplace(
+        {process->second, event.has_rank() ? int64_t{event.rank()} : -1}, 100'000 + threads.size());
+    if (new_process)
+      (*add("process_name", "M", process->second, thread->second).mutable_args())["name"] =
+          event.node().empty() ? "controller" : event.node();
+    if (new_thread)
+      (*add("thread_name", "M", process->second, thread->second).mutable_args())["name"] =
+          event.has_rank() ? Cat("rank ", event.rank()) : "job";
+    wire::ChromeTrace::Event& span = add(event.name(), "X", process->second, thread->second);
+    span.set_ts(static_cast<double>(event.start_microseconds() - origin));
+    span.set_dur(static_cast<double>(event.duration_microseconds()));
+  }
+  return out;
+}
+
+}  // namespace
+
+absl::Status Why(const ConnectionFlags& flags, uint64_t job_id, bool json) {
+  const absl::StatusOr<v1::WhyResponse> why = AskAbout(flags, rpc::kWhy, job_id);
+  if (!why.ok()) return why.status();
+  std::string text;
+  for (const v1::Finding& finding : why->findings()) text += InWords(finding);
+  return json ? PrintJson(*why) : Print(text);
+}
+
+absl::Status Trace(const ConnectionFlags& flags, uint64_t job_id) {
+  const absl::StatusOr<v1::TraceResponse> trace = AskAbout(flags, rpc::kTrace, job_id);
+  if (!trace.ok()) return trace.status();
+  if (trace->dropped_events() > 0)
+    Remark(Cat("the trace is full, and lacks ", Count(trace->dropped_events(), "later event")));
+  return PrintJson(ForPerfetto(*trace), JsonLayout::kCamelCase);
+}
+
+}  // namespace muster::cli

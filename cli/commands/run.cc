@@ -1,0 +1,255 @@
+// `muster run` and `muster submit`, from the command line to the request.
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/client/client.h"
+#include "cli/commands/batch_scripts.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/redirected_input.h"
+#include "cli/commands/singleton.h"
+#include "cli/dialects/mpi_installations.h"
+#include "cli/dialects/options.h"
+#include "cli/remote/remote_agents.h"
+#include "cli/terminal/follow.h"
+#include "cli/terminal/job_control.h"
+#include "cli/terminal/raw_terminal.h"
+#include "common/base/posix.h"
+#include "common/base/resource_limits.h"
+#include "common/check.h"
+#include "common/program/report.h"
+#include "common/rpc/public_methods.h"
+#include "common/spec/gpu_visibility.h"
+#include "common/spec/words.h"
+
+namespace muster::cli {
+namespace {
+
+// Stands for a working directory that has been deleted, to see whether the job needs it.
+constexpr const char* kNoDirectory = "/(no working directory)";
+
+// As the user's shell names it, since a path through a link may be the only one that nodes share.
+absl::StatusOr<std::string> WorkingDirectory() {
+  const std::unique_ptr<char, void (*)(void*)> name(get_current_dir_name(), std::free);
+  if (name) return std::string(name.get());
+  return absl::FailedPreconditionError(
+      Cat("cannot find the working directory: ", ErrorText(errno)));
+}
+
+// In embedded mode the caller's environment is also the node's, so what is not passed on is unset.
+void AddEnvironment(const std::optional<std::set<std::string>>& inherited, bool embedded,
+                    v1::JobSpec& spec) {
+  google::protobuf::RepeatedPtrField<v1::EnvironmentDirective> directives;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const spec::Setting variable(*entry);
+    if (variable.name.empty() || variable.name == *entry) continue;
+    if (!inherited || inherited->contains(variable.name)) {
+      spec.mutable_environment()->insert({ToText(variable.name), ToText(variable.value)});
+    } else if (embedded && variable.name != "PATH" && variable.name != "HOME") {
+      v1::EnvironmentDirective& unset = *directives.Add();
+      unset.set_action(v1::EnvironmentDirective::ACTION_UNSET);
+      unset.set_name(ToText(variable.name));
+    }
+  }
+  directives.MergeFrom(spec.environment_directives());
+  spec.mutable_environment_directives()->Swap(&directives);
+}
+
+// A batch system tells each node which GPUs are the job's there. The caller has only the first's.
+void LeaveGpusToNodes(v1::JobSpec& spec) {
+  const absl::StatusOr<std::optional<Allocation>> allocation = FindAllocation();
+  if (!allocation.ok() || !*allocation || MergeHosts((*allocation)->hosts).size() < 2) return;
+  for (const char* name : kGpuVariables) spec.mutable_environment()->erase(name);
+}
+
+void AddUmaskAndLimits(v1::JobSpec& spec) {
+  spec.set_umask(umask(0));
+  umask(spec.umask());
+  for (const ResourceLimit& limit : kResourceLimits) {
+    rlimit own{};
+    if (getrlimit(limit.resource, &own) == 0)
+      (*spec.mutable_limits())[std::string(limit.name)] = own.rlim_cur;
+  }
+}
+
+agent::Detail DetailFor(const RunArguments& arguments) {
+  v1::Placement rest = arguments.spec.placement();
+  if (rest.gpus_per_rank() > 0) return agent::Detail::kGpus;
+  rest.clear_hosts();
+  rest.clear_unbound();
+  const bool plain = rest.ByteSizeLong() == 0 && arguments.action != RunArguments::Action::kDryRun;
+  return plain ? agent::Detail::kSketch : agent::Detail::kWhole;
+}
+
+absl::StatusOr<RemoteOptions> HostsWithoutService(const RunArguments& arguments) {
+  const v1::JobSpec& spec = arguments.spec;
+  RemoteOptions remote{HostsNamedIn(spec), arguments.ssh, DetailFor(arguments)};
+  remote.logs_in = arguments.action != RunArguments::Action::kDryRun || arguments.probes_hosts;
+  if (FromProto(spec.timeout()) > absl::ZeroDuration())
+    remote.ssh.timeout = std::min(remote.ssh.timeout, FromProto(spec.timeout()));
+  absl::StatusOr<std::optional<Allocation>> allocation = FindAllocation();
+  if (!allocation.ok()) return allocation.status();
+  remote.allocation = *std::move(allocation);
+  // Within a rank, the allocation is in use by the job around it.
+  const bool has_list =
+      std::ranges::any_of(spec.placement().hosts(), spec::IsHostName, &v1::Host::name) ||
+      std::ranges::any_of(spec.placement().seats(), spec::IsHostName, &v1::Placement::Seat::host);
+  if (has_list || !remote.allocation || !GetEnv("MUSTER_JOB_ID").empty()) return remote;
+  remote.hosts = remote.allocation->hosts;
+  for (const v1::App& app : spec.apps())
+    remote.hosts.insert(remote.hosts.end(), app.added_hosts().begin(), app.added_hosts().end());
+  return remote;
+}
+
+absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
+  // This call finds the controller that leads.
+  MUSTER_RETURN_IF_ERROR(client.Call(rpc::kListNodes, {}).status());
+  v1::PlanRequest request;
+  *request.mutable_spec() = spec;
+  absl::Status outcome;
+  const auto show = [&](v1::PlanResponse& node) {
+    const std::string drawing = std::move(*node.mutable_drawing());
+    node.clear_drawing();
+    outcome.Update(spec.output().json() ? PrintJson(node, JsonLayout::kOneLine) : Print(drawing));
+  };
+  const rpc::ScopedStream call = rpc::CallForStream(client.channel(), rpc::kPlan, request, show,
+                                                    [&](const absl::Status& status) {
+                                                      outcome.Update(client.Explain(status));
+                                                      client.loop().Stop();
+                                                    });
+  outcome.Update(client.Run());
+  return outcome;
+}
+
+// Ranks then find a terminal of the same size, as they would without us.
+void PassOnTerminal(v1::JobSpec& spec) {
+  std::optional<v1::OutputFormat::Terminal> size = SizeOfTerminal(STDOUT_FILENO);
+  if (!spec.output().stdout_file().empty() || spec.output().json()) size.reset();
+  if (!size && spec.pty()) size = SizeOfTerminal(STDIN_FILENO);
+  if (size) *spec.mutable_output()->mutable_terminal() = *size;
+}
+
+// The service of `muster up` must not stop a command from working that names other hosts.
+bool LacksHosts(Client& service, const RunArguments& arguments) {
+  const absl::StatusOr<RemoteOptions> wanted = HostsWithoutService(arguments);
+  if (!wanted.ok() || wanted->hosts.empty()) return false;
+  const auto nodes = service.CallForAllPages(rpc::kListNodes, {});
+  if (!nodes.ok()) return false;
+  const spec::HostIndex known(nodes->nodes(), &v1::Node::name);
+  const v1::Placement& placement = arguments.spec.placement();
+  const auto is_added = [](const v1::App& app) { return !app.added_hosts().empty(); };
+  // A service with remote agents starts the agents of added hosts itself.
+  if (placement.has_beside() || (std::ranges::any_of(arguments.spec.apps(), is_added) &&
+                                 (nodes->nodes_size() > 1 || !known.Has(DefaultNodeName()))))
+    return false;
+  return std::ranges::any_of(MergeHosts(wanted->hosts),
+                             [&](const v1::Host& host) { return !known.Has(host.name()); });
+}
+
+absl::StatusOr<std::unique_ptr<Client>> ConnectFor(const RunArguments& arguments, bool attached) {
+  ConnectionFlags flags = arguments.connection;
+  if (!attached) return Client::Connect(flags);
+  const auto hosts = [&] { return HostsWithoutService(arguments); };
+  absl::StatusOr<std::unique_ptr<Client>> client = Client::Connect(flags, hosts);
+  if (!client.ok() || !(*client)->is_service() || !LacksHosts(**client, arguments)) return client;
+  client->reset();
+  flags.no_service = true;
+  return Client::Connect(flags, hosts);
+}
+
+absl::Status AddRedirectedInput(const RunArguments& arguments, v1::JobSpec& spec) {
+  if (arguments.chooses_stdin && !TakesStdin(spec)) return absl::OkStatus();
+  absl::StatusOr<std::string> input = ReadRedirectedInput();
+  if (!input.ok() || input->empty()) return input.status();
+  if (!arguments.chooses_stdin) spec.set_stdin_rank(0);
+  spec.set_input(*std::move(input));
+  return absl::OkStatus();
+}
+
+absl::Status SubmitTo(Client& client, const RunArguments& arguments, v1::SpawnRequest& request) {
+  MUSTER_RETURN_IF_ERROR(RefuseBatchScripts(request.spec()));
+  MUSTER_RETURN_IF_ERROR(AddRedirectedInput(arguments, *request.mutable_spec()));
+  const auto response = client.Call(rpc::kSpawn, request);
+  return response.ok() ? Print(Cat(response->job().id(), "\n")) : response.status();
+}
+
+std::string LinkOf(const std::string& command) {
+  return command.starts_with("muster ") ? "" : command;
+}
+
+// Programs such as horovodrun choose their options by the names that they find here.
+std::string VersionFor(const std::string& link) {
+  constexpr std::string_view kOwn = "muster " MUSTER_VERSION "\n";
+  if (link.empty()) return std::string(kOwn);
+  const MpiFamily family = FamilyOfHiddenLauncher(link);
+  return Cat(kOwn, "It takes the place of the launcher of ",
+             family == MpiFamily::kIntel   ? "Intel(R) MPI"
+             : family == MpiFamily::kMpich ? "MPICH (HYDRA)"
+                                           : "Open MPI",
+             ".\n");
+}
+
+int Launch(const std::string& command, std::span<const std::string> words, bool attached,
+           bool& interrupted) {
+  const absl::StatusOr<std::string> directory = WorkingDirectory();
+  absl::StatusOr<RunArguments> arguments =
+      ParseRunArguments(words, directory.value_or(kNoDirectory), attached, LinkOf(command));
+  if (!arguments.ok())
+    return ExitStatusOf(
+        spec::Invalid(arguments.status().message(), "; see '", command, " --help'"));
+  if (arguments->action == RunArguments::Action::kHelp)
+    return ExitStatusOf(Print(RunUsage(command)));
+  if (arguments->action == RunArguments::Action::kVersion)
+    return ExitStatusOf(Print(VersionFor(LinkOf(command))));
+  if (!directory.ok() &&
+      arguments->spec.SerializeAsString().find(kNoDirectory) != std::string::npos)
+    return ExitStatusOf(directory.status());
+  if (arguments->quiet) arguments->warnings.clear();
+  for (const std::string& warning : arguments->warnings) Remark(warning);
+  // Before embedded mode raises this process's limit on descriptors, or starts a thread.
+  AddUmaskAndLimits(arguments->spec);
+  const bool dry = arguments->action == RunArguments::Action::kDryRun;
+  if (attached && !dry) JobControl::BlockSignals();
+
+  const auto client = ConnectFor(*arguments, attached);
+  if (!client.ok()) return ExitStatusOf(client.status());
+  const bool embedded = (*client)->embedded();
+
+  v1::SpawnRequest request;
+  v1::JobSpec& spec = *request.mutable_spec() = std::move(arguments->spec);
+  spec.set_attached(attached);
+  if (dry) return ExitStatusOf(ShowPlan(**client, spec));
+  if (!embedded) request.set_request_id(RandomHex(16));
+  AddEnvironment(arguments->inherited, embedded, spec);
+  LeaveGpusToNodes(spec);
+  if (!attached) return ExitStatusOf(SubmitTo(**client, *arguments, request));
+  spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
+  PassOnTerminal(spec);
+  return RunAttached(**client, request, {arguments->quiet, arguments->forwarded_signals},
+                     interrupted);
+}
+
+}  // namespace
+
+int Run(const std::string& command, std::span<const std::string> words) {
+  bool interrupted = false;
+  const std::optional<Singleton> singleton = Singleton::In(words);
+  const int status =
+      Launch(command, singleton ? singleton->words() : words, /*attached=*/true, interrupted);
+  if (singleton && status != 0) singleton->HangUp();
+  // A shell leaves its loop or script only if we die of the signal.
+  if (interrupted) {
+    std::signal(SIGINT, SIG_DFL);
+    raise(SIGINT);
+  }
+  return status;
+}
+
+int Submit(std::span<const std::string> words) {
+  bool interrupted = false;
+  return Launch("muster submit", words, /*attached=*/false, interrupted);
+}
+
+}  // namespace muster::cli

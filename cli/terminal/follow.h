@@ -1,0 +1,31 @@
+// Following a job from a terminal.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <set>
+
+#include "cli/client/client.h"
+#include "common/program/report.h"
+#include "muster/v1/jobs.pb.h"
+
+namespace muster::cli {
+
+struct RunManners {
+  bool quiet = false;
+  std::set<int> forwarded_signals;  // They do not end the job.
+};
+
+// Spawns an attached job and stays with it: output, input and signals. Returns the exit status, and
+// sets `interrupted` if Ctrl-C is its cause. JobControl::BlockSignals must have been called.
+int RunAttached(Client& client, const v1::SpawnRequest& request, const RunManners& manners,
+                bool& interrupted);
+
+// Writes a job's output, up to now or, with `follow`, to its end.
+absl::Status ShowOutput(Client& client, uint64_t job_id, bool follow);
+
+// Remarks on a finished job's failure, and returns its exit status.
+int ExitStatusOf(const v1::Job& job);
+using muster::ExitStatusOf;
+
+}  // namespace muster::cli

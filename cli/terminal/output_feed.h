@@ -1,0 +1,54 @@
+// A job's output on its way from the controller to this process's stdout and stderr, at the pace of
+// whoever reads those.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "cli/client/client.h"
+#include "cli/terminal/line_merger.h"
+#include "cli/terminal/output_writer.h"
+
+namespace muster::cli {
+
+class OutputFeed {
+ public:
+  // `on_change` runs whenever something has been written, and when the stream ends.
+  OutputFeed(Client& client, v1::StreamOutputRequest request, std::function<void()> on_change);
+
+  // Set when the stream has ended and all of it is written.
+  std::optional<absl::Status> outcome() const;
+
+  // The errno of the first write that failed, or 0.
+  int write_error() const { return writer_.error(); }
+  bool is_behind() const { return writer_.unwritten_bytes() > 0; }
+
+  // Drops the rest, so that a reader who has stalled cannot keep the job from finishing.
+  void Abandon();
+  bool abandoned() const { return abandoned_; }
+
+ private:
+  void Open();
+  void OnClosed(const absl::Status& status);
+  void DropRepeats(v1::StreamOutputResponse& output);
+  void Acknowledge();
+  void OnOutput(v1::StreamOutputResponse& output);
+  void Pace();
+
+  Client& client_;
+  v1::StreamOutputRequest request_;  // For what has not come yet.
+  std::function<void()> on_change_;
+  OutputWriter writer_;
+  LineMerger merger_;
+  rpc::ScopedStream stream_;
+  Subscription retry_;
+  Subscription acknowledgement_;
+  std::map<std::pair<uint64_t, uint32_t>, uint64_t> next_sequence_;  // By job and node.
+  std::optional<absl::Status> ended_;
+  bool abandoned_ = false;
+};
+
+}  // namespace muster::cli

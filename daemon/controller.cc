@@ -1,0 +1,95 @@
+// `muster controller`. It stays in the foreground, and leaves jobs running when it stops.
+
+#include "common/base/posix.h"
+#include "common/check.h"
+#include "common/spec/words.h"
+#include "controller/metrics.h"
+#include "daemon/commands.h"
+#include "daemon/monitor.h"
+#include "daemon/serve.h"
+#include "daemon/state.h"
+
+namespace muster::daemon {
+namespace {
+
+controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const State& state) {
+  controller::ControllerOptions options{.node_timeout = flags.node_timeout,
+                                        .outputs = state.output_store};
+  options.scheduler.policy.head_node = DefaultNodeName();
+  if (flags.keep_jobs > 0) options.job_store.finished_jobs_kept = flags.keep_jobs;
+  if (flags.keep_output_bytes > 0) {
+    options.outputs.max_bytes_per_job = flags.keep_output_bytes;
+    options.outputs.keep_newest = true;
+  }
+  if (flags.name_quota_bytes > 0) options.names.bytes = flags.name_quota_bytes;
+  return options;
+}
+
+// What a deposed leader holds in memory is of no more use, and the way back to standing by is the
+// one that every start takes.
+[[noreturn]] void StartAfresh(const std::string& program, const std::string& why) {
+  log::Warning("this controller no longer leads, because ", why);
+  std::vector<std::string> words = spec::Split(ReadFile("/proc/self/cmdline").value_or(""), '\0');
+  words.pop_back();
+  closefrom(STDERR_FILENO + 1);
+  execv(program.c_str(), NullTerminated(words).data());
+  log::Error("cannot run ", program, ": ", ErrorText(errno));
+  _exit(kExitInternal);
+}
+
+std::vector<Subscription> Show(controller::Controller& controller, const bool& leads,
+                               Monitor* monitor) {
+  if (monitor == nullptr) return {};
+  monitor->set_readiness([&controller] { return controller.core().store.Health().ok(); });
+  monitor->metrics().AddGauge({"muster_controller_leading", "0 while it stands by."},
+                              [&leads] { return leads ? 1 : 0; });
+  return controller::Measure(controller.core(), monitor->metrics());
+}
+
+}  // namespace
+
+absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller_flags) {
+  log::Start(controller_flags.watch.log_level, controller_flags.watch.log_format);
+  const absl::StatusOr<rpc::Address> address = rpc::Address::Parse(controller_flags.listen);
+  if (!address.ok()) return address.status();
+  const auto security = SecurityFor(flags, {*address}, rpc::Role::kController);
+  if (!security.ok()) return security.status();
+  RaiseDescriptorLimit();
+
+  EventLoop loop;
+  const absl::StatusOr<State> state = State::Open(
+      loop, {.location = controller_flags.state,
+             .etcd_certs = controller_flags.etcd_certs,
+             .insecure = flags.insecure,
+             .on_deposed = std::bind_front(StartAfresh, OwnProgram()),
+             .etcd_quota_bytes = static_cast<int64_t>(controller_flags.etcd_quota_bytes)});
+  if (!state.ok()) return state.status();
+  controller::Controller controller(loop, *state->store, OptionsOf(controller_flags, *state));
+  bool leads = !state->shared();
+  if (leads) MUSTER_RETURN_IF_ERROR(LoadController(loop, controller));
+  const auto monitor = Monitor::Start(loop, controller_flags.watch.metrics);
+  if (!monitor.ok()) return monitor.status();
+  const std::vector<Subscription> measuring = Show(controller, leads, monitor->get());
+
+  transport::Transport transport(loop, *security);
+  MeasureCertificate(transport, monitor->get());
+  const StopSignals stop(loop);
+  MUSTER_RETURN_IF_ERROR(
+      Serve(transport, *security, *address, rpc::Role::kController, controller.router()).status());
+  transport.SetServing(leads);
+  absl::Status outcome;
+  if (!leads) {
+    controller.Load([&](const absl::Status& status) {
+      outcome = status;
+      leads = status.ok();
+      leads ? transport.SetServing(true) : loop.Stop();
+    });
+  }
+  loop.Run();
+  if (address->is_unix()) unlink(address->path.c_str());
+  state->store->Resign([&] { loop.Stop(); });
+  loop.Run();
+  return outcome;
+}
+
+}  // namespace muster::daemon
