@@ -106,6 +106,7 @@ TEST_P(MigrationTest, JobsOutputAndNamesAreWholeAndTheRunningJobGoesOn) {
   report.set_phase(wire::JobReport::PHASE_RUNNING);
   ASSERT_TRUE(core.nodes.Register(agent, *this).ok());
   core.jobs.OnRegistered(agent);
+  core.scheduler.NoteNodesChanged();
   EXPECT_EQ(core.jobs.Find(JobId{2})->state(), State::kRunning);
   EXPECT_THAT(orders_, ::testing::IsEmpty());
 
