@@ -44,7 +44,13 @@ class UserCommandLine : public CommandLine {
           absl::InvalidArgumentError(Cat("a command is needed; did you mean 'muster run ",
                                          absl::StrJoin(argv + 1, argv + argc, " "), "'?")));
     }
-    return CommandLine::Run(argc, argv);
+    const std::string command = argc > 1 ? argv[1] : "-";
+    if (command == "help") return ExitStatusOf(Print(app_.help()));
+    const auto is_named = [&](const CLI::App* each) { return each->get_name() == command; };
+    if (command.starts_with('-') || !app_.get_subcommands(is_named).empty())
+      return CommandLine::Run(argc, argv);
+    return ExitStatusOf(absl::InvalidArgumentError(
+        Cat("there is no command '", command, "'; 'muster --help' lists the commands")));
   }
 
  private:

@@ -75,6 +75,7 @@ void Controller::Open(const Loaded& done) {
       core_.nodes.DeclareLost(name, "the service was started again without it");
   }
   core_.expiry.ExpireOrphans();
+  core_.nodes.StartCountingSilence();
   router_.set_refusal(absl::OkStatus());
   done(absl::OkStatus());
 }

@@ -91,7 +91,7 @@ void JobFiles::RemoveDirectory(int parent, const std::string& path, bool recursi
   if (!keep_top && (unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0 || errno == ENOENT)) return;
   // A rank may have taken away its own right to list or change the directory.
   if (faccessat(parent, name.c_str(), R_OK | W_OK | X_OK, AT_EACCESS) != 0)
-    fchmodat(parent, name.c_str(), kOwnerOnly, AT_SYMLINK_NOFOLLOW);
+    std::ignore = fchmodat(parent, name.c_str(), kOwnerOnly, AT_SYMLINK_NOFOLLOW);
   const Fd directory = OpenDirectory(parent, name);
   for (const std::string& child : ListDirectory(directory)) {
     const std::string below = std::string(path).append("/").append(child);

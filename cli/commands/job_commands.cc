@@ -14,6 +14,7 @@
 #include "cli/terminal/follow.h"
 #include "cli/terminal/input_sender.h"
 #include "common/base/posix.h"
+#include "common/check.h"
 #include "common/job_model.h"
 #include "common/program/report.h"
 #include "common/rpc/public_methods.h"
@@ -78,7 +79,14 @@ int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin) {
 
 absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow) {
   const auto client = Client::Connect(flags);
-  return client.ok() ? ShowKeptOutput(**client, job_id, follow) : client.status();
+  MUSTER_RETURN_IF_ERROR(client.ok() ? ShowKeptOutput(**client, job_id, follow) : client.status());
+  // A job that could not start has no output, which would look as if all were well.
+  v1::GetRequest request;
+  request.set_job_id(job_id);
+  const v1::JobResult result =
+      (*client)->Call(rpc::kGet, request).value_or(v1::GetResponse()).job().result();
+  if (result.cause() == v1::JobResult::CAUSE_LAUNCH_FAILED) Remark(result.message());
+  return absl::OkStatus();
 }
 
 int Kill(const ConnectionFlags& flags, std::vector<uint64_t> job_ids, const std::string& signal) {

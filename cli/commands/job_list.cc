@@ -38,7 +38,9 @@ absl::StatusOr<std::vector<uint64_t>> ParseJobIds(const std::vector<std::string>
       uint64_t last = 0;
       if (ends.size() > 2 || !absl::SimpleAtoi(ends.front(), &first) ||
           !absl::SimpleAtoi(ends.back(), &last) || first > last) {
-        return spec::Invalid("'", word, "' is neither a job's id nor a range such as 3-7");
+        return spec::Invalid(
+            "'", word, "' is neither a job's id nor a range such as 3-7",
+            word.starts_with('-') ? "; to send a signal, write kill -s SIGNAL" : "");
       }
       if (last - first >= room)
         return spec::Invalid("a command takes at most ", kMaxListedJobs, " jobs");

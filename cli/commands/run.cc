@@ -198,7 +198,9 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
       ParseRunArguments(words, directory.value_or(kNoDirectory), attached, LinkOf(command));
   if (!arguments.ok())
     return ExitStatusOf(
-        spec::Invalid(arguments.status().message(), "; see '", command, " --help'"));
+        spec::Invalid(arguments.status().message(),
+                      Cat(arguments.status().message()).ends_with('?') ? " See '" : "; see '",
+                      command, " --help'"));
   if (arguments->action == RunArguments::Action::kHelp)
     return ExitStatusOf(Print(RunUsage(command)));
   if (arguments->action == RunArguments::Action::kVersion)

@@ -166,7 +166,8 @@ absl::Status Up(const UpFlags& flags) {
   if (IsServing(*files)) {
     Remark(flags.slots == 0 && flags.hosts.empty() && flags.host_file.empty()
                ? "the service is up already"
-               : "the service is up already; these options take effect after 'muster down'");
+               : "the service is up already, and stays as it is; to change it, run 'muster down' "
+                 "and then this command again");
     return absl::OkStatus();
   }
   MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(files->directory));

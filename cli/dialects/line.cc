@@ -103,6 +103,15 @@ class LineReader {
     return absl::OkStatus();
   }
 
+  // The last option may have swallowed it.
+  absl::Status NoProgram() const {
+    const std::vector<GivenOption>& options = line_.back().options;
+    if (options.empty() || options.back().option->values.empty()) return Invalid(kNoProgramGiven);
+    return Invalid(kNoProgramGiven, ", since '",
+                   options.back().values[options.back().values[1].empty() ? 0 : 1],
+                   "' is a value of ", options.back().spelling);
+  }
+
   // Programs with their options and arguments, and colons between them.
   absl::Status TakePrograms(WordSpan words) {
     while (true) {
@@ -116,8 +125,7 @@ class LineReader {
         return argv.empty() ? absl::OkStatus()
                             : Invalid("a program cannot go with a file of programs");
       // Hydra's files and scripts may have a line or a part of options alone.
-      if (argv.empty() ? words.empty() && !in_app_file_ : argv.front().empty())
-        return Invalid("no program is given");
+      if (argv.empty() ? words.empty() && !in_app_file_ : argv.front().empty()) return NoProgram();
       if (words.empty()) return absl::OkStatus();
       words = words.subspan(1);
     }

@@ -11,6 +11,9 @@
 
 namespace muster::cli {
 
+// How the error for a line without a program begins.
+inline constexpr const char* kNoProgramGiven = "no program is given";
+
 struct Option;
 
 struct GivenOption {

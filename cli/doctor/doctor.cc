@@ -145,7 +145,7 @@ class Examination {
 
 absl::StatusOr<bool> Examine(Words words) {
   absl::StatusOr<Line> line = ReadLine(words);
-  if (line.status().message() == "no program is given") {
+  if (Cat(line.status().message()).starts_with(kNoProgramGiven)) {
     words.emplace_back(kNoProgram);
     line = ReadLine(words);
   }

@@ -20,6 +20,10 @@ class CommandLine {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
+    } catch (const CLI::ExtrasError& /*names_them_in_reverse*/) {
+      return ExitStatusOf(
+          absl::InvalidArgumentError(Cat("this command does not take '",
+                                         app_.remaining(/*recurse=*/true).at(0), "'; see --help")));
     } catch (const CLI::ParseError& error) {
       return ExitStatusOf(absl::InvalidArgumentError(Cat(error.what(), "; see --help")));
     }

@@ -197,8 +197,8 @@ void JobStore::Finish(const Job& job, uint64_t number, std::string evidence,
   const auto stored = [this, entry, done = std::move(done)](const absl::Status& status) {
     if (status.ok()) {
       history_.Add(entry);
-      Prune();
       PruneSpecs();
+      Prune();
     }
     done(status);
   };
@@ -224,7 +224,8 @@ void JobStore::Prune() {
 // Several at a time, so that few jobs pay for a commit.
 void JobStore::PruneSpecs() {
   const int64_t limit = std::min(kSpecBytesInAll, store_.space().quota / 16);
-  if (pruning_ || history_.spec_bytes() <= limit) return;
+  // A record that is being dropped must not be written again.
+  if (drops_under_way_ > 0 || history_.spec_bytes() <= limit) return;
   std::vector<Store::Write> writes;
   while (history_.spec_bytes() > limit - limit / 64 && writes.size() < 2 * kJobsAtOnce) {
     const History::Entry& entry = history_.TakeSpec();
@@ -250,13 +251,16 @@ void JobStore::Drop(std::vector<History::Entry> jobs, Store::Committed done) {
       writes.push_back({key});
     if (!job.record.request_key().empty()) writes.push_back({job.record.request_key()});
   }
+  ++drops_under_way_;
   store_.Commit(std::move(writes),
                 [this, jobs = std::move(jobs), done = std::move(done)](const absl::Status& status) {
+                  --drops_under_way_;
                   if (!status.ok()) return done(status);
                   for (const History::Entry& job : jobs) {
                     history_.Erase(job.id());
                     dropped.Notify(job.id());
                   }
+                  PruneSpecs();
                   done(status);
                 });
 }

@@ -90,6 +90,7 @@ class JobStore {
   wire::ClusterRecord cluster_;
   History history_;
   bool pruning_ = false;
+  int drops_under_way_ = 0;
 };
 
 }  // namespace muster::controller

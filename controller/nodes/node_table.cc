@@ -33,9 +33,7 @@ NodeTable::NodeTable(Executor& executor, Store& store, absl::Duration timeout)
     : executor_(executor),
       store_(store),
       timeout_(timeout),
-      tick_(std::min(timeout / kTicksPerTimeout, kLongestTick)) {
-  Tick();
-}
+      tick_(std::min(timeout / kTicksPerTimeout, kLongestTick)) {}
 
 const Node* NodeTable::Find(const std::string& name) const {
   return nodes_.contains(name) ? &nodes_.at(name) : nullptr;

@@ -57,6 +57,9 @@ class NodeTable {
   // A node is lost when its agent has been silent for `timeout`.
   NodeTable(Executor& executor, Store& store, absl::Duration timeout);
 
+  // Silence counts from now on. That must not be before agents can register.
+  void StartCountingSilence() { Tick(); }
+
   // The node is away until its agent returns.
   void Restore(const wire::NodeRecord& record);
 

@@ -21,7 +21,7 @@ void DiskThread::Serve() {
   while (true) {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
-    if (stopping_) return;
+    if (queue_.empty()) return;
     const Work next = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();

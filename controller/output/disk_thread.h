@@ -15,7 +15,7 @@ class DiskThread {
  public:
   // The loop's Post must be safe for threads.
   explicit DiskThread(Executor& loop) : lifetime_(loop) {}
-  // Finishes the work that is under way, and drops the rest.
+  // Finishes the work that has been asked for.
   ~DiskThread();
 
   // Work is done in order. What it returns runs on the loop, unless this object has been destroyed.

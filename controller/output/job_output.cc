@@ -26,6 +26,7 @@ void JobOutput::RecallSequences(uint64_t offset, const Store::Committed& done) {
     // A crash may have left half a chunk after it.
     if (store_->ExtentOf(id_).bytes > 0) written_ = offset;
     writing_ = false;
+    changed.Notify();
     Write();
     done(absl::OkStatus());
   }));

@@ -69,7 +69,7 @@ class JobOutput {
 
   // The job has finished.
   void Complete();
-  bool complete() const { return complete_ && unwritten_.empty(); }
+  bool complete() const { return complete_ && unwritten_.empty() && !writing_; }
 
   uint64_t log_id() const { return log_id_; }
 
@@ -98,7 +98,7 @@ class JobOutput {
   uint64_t unwritten_bytes_ = 0;
   uint64_t written_;
   uint64_t keep_bytes_ = UINT64_MAX;
-  bool writing_ = false;  // The first of `unwritten_`.
+  bool writing_ = false;  // The first of `unwritten_`; or it is being resumed.
   bool retrying_ = true;
   Subscription next_try_;
   // With the offset that each waits for.

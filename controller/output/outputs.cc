@@ -100,11 +100,16 @@ void Outputs::Remove(const v1::Job& job, const Store::Committed& done) {
     return done(absl::FailedPreconditionError(
         Cat("job ", job.id(), " has spawned jobs that have not finished")));
   }
-  job_store_.Remove(id, [this, id, done](const absl::Status& status) {
+  // A measurement waits for the deletions that were asked for before it.
+  const auto once_deleted = [this](const Store::Committed& then) {
+    output_store_ ? output_store_->Measure(then) : then(absl::OkStatus());
+  };
+  job_store_.Remove(id, [=, this](const absl::Status& status) {
+    if (status.ok()) return once_deleted(done);
     if (!absl::IsResourceExhausted(status) || held_.contains(id) || options_.in_store)
       return done(status);
     OnRecordDropped(id);  // That makes room for the commit.
-    job_store_.Remove(id, done);
+    once_deleted([=, this](const absl::Status& /*measured*/) { job_store_.Remove(id, done); });
   });
 }
 

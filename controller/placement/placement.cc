@@ -211,12 +211,12 @@ class Mapper {
   }
 
   absl::Status NoRoom(const v1::App& app, size_t nodes, uint64_t left) const {
-    return absl::FailedPreconditionError(
-        Cat(Count(nodes, "node"), " can take only ", app.count() - left, " of the ",
-            Count(app.count(), "rank"), " of ", app.argv(0),
-            placement_.gpus_per_rank() > 0
-                ? Cat(", with ", Count(placement_.gpus_per_rank(), "GPU"), " each")
-                : ""));
+    return absl::FailedPreconditionError(Cat(
+        Count(nodes, "node"), " can take only ", app.count() - left, " of the ",
+        Count(app.count(), "rank"), " of ", app.argv(0),
+        placement_.gpus_per_rank() > 0 ? Cat(", with ", Count(placement_.gpus_per_rank(), "GPU"),
+                                             " each; 'muster doctor' lists the GPUs")
+                                       : ""));
   }
 
   // The mapping on the node goes on from where the last app has left it.

@@ -63,31 +63,44 @@ Decision Policy::Consider(const QueuedJob& job, const ResourceTable& resources, 
   return decision;
 }
 
-std::optional<Decision> Policy::Next(const Queue& queue, const ResourceTable& resources) const {
-  if (queue.lanes().contains(Queue::kUrgent)) {
-    for (const JobId id : queue.lanes().at(Queue::kUrgent)) {
-      if (!queue.at(id).stored) continue;
-      Decision decision = Consider(queue.at(id), resources, /*behind_others=*/false);
-      if (!WaitsInTurn(decision)) return decision;
-    }
-    return std::nullopt;
-  }
-
-  std::map<JobId, const Queue::Lane*> heads;
-  for (const auto& [lane, ids] : queue.lanes()) heads[ids.front()] = &lane;
-  SlotsByNode withheld;
-  int passed = 0;
-  for (const auto& [id, lane] : heads) {
-    const QueuedJob& job = queue.at(id);
-    if (!job.stored) break;
-    Decision decision = Consider(job, resources, /*behind_others=*/false, &withheld);
+std::optional<Decision> Policy::NextUrgent(const Queue& queue, const ResourceTable& resources,
+                                           Pass& pass) const {
+  const std::deque<JobId>& ids = queue.lanes().at(Queue::kUrgent);
+  for (auto id = std::ranges::upper_bound(ids, pass.last_urgent); id != ids.end(); ++id) {
+    pass.last_urgent = *id;
+    if (!queue.at(*id).stored) continue;
+    Decision decision = Consider(queue.at(*id), resources, /*behind_others=*/false);
     if (!WaitsInTurn(decision)) return decision;
-    if (*lane == Queue::kGeneral || id == heads.rbegin()->first || ++passed > kMaxJobsPassed) break;
+  }
+  return std::nullopt;
+}
+
+std::optional<Decision> Policy::Next(const Queue& queue, const ResourceTable& resources,
+                                     Pass& pass) const {
+  const auto& lanes = queue.lanes();
+  if (lanes.contains(Queue::kUrgent)) return NextUrgent(queue, resources, pass);
+  if (!pass.heads) {
+    pass.heads.emplace();
+    for (const auto& [lane, ids] : lanes) pass.heads->insert(ids.front());
+  }
+  std::set<JobId>& heads = *pass.heads;
+  if (pass.last_lane && lanes.contains(*pass.last_lane))
+    heads.insert(lanes.at(*pass.last_lane).front());
+
+  while (!heads.empty() && pass.passed <= kMaxJobsPassed) {
+    const JobId id = heads.extract(heads.begin()).value();
+    if (!queue.contains(id) || !queue.at(id).stored) break;
+    const QueuedJob& job = queue.at(id);
+    pass.last_lane = Queue::LaneFor(job);
+    Decision decision = Consider(job, resources, /*behind_others=*/false, &pass.withheld);
+    if (!WaitsInTurn(decision)) return decision;
+    if (pass.last_lane == Queue::kGeneral || heads.empty()) break;
     // It keeps the slots that it would have if all nodes were idle. So it starts at the latest when
     // the jobs that run now have ended, whatever passes it.
     const auto kept = Offers{job.request, resources, defaults_}.Allocate(Offers::When::kIdle);
     for (int index = 0; kept.ok() && index < kept->layout.nodes_size(); ++index)
-      withheld[kept->layout.nodes(index).name()] += kept->nodes[index].slots();
+      pass.withheld[kept->layout.nodes(index).name()] += kept->nodes[index].slots();
+    ++pass.passed;
   }
   return std::nullopt;
 }

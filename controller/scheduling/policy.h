@@ -5,6 +5,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "controller/scheduling/offers.h"
 #include "controller/scheduling/queue.h"
@@ -25,9 +26,19 @@ class Policy {
  public:
   explicit Policy(PlacementDefaults defaults) : defaults_(std::move(defaults)) {}
 
-  // For the first job in turn that has a reason to wait no longer as it does. The caller acts on
-  // that, and asks again.
-  std::optional<Decision> Next(const Queue& queue, const ResourceTable& resources) const;
+  // How far one pass through the queue has got.
+  struct Pass {
+    JobId last_urgent{};
+    std::optional<std::set<JobId>> heads;  // Of the lanes that are yet to be looked at.
+    std::optional<Queue::Lane> last_lane;
+    SlotsByNode withheld;
+    int passed = 0;
+  };
+
+  // For the next job in turn that has a reason to wait no longer as it does. The caller acts on
+  // that, and asks again with the same `pass`.
+  std::optional<Decision> Next(const Queue& queue, const ResourceTable& resources,
+                               Pass& pass) const;
 
   // For one job, wherever it is. An urgent one is behind no other.
   Decision Consider(const QueuedJob& job, const ResourceTable& resources, bool behind_others,
@@ -45,6 +56,9 @@ class Policy {
                       size_t jobs_ahead) const;
 
  private:
+  std::optional<Decision> NextUrgent(const Queue& queue, const ResourceTable& resources,
+                                     Pass& pass) const;
+
   const PlacementDefaults defaults_;
 };
 

@@ -249,7 +249,9 @@ void Scheduler::Schedule() {
     if (queue_.contains(id) && queue_.at(id).stored)
       Act(policy_.Consider(queue_.at(id), resources_, /*behind_others=*/true));
   }
-  while (std::optional<Decision> next = policy_.Next(queue_, resources_)) Act(*std::move(next));
+  Policy::Pass pass;
+  while (std::optional<Decision> next = policy_.Next(queue_, resources_, pass))
+    Act(*std::move(next));
 }
 
 void Scheduler::Act(Decision decision) {

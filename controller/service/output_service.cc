@@ -192,7 +192,8 @@ void RemoveJob(Core& core, const v1::RemoveRequest& /*request*/,
                const rpc::Responder<v1::RemoveResponse>& responder, const v1::Job& job,
                const Job* live) {
   if (live == nullptr) return core.outputs.Remove(job, Finishing(responder));
-  responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " has not finished")));
+  responder.Fail(absl::FailedPreconditionError(
+      Cat("job ", job.id(), " has not finished; end it with 'muster kill' first")));
 }
 
 }  // namespace

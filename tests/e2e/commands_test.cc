@@ -67,6 +67,9 @@ TEST_F(FirstStepsTest, WordsForRunWithoutItSuggestIt) {
   EXPECT_THAT(Muster({"-n", "2", "x"}), FailsWith(2, "did you mean 'muster run -n 2 x'?"));
   EXPECT_THAT(Muster({"-host", "a", "x"}), FailsWith(2, "'muster run -host a x'"));
   EXPECT_THAT(Muster({"./solver"}), FailsWith(2, "'muster run ./solver'"));
+  EXPECT_THAT(Muster({"rnu", "-n", "2", "a"}), FailsWith(2, "there is no command 'rnu'"));
+  EXPECT_THAT(Muster({"up", "-n", "2"}), FailsWith(2, "does not take '-n'"));
+  EXPECT_THAT(Muster({"run", "--mca", "btl", "./a"}), FailsWith(2, "'./a' is a value of --mca"));
   EXPECT_THAT(Muster({"--json", "ps"}).err, Not(HasSubstr("muster run")));
   EXPECT_THAT(Muster({"-h"}), ExitsWith(0));
 }

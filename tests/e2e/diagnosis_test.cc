@@ -54,6 +54,11 @@ TEST_F(DiagnosisTest, TheTutorialsProgramIsExplainedAsItShows) {
                        "rank 1 on .* usually MPI_Finalize\nrank 0 has waited [0-9]+ s in a fence"));
 }
 
+TEST_F(DiagnosisTest, TheLogOfAJobThatCouldNotStartSaysWhy) {
+  ASSERT_THAT(Muster({"submit", "-n", "1", "./missing"}), Prints("1\n"));
+  EXPECT_THAT(Muster({"logs", "-f", "1"}), FailsWith(0, "cannot run './missing': not found"));
+}
+
 TEST_F(DiagnosisTest, WaitingGetsAndLookupsAreNamed) {
   EXPECT_TRUE(Explains(Submit(2, ProbeLine("starve get")),
                        "rank 0 has waited [0-9]+ s for the key 'card' of rank 1"));

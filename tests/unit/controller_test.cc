@@ -33,6 +33,7 @@ class GatedStore final : public Store {
     });
   }
   void Scan(Range range, Scanned done) override {
+    if (range.begin == hold_at) Hold();
     Pass([this, range = std::move(range), done = std::move(done)] { real_.Scan(range, done); });
   }
 
@@ -46,6 +47,7 @@ class GatedStore final : public Store {
 
   absl::Status failure;
   int64_t quota = INT64_MAX;
+  std::optional<std::string> hold_at;  // The key at which a scan begins.
 
  private:
   void Pass(const std::function<void()>& operation) {
@@ -249,6 +251,18 @@ TEST_F(ControllerTest, ASilentNodeIsLostAndTheQueueWaitsForItUntilItIsForgotten)
   EXPECT_THAT(Now(queued).result().message(), HasSubstr("cannot fit"));
 }
 
+TEST_F(ControllerTest, NoNodeIsLostWhileTheControllerIsStillLoading) {
+  Connect("n1", 1);
+  const v1::Job job = Spawn(1);
+  store_.hold_at = keys::kLiveJobs;
+  Restart();
+  clock_.Run(absl::Hours(1));
+  store_.LetGo();
+  clock_.Run(absl::Seconds(2));
+  EXPECT_EQ(Connect("n1", 1).Orders(), "launch ");
+  EXPECT_FALSE(Now(job).has_result());
+}
+
 TEST_F(ControllerTest, AJobThatWaitsForNodesHoldsUpNobody) {
   Connect("n1", 2);
   v1::SpawnRequest request = Asking(4);
@@ -376,6 +390,11 @@ TEST_F(ControllerTest, LargeSpecsPushOutOnlyTheOlderSpecsOfTheirUser) {
   EXPECT_TRUE(Call(rpc::kGetSpec, older).ok());
   CallAs("alice");
   EXPECT_TRUE(Call(rpc::kGetSpec, small).ok());
+
+  // Also once each job that finishes pushes an older one out of the history.
+  std::vector<v1::GetSpecRequest> later(8);
+  for (v1::GetSpecRequest& each : later) each = finish_as("bob", 1000);
+  EXPECT_THAT(Call(rpc::kGetSpec, later[5]).status().ToString(), HasSubstr("no longer kept"));
 }
 
 TEST_F(ControllerTest, AUsersFullQueueIsTheirsAloneAndEmptiesWhenItsJobsAreKilled) {

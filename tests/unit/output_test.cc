@@ -87,6 +87,17 @@ TEST_F(OutputTest, ThatOfAnAttachedJobIsSafeOnlyByItsOwner) {
   EXPECT_EQ(output_->safe(), end);
 }
 
+TEST_F(OutputTest, ItIsNotCompleteUntilItHasBeenResumed) {
+  Open({.in_store = true});
+  Append(0, 0, {"a"});
+  JobOutput again(clock_, JobId{1}, output_store_.get());
+  again.Resume(ExpectOk);
+  again.Complete();
+  EXPECT_FALSE(again.complete());
+  clock_.Run();
+  EXPECT_TRUE(again.complete());
+}
+
 TEST_F(OutputTest, TheNewestIsKept) {
   for (OutputStore::Options options :
        {OutputStore::Options{directory_.path()}, {.in_store = true}}) {
