@@ -16,7 +16,7 @@ muster_library(muster_cli
 target_link_libraries(muster_cli PRIVATE CLI11::CLI11 libevent)
 target_compile_definitions(muster_cli PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 
-add_executable(muster descriptors.cc main.cc no_udev.cc)
+add_executable(muster descriptors.cc main.cc)
 set(runner _ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
 target_compile_definitions(muster PRIVATE MUSTER_DESCRIPTOR_RUNNER="${runner}")
 target_link_options(muster PRIVATE LINKER:--wrap=${runner})

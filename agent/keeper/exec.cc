@@ -107,7 +107,8 @@ struct ExecAttempt::State {
   const std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(stack_bytes);
 };
 
-// posix_spawn cannot set the parent-death signal, a limit or the CPUs.
+// posix_spawn cannot set the parent-death signal, a limit or the CPUs, and with fork a job of 64
+// short ranks takes a fifth longer.
 ExecResult Execute(const Exec& exec) {
   ExecAttempt attempt(exec, /*alone=*/true);
   const std::optional<pid_t> pid = attempt.Await();

@@ -1,5 +1,6 @@
 // Calls over a Unix socket, each on a connection of its own. This is how commands reach the service
-// of `muster up`: starting gRPC would cost one of them half as much again as all its work.
+// of `muster up`: over gRPC, `muster submit` takes twice as long, and a short MPI job a tenth
+// longer.
 //
 // The caller sends the method's path and then messages; the server sends messages and then a
 // status. Pausing is not reading, and cancelling is hanging up.
