@@ -166,7 +166,7 @@ std::shared_ptr<JobOutput> Outputs::Find(JobId root) const {
 
 std::shared_ptr<JobOutput> Outputs::Open(JobId root) const {
   if (std::shared_ptr<JobOutput> live = Find(root)) return live;
-  const auto kept = std::make_shared<JobOutput>(executor_, root, output_store_.get());
+  auto kept = std::make_shared<JobOutput>(executor_, root, output_store_.get());
   kept->Complete();
   return kept;
 }
