@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include <csignal>
 #include <cstdio>
@@ -65,10 +68,9 @@ void NormaliseProcess() {
 void Exit(int status) {
   std::fflush(nullptr);
 #ifdef __SANITIZE_ADDRESS__
-  std::exit(status);  // For LeakSanitizer.
-#else
-  _exit(status);
+  __lsan_do_leak_check();
 #endif
+  _exit(status);
 }
 
 }  // namespace muster
