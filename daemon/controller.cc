@@ -1,5 +1,9 @@
 // `muster controller`. It stays in the foreground, and leaves jobs running when it stops.
 
+#include <unistd.h>
+
+#include <climits>
+
 #include "common/base/posix.h"
 #include "common/check.h"
 #include "common/spec/words.h"
@@ -31,7 +35,8 @@ controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const Stat
   log::Warning("this controller no longer leads, because ", why);
   std::vector<std::string> words = spec::Split(ReadFile("/proc/self/cmdline").value_or(""), '\0');
   words.pop_back();
-  closefrom(STDERR_FILENO + 1);
+  // Not at once: gRPC's threads still use theirs.
+  close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
   execv(program.c_str(), NullTerminated(words).data());
   log::Error("cannot run ", program, ": ", ErrorText(errno));
   _exit(kExitInternal);

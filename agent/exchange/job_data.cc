@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/base/codec.h"
 #include "common/check.h"
 #include "common/text.h"
 

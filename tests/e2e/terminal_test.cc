@@ -59,12 +59,14 @@ TEST_P(InputTest, AJobTakesOfALoopsInputOnlyWhatItReads) {
   EXPECT_THAT(loop("cat"), Prints("b\nc\nd\na\nb\nc\nd\na\n"));
 }
 
+// Python overlooks a signal that comes just before a sleep until that is over, so its sleeps are
+// short.
 TEST_P(InputTest, PythonHasItsPromptAndCtrlC) {
   EXPECT_THAT(AtTerminal({"-n", "1", "/usr/bin/python3", "-q", ":", "-n", "1", "true"}, R"py(
-see(">>> "); press("import os, time; print(*os.get_terminal_size()); time.sleep(600)\r")
+see(">>> "); press("import os, time; print(*os.get_terminal_size()); all(not time.sleep(0.01) for _ in range(60000))\r")
 see("100 30"); press("\x03"); see("KeyboardInterrupt"); see(">>> ")
 press("import signal; signal.signal(signal.SIGWINCH, lambda *_: os._exit(os.get_terminal_size().lines)); 6 * 7\r")
-see("42"); press("print(7 * 8); time.sleep(600)\r"); see("56"); resize(9, 50))py"),
+see("42"); press("print(7 * 8); all(not time.sleep(0.01) for _ in range(60000))\r"); see("56"); resize(9, 50))py"),
               Prints("9 True\n"));
 }
 
