@@ -10,7 +10,7 @@
 namespace muster::agent {
 
 absl::StatusOr<NodeSetup> NodeSetup::Take(const std::string& run_directory, KeeperOptions keeper,
-                                          Gpus gpus) {
+                                          Detail detail) {
   const bool embedded = run_directory.empty();
   absl::StatusOr<Fd> lock = embedded ? Fd() : LockDirectory(run_directory, "agent.lock");
   if (!lock.ok()) return lock.status();
@@ -25,7 +25,7 @@ absl::StatusOr<NodeSetup> NodeSetup::Take(const std::string& run_directory, Keep
   if (!listener) {
     return absl::FailedPreconditionError(Cat("cannot listen on ", socket, ": ", ErrorText(errno)));
   }
-  absl::StatusOr<Topology> topology = DiscoverTopology(gpus, connection->cpu_limits());
+  absl::StatusOr<Topology> topology = DiscoverTopology(detail, connection->cpu_limits());
   if (!topology.ok()) return topology.status();
   return NodeSetup{*std::move(lock), *std::move(connection), std::move(socket), std::move(listener),
                    *std::move(topology)};

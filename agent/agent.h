@@ -18,7 +18,7 @@ namespace muster::agent {
 struct NodeSetup {
   // With an empty `run_directory` it makes no file, and its ranks end with this process.
   static absl::StatusOr<NodeSetup> Take(const std::string& run_directory, KeeperOptions keeper,
-                                        Gpus gpus = Gpus::kFind);
+                                        Detail detail = Detail::kGpus);
 
   Fd lock;
   KeeperConnection keeper;

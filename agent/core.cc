@@ -46,6 +46,7 @@ Core::Core(Executor& executor, KeeperApi& keeper, Topology topology, std::string
           .controller_calls = controller_calls_,
           .own_node = options_.name,
           .tell_controller = std::bind_front(&ControllerLink::Send, &controller_),
+          .topology_xml = std::bind_front(&Core::TopologyXml, this),
           .open_output_stream = [this] { return controller_.channel().Open(rpc::kOutputPath); }} {}
 
 void Core::Start(std::string keeper_instance) {
@@ -88,6 +89,17 @@ wire::Register Core::DescribeNode() const {
     if (!jobs_.contains(nspace)) node.add_described_jobs(nspace);
   }
   return node;
+}
+
+const std::string& Core::TopologyXml() {
+  if (!topology_.complete) return topology_.xml;
+  if (absl::StatusOr<Topology> whole = std::exchange(topology_.complete, nullptr)(); whole.ok()) {
+    topology_ = *std::move(whole);
+    wire::SessionRequest message;
+    *message.mutable_hardware() = topology_.hardware;
+    controller_.Send(message);
+  }
+  return topology_.xml;
 }
 
 void Core::OnOrder(wire::SessionResponse& order) {
@@ -207,8 +219,10 @@ absl::Status Core::Launch(wire::LaunchJob& launch, const JobUser& user) {
   if (!data.ok()) return data.status();
   JobData& job = **data;
   job.set_oversubscribed(launch.oversubscribed());
-  MUSTER_RETURN_IF_ERROR(
-      job.segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, topology_.xml));
+  if (!topology_.xml.empty()) {
+    MUSTER_RETURN_IF_ERROR(
+        job.segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, topology_.xml));
+  }
 
   keeper::Launch plan = PlanLaunch(
       launch, job, user, {options_.name, socket_, options_.sidecar, options_.environment});

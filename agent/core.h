@@ -90,6 +90,8 @@ class Core {
   };
 
   wire::Register DescribeNode() const;
+  // Empty if it cannot be found, and then each rank tries for itself.
+  const std::string& TopologyXml();
   void OnOrder(wire::SessionResponse& order);
   void LeaveWhenIdle();
   void AskAboutJob(const std::string& nspace);

@@ -24,7 +24,7 @@ absl::Status Hold(const std::string& address, const std::string& certificates, i
   RaiseDescriptorLimit();
   const auto credentials = transport::LoadCredentials(certificates);
   if (!credentials.ok()) return credentials.status();
-  const auto topology = agent::DiscoverTopology(agent::Gpus::kIgnore);
+  const auto topology = agent::DiscoverTopology(agent::Detail::kWhole);
   if (!topology.ok()) return topology.status();
 
   EventLoop loop;

@@ -77,13 +77,13 @@ void AddLevels(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& thread
   }
 }
 
-wire::Hardware Summarise(hwloc_topology_t topology, Gpus gpus,
+wire::Hardware Summarise(hwloc_topology_t topology, Detail detail,
                          const keeper::CpuLimits& cpu_limits) {
   const std::vector<hwloc_obj_t> threads = UsableThreads(topology, cpu_limits);
   wire::Hardware hardware;
   for (hwloc_obj_t thread : threads) hardware.add_os_cpus(thread->os_index);
   AddLevels(topology, threads, hardware);
-  if (gpus == Gpus::kFind) AddGpus(topology, threads, hardware);
+  if (detail == Detail::kGpus) AddGpus(topology, threads, hardware);
   if (hwloc_topology_is_thissystem(topology) != 0)
     hardware.set_cpu_quota(cpu_limits.cpus.empty() ? keeper::CpuQuota() : cpu_limits.cpu_quota);
   return hardware;
@@ -98,6 +98,28 @@ bool IsHwlocTold() {
     if (std::string_view(*entry).starts_with("HWLOC_")) return true;
   }
   return false;
+}
+
+// Nothing if Linux does not say which threads share a core.
+std::optional<Topology> Sketch() {
+  const keeper::CpuLimits cpu_limits = keeper::CpuLimits::OfThisProcess();
+  Topology sketch{.complete = [] { return DiscoverTopology(Detail::kWhole); }};
+  wire::Hardware& hardware = sketch.hardware;
+  hardware.set_cpu_quota(cpu_limits.cpu_quota);
+  for (int level = 0; level < v1::Level_ARRAYSIZE; ++level) hardware.add_levels();
+  std::map<std::string, uint32_t> cores;
+  for (const uint32_t cpu : cpu_limits.cpus) {
+    const std::optional<std::string> siblings =
+        ReadFile(Cat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
+    if (!siblings) return std::nullopt;
+    hardware.mutable_levels(v1::LEVEL_NODE)->add_of_thread(0);
+    hardware.mutable_levels(v1::LEVEL_PACKAGE)->add_of_thread(0);
+    hardware.mutable_levels(v1::LEVEL_CORE)
+        ->add_of_thread(cores.try_emplace(*siblings, cores.size()).first->second);
+    hardware.mutable_levels(v1::LEVEL_HWTHREAD)->add_of_thread(hardware.os_cpus_size());
+    hardware.add_os_cpus(cpu);
+  }
+  return sketch;
 }
 
 // With all devices: an MPI library looks its network card up in it, and some crash if that is
@@ -142,14 +164,17 @@ TopologyHandle LoadThroughCache() {
 
 }  // namespace
 
-absl::StatusOr<Topology> DiscoverTopology(Gpus gpus, const keeper::CpuLimits& cpu_limits) {
+absl::StatusOr<Topology> DiscoverTopology(Detail detail, const keeper::CpuLimits& cpu_limits) {
+  if (detail == Detail::kSketch && !IsHwlocTold()) {
+    if (std::optional<Topology> sketch = Sketch()) return *std::move(sketch);
+  }
   // Another container's CPUs may be outside this one's cpuset.
   const TopologyHandle topology = !cpu_limits.cpus.empty()
                                       ? LoadTopology(HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED)
                                   : IsHwlocTold() ? LoadTopology(0)
                                                   : LoadThroughCache();
   if (!topology) return Failure();
-  Topology result{.hardware = Summarise(topology.get(), gpus, cpu_limits),
+  Topology result{.hardware = Summarise(topology.get(), detail, cpu_limits),
                   .is_real = hwloc_topology_is_thissystem(topology.get()) != 0};
   result.xml = XmlOf(topology);
   if (result.xml.empty()) return Failure();

@@ -17,6 +17,7 @@ struct JobContext {
   std::string own_node;
   // Dropped while the controller is away; reports are all sent again when it is back.
   std::function<void(const wire::SessionRequest&)> tell_controller;
+  std::function<const std::string&()> topology_xml;
   std::function<std::shared_ptr<rpc::Stream>()> open_output_stream;
 };
 

@@ -69,9 +69,13 @@ void LocalJob::Handle(const keeper::OutputEnd& /*event*/) {
 void LocalJob::Handle(const keeper::Prepared& event) {
   job_directory_ = event.job_directory;
   supervisor_.set_behind_gateway(event.behind_gateway);
+  if (event.behind_gateway) ProvideTopology();
 }
 
-void LocalJob::Handle(const keeper::MpiLoaded& event) { diagnostics_.NoteMpiLoaded(event.library); }
+void LocalJob::Handle(const keeper::MpiLoaded& event) {
+  diagnostics_.NoteMpiLoaded(event.library);
+  ProvideTopology();  // While the ranks still load.
+}
 
 void LocalJob::Handle(const keeper::MpiApart& event) {
   if (!supervisor_.contacted())
@@ -82,6 +86,14 @@ void LocalJob::Handle(const keeper::SignalsDelivered& event) {
   if (event.sequence <= report().signals_delivered()) return;
   reporter_.draft().set_signals_delivered(event.sequence);
   reporter_.Send();
+}
+
+void LocalJob::ProvideTopology() {
+  if (data_->segment().Find({Scope::kLocal, kWholeJob, kTopologyKey}) != nullptr) return;
+  const std::string& xml = context_.topology_xml();
+  if (!xml.empty())
+    data_->segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, xml).IgnoreError();
+  Tell(keeper::LateTopology{xml});
 }
 
 void LocalJob::Handle(const keeper::Started& event) {
@@ -195,6 +207,7 @@ std::string LocalJob::TopologyPath() const {
 }
 
 void LocalJob::NoteInit(Rank rank, Protocol protocol) {
+  if (!supervisor_.contacted()) ProvideTopology();
   if (protocol == Protocol::kPmi && !supervisor_.uses_pmi()) {
     keeper::AddCleanupPaths files;
     for (std::string& path :

@@ -76,6 +76,8 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::RankExited& event);
   void Handle(const keeper::PmiData& event);
   void Handle(const keeper::StdinTaken& event);
+  // For a job that was launched on a sketch of it.
+  void ProvideTopology();
   void Tell(const auto& message) { shepherd_->Send(EncodeFrame(message)); }
 
   const JobContext& context_;

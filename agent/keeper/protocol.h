@@ -52,7 +52,8 @@ enum class Type : uint16_t {
   kRestart = 19,
   kResumeHeldRanks = 20,
   kContacted = 21,
-  kSpill = 23,  // 22 is not to be used again.
+  kLateTopology = 22,
+  kSpill = 23,
   kNudge = 24,
   // From shepherd to agent.
   kResume = 30,
@@ -196,7 +197,7 @@ struct Launch {
   std::vector<EnvironmentEdit> environment;
   std::vector<AppPlan> apps;
   std::vector<RankPlan> ranks;
-  std::string topology_xml;
+  std::string topology_xml;  // If it is empty, a gateway waits for LateTopology.
   std::string memo;          // Kept for the next agent.
   bool restartable = false;  // The job lasts until End, even with no rank running.
   std::vector<local::File> files;
@@ -232,6 +233,13 @@ struct Contacted {
   static constexpr Type kType = Type::kContacted;
   bool by_pmi = false;
   static auto Fields(auto& m) { return std::tie(m.by_pmi); }
+};
+
+// For a launch that had none. It is empty if there is none to be had.
+struct LateTopology {
+  static constexpr Type kType = Type::kLateTopology;
+  std::string_view xml;
+  static auto Fields(auto& m) { return std::tie(m.xml); }
 };
 
 // MPICH asks which ranks have died when it gets SIGUSR1. No other process of the rank gets it.

@@ -68,7 +68,7 @@ void Shepherd::Wait() {
   output_.Watch(poller);
   input_.Watch(poller);
   if (phase_ == Phase::kRunning) gateway_.Watch(poller);
-  if (phase_ == Phase::kRunning && standby_)
+  if (phase_ == Phase::kRunning && standby_ && !due_gateway_)
     poller.OnReadable(standby_->listener().get(), [this] { OnStandbyCall(); });
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(deadline_);
@@ -140,7 +140,7 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddCleanupPaths,
-           ForgetJob, Restart, ResumeHeldRanks, Contacted, Spill, Nudge>(
+           ForgetJob, Restart, ResumeHeldRanks, Contacted, LateTopology, Spill, Nudge>(
       frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
@@ -216,11 +216,21 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
     if (!launcher_->needs_gateway() || gateway_environment_->Find(kRanksPmixVariable) != nullptr)
       standby_ = StandbyPort::Open();
   }
-  if (launcher_->needs_gateway() && !standby_) StartGateway();
+  due_gateway_ = launcher_->needs_gateway() && !standby_;
+  knows_topology_ = !plan_->topology_xml.empty();
+  StartGateway();
+}
+
+void Shepherd::Handle(const LateTopology& topology, Fd& /*none*/) {
+  if (!plan_) return;
+  plan_->topology_xml = topology.xml;
+  knows_topology_ = true;
+  StartGateway();
 }
 
 void Shepherd::OnStandbyCall() {
   if (!standby_->IsCalledByOwner()) return standby_->Accept().Reset();
+  due_gateway_ = true;
   mpi_watch_.Stop();
   if (const std::string library = FindNewerPmix(); !library.empty())
     gateway_environment_->Apply({.name = kRanksPmixVariable, .value = library});
@@ -229,7 +239,8 @@ void Shepherd::OnStandbyCall() {
 }
 
 void Shepherd::StartGateway() {
-  if (phase_ != Phase::kRunning) return;
+  if (!due_gateway_ || !knows_topology_ || phase_ != Phase::kRunning) return;
+  due_gateway_ = false;
   WriteTopology();
   const Fd segment = std::move(gateway_segment_);
   const std::optional<StandbyPort> called = std::exchange(standby_, std::nullopt);

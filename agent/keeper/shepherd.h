@@ -56,6 +56,7 @@ class Shepherd {
   void Handle(const Restart& request, Fd& /*none*/);
   void Handle(const ResumeHeldRanks& request, Fd& /*none*/);
   void Handle(const Contacted& news, Fd& /*none*/);
+  void Handle(const LateTopology& topology, Fd& /*none*/);
   void Handle(const Nudge& request, Fd& /*none*/);
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
@@ -69,7 +70,9 @@ class Shepherd {
   void OnNewAgent(Fd link);
   void OnSignals();
 
-  bool CanStartRanks() const { return launcher_ && !to_start_.empty() && !gateway_.starting(); }
+  bool CanStartRanks() const {
+    return launcher_ && !to_start_.empty() && !due_gateway_ && !gateway_.starting();
+  }
   void StartSomeRanks();
   void OnStandbyCall();
   void Adopt(RankProcess& process);
@@ -99,7 +102,9 @@ class Shepherd {
   GatewayProcess gateway_;
   Fd gateway_segment_;  // Until it is started.
   std::optional<Environment> gateway_environment_;
+  bool due_gateway_ = false;  // It is started once the topology is known.
   std::optional<StandbyPort> standby_;
+  bool knows_topology_ = false;
   std::deque<RankPlan> to_start_;
   std::map<Rank, pid_t> pids_;  // Of each rank's latest process.
 

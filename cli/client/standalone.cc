@@ -18,7 +18,7 @@ absl::StatusOr<NodeChoice> NodeChoice::Make(RemoteOptions remote, const std::str
                        spec::MayBeSameHost(remote.hosts[0].name(), DefaultNodeName());
   if (!remote.hosts.empty() && !is_here) return NodeChoice{.remote = std::move(remote)};
   absl::StatusOr<agent::NodeSetup> setup =
-      agent::NodeSetup::Take(run_directory, {.program = KeeperProgram()}, remote.gpus);
+      agent::NodeSetup::Take(run_directory, {.program = KeeperProgram()}, remote.detail);
   if (!setup.ok()) return setup.status();
   return NodeChoice{*std::move(setup), remote.hosts.empty() ? slots : remote.hosts[0].slots()};
 }

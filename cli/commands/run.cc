@@ -74,11 +74,18 @@ void AddUmaskAndLimits(v1::JobSpec& spec) {
   }
 }
 
+agent::Detail DetailFor(const RunArguments& arguments) {
+  v1::Placement rest = arguments.spec.placement();
+  if (rest.gpus_per_rank() > 0) return agent::Detail::kGpus;
+  rest.clear_hosts();
+  rest.clear_unbound();
+  const bool plain = rest.ByteSizeLong() == 0 && arguments.action != RunArguments::Action::kDryRun;
+  return plain ? agent::Detail::kSketch : agent::Detail::kWhole;
+}
+
 absl::StatusOr<RemoteOptions> HostsWithoutService(const RunArguments& arguments) {
   const v1::JobSpec& spec = arguments.spec;
-  RemoteOptions remote{
-      HostsNamedIn(spec), arguments.ssh,
-      spec.placement().gpus_per_rank() > 0 ? agent::Gpus::kFind : agent::Gpus::kIgnore};
+  RemoteOptions remote{HostsNamedIn(spec), arguments.ssh, DetailFor(arguments)};
   remote.logs_in = arguments.action != RunArguments::Action::kDryRun || arguments.probes_hosts;
   if (FromProto(spec.timeout()) > absl::ZeroDuration())
     remote.ssh.timeout = std::min(remote.ssh.timeout, FromProto(spec.timeout()));

@@ -42,7 +42,7 @@ std::vector<std::string> ListRdmaCards() {
 }
 
 absl::Status ExamineHardware(HostReport& report) {
-  const absl::StatusOr<agent::Topology> topology = agent::DiscoverTopology(agent::Gpus::kFind);
+  const absl::StatusOr<agent::Topology> topology = agent::DiscoverTopology(agent::Detail::kGpus);
   if (!topology.ok()) return topology.status();
   const wire::Hardware& hardware = topology->hardware;
   report.cores = CountObjects(hardware, v1::LEVEL_CORE);

@@ -6,7 +6,7 @@
 namespace muster::cli {
 
 absl::Status DryRunNodes::Register(controller::NodeTable& nodes, const RemoteOptions& remote) {
-  const absl::StatusOr<agent::Topology> topology = agent::DiscoverTopology(remote.gpus);
+  const absl::StatusOr<agent::Topology> topology = agent::DiscoverTopology(remote.detail);
   if (!topology.ok()) return topology.status();
   Remark("each host is drawn with this machine's hardware; --probe-hosts logs in to see its own");
   wire::Register node;

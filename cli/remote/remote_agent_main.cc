@@ -77,8 +77,8 @@ absl::StatusOr<agent::NodeSetup> SetUpRemoteNode(const wire::RemoteAgentConfig& 
                                                  const std::string& directory) {
   const agent::KeeperOptions keeper{.program = KeeperProgram(),
                                     .grace = absl::Milliseconds(config.grace_ms())};
-  const agent::Gpus gpus = config.with_devices() ? agent::Gpus::kFind : agent::Gpus::kIgnore;
-  if (directory.empty()) return agent::NodeSetup::Take("", keeper, gpus);
+  const agent::Detail detail = config.with_devices() ? agent::Detail::kGpus : agent::Detail::kWhole;
+  if (directory.empty()) return agent::NodeSetup::Take("", keeper, detail);
   MUSTER_RETURN_IF_ERROR(MakePrivateDirectory(directory));
   if (struct stat status{}; lstat(directory.c_str(), &status) != 0 || status.st_uid != geteuid())
     return absl::PermissionDeniedError(Cat(directory, " belongs to another user"));
@@ -89,7 +89,7 @@ absl::StatusOr<agent::NodeSetup> SetUpRemoteNode(const wire::RemoteAgentConfig& 
   // it.
   const Fd errors = Duplicate(STDERR_FILENO);
   dup2(Fd(open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDERR_FILENO);
-  absl::StatusOr<agent::NodeSetup> setup = agent::NodeSetup::Take(directory, keeper, gpus);
+  absl::StatusOr<agent::NodeSetup> setup = agent::NodeSetup::Take(directory, keeper, detail);
   dup2(errors.get(), STDERR_FILENO);
   return setup;
 }

@@ -63,7 +63,7 @@ absl::Status RemoteAgents::Prepare() {
   if (!bound.ok()) return bound.status();
 
   config_.set_protocol_version(kDaemonProtocolVersion);
-  config_.set_with_devices(options_.gpus == agent::Gpus::kFind);
+  config_.set_with_devices(options_.detail == agent::Detail::kGpus);
   for (const std::string& address : OwnAddresses()) config_.add_hosts(address);
   config_.set_port(bound->port);
   config_.set_authority(made->agent.authority);

@@ -28,7 +28,7 @@ struct RemoteOptions {
 
   std::vector<v1::Host> hosts;  // Each once.
   SshFlags ssh;
-  agent::Gpus gpus = agent::Gpus::kFind;
+  agent::Detail detail = agent::Detail::kGpus;
   std::optional<Allocation> allocation;
   bool logs_in = true;
   std::string service_id;  // Empty for a command. The same whenever a service is started again.

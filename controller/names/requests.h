@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/ids.h"
+#include "common/job_model.h"
 #include "muster/internal/v1/records.pb.h"
 
 namespace muster::controller {

@@ -152,6 +152,12 @@ void NodeTable::DeclareLost(const std::string& name, const std::string& reason) 
   NoteChanged(*node);
 }
 
+void NodeTable::SetHardware(const std::string& name, const wire::Hardware& hardware) {
+  Node& node = nodes_.at(name);
+  *node.record.mutable_hardware() = hardware;
+  resources_.SetNode(node.record);
+}
+
 void NodeTable::NoteCertificateExpiry(const std::string& name, int64_t seconds) {
   // A time that a Timestamp cannot hold would keep all nodes from being listed as JSON.
   constexpr int64_t kEndOfYear9999 = 253'402'300'799;

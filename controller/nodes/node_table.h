@@ -70,6 +70,7 @@ class NodeTable {
   // goes.
   absl::Status Register(const wire::Register& request, AgentSession& session);
   void Disconnect(const std::string& name);
+  void SetHardware(const std::string& name, const wire::Hardware& hardware);
   void NoteHeard(const std::string& name);
   void NoteCertificateExpiry(const std::string& name, int64_t seconds);
 

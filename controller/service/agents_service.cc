@@ -94,6 +94,8 @@ class Session final : public AgentSession {
     if (message.has_report()) core_.jobs.OnReport(node_, message.report());
     if (message.has_stdin_taken()) stdin_service_.OnTaken(node_, message.stdin_taken());
     if (message.has_leave()) core_.node_shutdown.Begin(node_);
+    if (message.has_hardware() && IsSound(message.hardware()))
+      core_.nodes.SetHardware(node_, message.hardware());
     if (message.has_posted_data()) core_.posted_data.Notify(message.posted_data());
     if (message.has_inspection()) core_.inspector.OnInspection(node_, message.inspection());
     if (message.has_describe_job()) {

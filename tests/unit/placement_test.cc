@@ -37,7 +37,7 @@ class PlacementTest : public ::testing::Test, public AgentSession {
     const char* variable = shape.ends_with(".xml") ? "HWLOC_XMLFILE" : "HWLOC_SYNTHETIC";
     setenv(variable, shape.c_str(), 1);
     wire::Register agent;
-    *agent.mutable_hardware() = agent::DiscoverTopology(agent::Gpus::kFind)->hardware;
+    *agent.mutable_hardware() = agent::DiscoverTopology(agent::Detail::kGpus)->hardware;
     unsetenv(variable);
     agent.mutable_hardware()->set_cpu_quota(quota);
     agent.mutable_node()->set_name(name);
