@@ -51,14 +51,10 @@ void Controller::CheckNotCopying(const Loaded& done) {
 }
 
 void Controller::LoadNodes(const Loaded& done) {
-  const auto restore = [this, done](const auto& nodes) {
-    if (!nodes.ok()) return done(nodes.status());
-    for (const wire::NodeRecord& node : *nodes) {
-      if (!may_return_ || may_return_(node.peer().name())) core_.nodes.Restore(node);
-    }
-    done(absl::OkStatus());
+  const auto restore = [this](const wire::NodeRecord& node) {
+    if (!may_return_ || may_return_(node.peer().name())) core_.nodes.Restore(node);
   };
-  ScanRecords<wire::NodeRecord>(core_.store, Store::Range::Under(keys::kNodes), restore);
+  LoadRecords<wire::NodeRecord>(core_.store, keys::kNodes, restore, done);
 }
 
 void Controller::LoadJobs(const Loaded& done) {

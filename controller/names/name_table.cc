@@ -75,12 +75,10 @@ Record NameTable::Name::record() const {
 }
 
 void NameTable::Load(Store::Committed done) {
-  ScanRecords<Record>(store_, Store::Range::Under(keys::kNames),
-                      [this, done = std::move(done)](auto records) {
-                        if (!records.ok()) return done(records.status());
-                        for (const Record& name : *records)
-                          Insert(SlotOf(name), name, /*stored=*/true);
-                        replies_.Load(store_, done);
+  const auto insert = [this](const Record& name) { Insert(SlotOf(name), name, /*stored=*/true); };
+  LoadRecords<Record>(store_, keys::kNames, insert,
+                      [this, done = std::move(done)](const absl::Status& status) {
+                        return status.ok() ? replies_.Load(store_, done) : done(status);
                       });
 }
 
@@ -332,16 +330,12 @@ void NameTable::Wake(const std::string& user, const std::string& key) {
 void NameTable::Expire(JobId root, const std::function<bool(const Record&)>& is_over) {
   const auto line = mortal_.find(root);
   if (line == mortal_.end()) return;
-  std::vector<std::string> slots;
-  for (const std::string& slot : line->second) {
-    if (is_over(names_.at(slot).record())) slots.push_back(slot);
-  }
-  // What the store fails to remove goes with the next restart.
   std::vector<Store::Write> writes;
-  for (const std::string& slot : slots) {
-    Erase(slot);
-    writes.push_back({slot, std::nullopt});
+  for (const std::string& slot : line->second) {
+    if (is_over(names_.at(slot).record())) writes.push_back({slot, std::nullopt});
   }
+  for (const Store::Write& write : writes) Erase(write.key);
+  // What the store fails to remove goes with the next restart.
   CommitInParts(store_, std::move(writes));
 }
 

@@ -12,12 +12,8 @@ constexpr size_t kMaxReplyBytes = 64 << 20;
 }  // namespace
 
 void ReplyCache::Load(Store& store, Store::Committed done) {
-  ScanRecords<wire::CachedReply>(store, Store::Range::Under(keys::kReplies),
-                                 [this, done = std::move(done)](auto stored) {
-                                   if (!stored.ok()) return done(stored.status());
-                                   for (wire::CachedReply& reply : *stored) Keep(std::move(reply));
-                                   done(absl::OkStatus());
-                                 });
+  LoadRecords<wire::CachedReply>(store, keys::kReplies, std::bind_front(&ReplyCache::Keep, this),
+                                 std::move(done));
 }
 
 const wire::CachedReply* ReplyCache::Find(const std::string& request) const {

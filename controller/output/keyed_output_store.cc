@@ -38,13 +38,10 @@ class KeyedOutputStore final : public OutputStore {
   KeyedOutputStore(Store& store, Options options) : store_(store), options_(std::move(options)) {}
 
   void Load(const Store::Committed& done) override {
-    ScanRecords<wire::KeptOutputRecord>(
-        store_, Store::Range::Under(keys::kKeptOutput), [this, done](const auto& records) {
-          if (!records.ok()) return done(records.status());
-          for (const wire::KeptOutputRecord& kept : *records)
-            SetExtent(JobId{kept.job_id()}, Between(kept.begin(), kept.end()));
-          done(absl::OkStatus());
-        });
+    const auto note = [this](const wire::KeptOutputRecord& kept) {
+      SetExtent(JobId{kept.job_id()}, Between(kept.begin(), kept.end()));
+    };
+    LoadRecords<wire::KeptOutputRecord>(store_, keys::kKeptOutput, note, done);
   }
 
   void Append(JobId id, OutputPiece piece, uint64_t keep_bytes,

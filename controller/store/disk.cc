@@ -36,12 +36,12 @@ constexpr auto kNetworkFileSystems = std::to_array<uint32_t>({
     0x65735546,  // FUSE, which may be anything
 });
 
+}  // namespace
+
 int64_t LengthOf(const std::string& path) {
   struct stat file {};
   return stat(path.c_str(), &file) == 0 ? file.st_size : 0;
 }
-
-}  // namespace
 
 std::optional<DiskSpace> SpaceAt(const std::string& path) {
   struct statvfs disk {};

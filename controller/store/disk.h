@@ -16,6 +16,9 @@ struct DiskSpace {
 // Nothing if the file system does not say. A user's quota does not show in it.
 std::optional<DiskSpace> SpaceAt(const std::string& path);
 
+// 0 for a file that is not there.
+int64_t LengthOf(const std::string& path);
+
 // Whether other machines may have `path` mounted too.
 bool IsOnNetwork(const std::string& path);
 

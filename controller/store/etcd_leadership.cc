@@ -34,6 +34,16 @@ void AddPut(wire::EtcdTransaction& transaction, const std::string& key, const st
   put.set_lease(lease);
 }
 
+// Makes the transaction depend on the key's value. If that is another, the key is read instead.
+void AddIfEqual(wire::EtcdTransaction& transaction, const std::string& key,
+                const std::string& value) {
+  wire::EtcdTransaction::Condition& equal = *transaction.add_conditions();
+  equal.set_key(key);
+  equal.set_subject(wire::EtcdTransaction::Condition::SUBJECT_VALUE);
+  equal.set_value(value);
+  transaction.add_otherwise()->mutable_read()->set_key(key);
+}
+
 wire::EtcdLeaseId IdOf(int64_t lease) {
   wire::EtcdLeaseId id;
   id.set_id(lease);
@@ -55,11 +65,7 @@ EtcdLeadership::EtcdLeadership(Executor& executor, EtcdClient& client, const std
 wire::EtcdTransaction EtcdLeadership::Inquiry() const {
   // No leader's token is empty, so the key is always read.
   wire::EtcdTransaction inquiry;
-  wire::EtcdTransaction::Condition& never = *inquiry.add_conditions();
-  never.set_key(leader_key_);
-  never.set_subject(wire::EtcdTransaction::Condition::SUBJECT_VALUE);
-  never.set_value("");
-  inquiry.add_otherwise()->mutable_read()->set_key(leader_key_);
+  AddIfEqual(inquiry, leader_key_, "");
   return inquiry;
 }
 
@@ -138,11 +144,7 @@ void EtcdLeadership::Depose(const std::string& why) {
 
 void EtcdLeadership::Guard(wire::EtcdTransaction& transaction, bool writes) {
   if (access_ == Store::Access::kRead) return;
-  wire::EtcdTransaction::Condition& leading = *transaction.add_conditions();
-  leading.set_key(leader_key_);
-  leading.set_subject(wire::EtcdTransaction::Condition::SUBJECT_VALUE);
-  leading.set_value(token_);
-  *transaction.mutable_otherwise() = Inquiry().otherwise();
+  AddIfEqual(transaction, leader_key_, token_);
   next_token_ = writes ? Cat(lease_, "/", ++tokens_made_) : token_;
   if (writes) AddPut(transaction, leader_key_, next_token_, lease_);
 }

@@ -37,6 +37,16 @@ void ScanRecords(Store& store, const Store::Range& range, Reply<std::vector<Reco
   });
 }
 
+// Passes each record under a prefix to `take`, in the order of their keys.
+template <class Record>
+void LoadRecords(Store& store, const char* prefix, auto take, Store::Committed done) {
+  ScanRecords<Record>(store, Store::Range::Under(prefix), [take, done = std::move(done)](auto all) {
+    if (!all.ok()) return done(all.status());
+    for (Record& record : *all) take(std::move(record));
+    done(absl::OkStatus());
+  });
+}
+
 // A callback to be called `count` times, which then calls `done` with the first failure.
 Store::Committed AfterAll(size_t count, Store::Committed done);
 

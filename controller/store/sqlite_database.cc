@@ -32,10 +32,7 @@ std::string Column(sqlite3_stmt* statement, int index) {
   return {bytes, bytes + sqlite3_column_bytes(statement, index)};
 }
 
-bool HasBytes(const std::string& path) {
-  struct stat file {};
-  return stat(path.c_str(), &file) == 0 && file.st_size > 0;
-}
+bool HasBytes(const std::string& path) { return LengthOf(path) > 0; }
 
 absl::Status Damaged(const std::string& path, const std::string& how) {
   return absl::DataLossError(
