@@ -120,7 +120,12 @@ void Job::Enter(State state) {
     case State::kAwaitingChildren:
       SetReserved({});
       return Emit(effect::Announce{Milestone::kAwaitingChildren});
-    case State::kFinishing: return EnterFinishing();
+    case State::kFinishing:
+      SetReserved({});
+      outcome_ = OutcomeOf(*this, now_);
+      Emit(effect::CancelTimer{Timer::kSaveAgain});
+      Emit(effect::Announce{Milestone::kConcluded});
+      return Emit(effect::SaveOutcome{});
     case State::kFinished:
       // Nodes keep a job until now, so that its outcome survives a controller that dies before.
       Emit(effect::Forget{});
@@ -129,14 +134,6 @@ void Job::Enter(State state) {
     case State::kSubmitted:
     case State::kEnding: return;
   }
-}
-
-void Job::EnterFinishing() {
-  SetReserved({});
-  outcome_ = OutcomeOf(*this, now_);
-  Emit(effect::CancelTimer{Timer::kSaveAgain});
-  Emit(effect::Announce{Milestone::kConcluded});
-  Emit(effect::SaveOutcome{});
 }
 
 // Storing.

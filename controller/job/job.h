@@ -111,7 +111,6 @@ class Job {
   void FollowTransitions();
   bool Holds(Condition condition) const;
   void Enter(State state);
-  void EnterFinishing();
   void On(const event::Submit& event);
   void On(const event::Place& event);
   void On(const event::Requeue& event);

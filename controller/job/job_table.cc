@@ -25,7 +25,10 @@ JobTable::JobTable(Executor& executor, JobStore& store, NodeTable& nodes)
                          Apply(*job, event::NodeLost{node, reason});
                      })} {}
 
-const Job* JobTable::Find(JobId id) const { return jobs_.contains(id) ? jobs_.at(id) : nullptr; }
+const Job* JobTable::Find(JobId id) const {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? nullptr : found->second;
+}
 
 const Job* JobTable::Find(const std::string& nspace) const {
   const std::optional<JobId> id = store_.ParseNamespace(nspace);
@@ -49,8 +52,7 @@ JobId JobTable::NewId() {
   // Open MPI 5 has 65,536 ids, and the search for a free one must stay short.
   constexpr size_t kMaxJobsKeptApart = 1 << 15;
   JobId id = store_.NewJobId();
-  while (jobs_.size() < kMaxJobsKeptApart &&
-         open_mpi_ids_.CollidesWith(OpenMpiIds(store_.NamespaceOf(id), id)))
+  while (jobs_.size() < kMaxJobsKeptApart && open_mpi_ids_.CollidesWith(store_.NamespaceOf(id), id))
     id = store_.NewJobId();
   return id;
 }
@@ -69,7 +71,7 @@ const Job& JobTable::Insert(wire::JobRecord record, v1::JobSpec spec) {
   const Job& job = entry->job;
   entries_[job.id()] = entry;
   jobs_[job.id()] = &job;
-  open_mpi_ids_.Add({job.summary().nspace(), job.id()});
+  open_mpi_ids_.Add(job.summary().nspace(), job.id());
   if (job.spawned()) {
     children_[job.root()].insert(job.id());
     CountChildren(job.root());
@@ -101,17 +103,17 @@ void JobTable::EndFamily(JobId root, event::End end) {
 
 // Agents.
 
-bool JobTable::IsWanted(const std::string& node, const wire::JobReport& report) {
+const Job* JobTable::RecipientOf(const std::string& node, const wire::JobReport& report) {
   const Job* job = Find(report.nspace());
   if (job == nullptr) reported_unknown.Notify(node, report);
   const bool wanted = job != nullptr && job->launched() && job->nodes().contains(node) &&
                       !job->nodes().at(node).loss_stored;
   if (!wanted) nodes_.Send(node, ForgetOrder(report.nspace()));
-  return wanted;
+  return wanted ? job : nullptr;
 }
 
 void JobTable::OnReport(const std::string& node, const wire::JobReport& report) {
-  if (IsWanted(node, report)) Apply(*Find(report.nspace()), event::Report{node, report});
+  if (const Job* job = RecipientOf(node, report)) Apply(*job, event::Report{node, report});
 }
 
 void JobTable::OnRegistered(const wire::Register& agent) {
@@ -119,9 +121,10 @@ void JobTable::OnRegistered(const wire::Register& agent) {
   std::set<const Job*> reported;
   // These first, since what they say may end the others.
   for (const wire::JobReport& report : agent.jobs()) {
-    if (!IsWanted(node, report)) continue;
-    const Job& job = **reported.insert(Find(report.nspace())).first;
-    Apply(job, event::NodeReturned{node, agent.keeper(), &report});
+    const Job* job = RecipientOf(node, report);
+    if (job == nullptr) continue;
+    reported.insert(job);
+    Apply(*job, event::NodeReturned{node, agent.keeper(), &report});
   }
   for (const auto& [id, job] : jobs_) {
     if (job->RunsOn(node) && !reported.contains(job))
@@ -229,9 +232,8 @@ void JobTable::Perform(Entry& entry, const effect::Save& save, Store::Committed 
 void JobTable::Perform(Entry& entry, const effect::SaveOutcome& /*save*/) {
   const Job& job = entry.job;
   const bool first_try = !entry.finish_number;
-  const uint64_t number = first_try ? store_.NextToFinish() : entry.finish_number.value_or(0);
-  entry.finish_number = number;
-  store_.Finish(job, number, evidence_of ? evidence_of(job) : "",
+  if (first_try) entry.finish_number = store_.NextToFinish();
+  store_.Finish(job, *entry.finish_number, evidence_of ? evidence_of(job) : "",
                 [this, &job, first_try](const absl::Status& status) {
                   if (!status.ok() && first_try)
                     log::Error("cannot record the end of job ", Number(job.id()),
@@ -271,7 +273,7 @@ void JobTable::Perform(Entry& entry, const effect::Forget& /*forget*/) {
   const Job& job = entry.job;
   jobs_.erase(job.id());
   entries_.erase(job.id());
-  open_mpi_ids_.Remove({job.summary().nspace(), job.id()});
+  open_mpi_ids_.Remove(job.summary().nspace(), job.id());
   if (job.spawned()) {
     children_.at(job.root()).erase(job.id());
     if (children_.at(job.root()).empty()) children_.erase(job.root());

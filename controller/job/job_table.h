@@ -78,8 +78,8 @@ class JobTable {
   const Job& Insert(wire::JobRecord record, v1::JobSpec spec);
   JobId NewId();
   void CountChildren(JobId root);
-  // Whether the report is for a job that has a use for it. If not, the node is told to forget it.
-  bool IsWanted(const std::string& node, const wire::JobReport& report);
+  // The job that has a use for the report. If there is none, the node is told to forget it.
+  const Job* RecipientOf(const std::string& node, const wire::JobReport& report);
   void WarnOfSilence(const std::string& node, absl::Duration left) const;
 
   // Changes the job, and queues the effects. Returns the answer, unless a Save has taken `answer`.
@@ -101,9 +101,9 @@ class JobTable {
   std::map<Milestone, Observers<const Job&>> milestones_;
 
   std::map<JobId, std::shared_ptr<Entry>> entries_;
-  std::map<JobId, const Job*> jobs_;
+  std::map<JobId, const Job*> jobs_;           // The same, as others may see them.
   std::map<JobId, std::set<JobId>> children_;  // By their root. No set is empty.
-  OpenMpiIdSet open_mpi_ids_;
+  OpenMpiIds open_mpi_ids_;
 
   std::vector<Pending> arisen_;  // Since the last effect began.
   bool performing_ = false;

@@ -9,44 +9,39 @@
 
 namespace muster::controller {
 
+// The ids that Open MPI gives to a set of jobs.
 class OpenMpiIds {
  public:
-  OpenMpiIds(const std::string& nspace, JobId id) : of_5_(static_cast<uint16_t>(Number(id))) {
+  void Add(const std::string& nspace, JobId id) {
+    of_4_.insert(InVersion4(nspace));
+    of_5_.insert(InVersion5(id));
+  }
+  // The job must have been added.
+  void Remove(const std::string& nspace, JobId id) {
+    of_4_.erase(of_4_.find(InVersion4(nspace)));
+    of_5_.erase(of_5_.find(InVersion5(id)));
+  }
+  bool CollidesWith(const std::string& nspace, JobId id) const {
+    return of_4_.contains(InVersion4(nspace)) || of_5_.contains(InVersion5(id));
+  }
+
+ private:
+  // Jenkins's one-at-a-time hash, without bit 15.
+  static uint32_t InVersion4(const std::string& nspace) {
+    uint32_t hash = 0;
     for (const char byte : nspace) {
-      of_4_ += byte;
-      of_4_ += of_4_ << 10;
-      of_4_ ^= of_4_ >> 6;
+      hash += byte;
+      hash += hash << 10;
+      hash ^= hash >> 6;
     }
-    of_4_ += of_4_ << 3;
-    of_4_ ^= of_4_ >> 11;
-    of_4_ += of_4_ << 15;
-    of_4_ &= ~0x8000U;
+    hash += hash << 3;
+    hash ^= hash >> 11;
+    hash += hash << 15;
+    return hash & ~0x8000U;
   }
+  // The number after the '@'. The part before it is the same for all our jobs.
+  static uint16_t InVersion5(JobId id) { return static_cast<uint16_t>(Number(id)); }
 
- private:
-  friend class OpenMpiIdSet;
-
-  uint32_t of_4_ = 0;  // Jenkins's one-at-a-time hash, without bit 15.
-  uint16_t of_5_;      // The number after the '@'. The part before it is the same for all our jobs.
-};
-
-// The ids of many jobs.
-class OpenMpiIdSet {
- public:
-  void Add(const OpenMpiIds& ids) {
-    of_4_.insert(ids.of_4_);
-    of_5_.insert(ids.of_5_);
-  }
-  // They must have been added.
-  void Remove(const OpenMpiIds& ids) {
-    of_4_.erase(of_4_.find(ids.of_4_));
-    of_5_.erase(of_5_.find(ids.of_5_));
-  }
-  bool CollidesWith(const OpenMpiIds& ids) const {
-    return of_4_.contains(ids.of_4_) || of_5_.contains(ids.of_5_);
-  }
-
- private:
   std::multiset<uint32_t> of_4_;
   std::multiset<uint16_t> of_5_;
 };
