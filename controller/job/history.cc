@@ -36,10 +36,6 @@ const History::Entry* History::Find(JobId id) const {
   return entries_.contains(id) ? &entries_.at(id) : nullptr;
 }
 
-std::string History::UserOf(JobId id) const {
-  return entries_.contains(id) ? entries_.at(id).record.user() : "";
-}
-
 std::vector<History::Entry> History::Surplus(uint64_t for_each_user, uint64_t in_all,
                                              size_t most) const {
   std::vector<Entry> surplus;

@@ -22,9 +22,8 @@ class History {
   void Add(Entry entry);
   void Erase(JobId id);
 
-  // Null, or empty, for a job that is not here.
+  // Null for a job that is not here.
   const Entry* Find(JobId id) const;
-  std::string UserOf(JobId id) const;
 
   // Up to `most` jobs that are beyond one of the bounds: the oldest of the user who has the most.
   std::vector<Entry> Surplus(uint64_t for_each_user, uint64_t in_all, size_t most) const;

@@ -269,11 +269,6 @@ void JobStore::FindSpec(JobId id, Reply<std::vector<v1::JobSpec>> done) {
   ScanRecords(store_, Store::Range::Only(keys::Spec(id)), std::move(done));
 }
 
-void JobStore::FindRequest(const std::string& request_key,
-                           Reply<std::vector<wire::RequestRecord>> done) {
-  ScanRecords(store_, Store::Range::Only(request_key), std::move(done));
-}
-
 void JobStore::ListFinished(JobId first, size_t limit, Reply<std::vector<v1::Job>> done) {
   ScanRecords(
       store_, {keys::Job(first), Store::Range::Under(keys::kJobs).end, limit}, std::move(done),

@@ -58,12 +58,14 @@ class JobStore {
 
   // Without its files and input. There is none if it is no longer kept.
   void FindSpec(JobId id, Reply<std::vector<v1::JobSpec>> done);
-  void FindRequest(const std::string& request_key, Reply<std::vector<wire::RequestRecord>> done);
   // The finished jobs from `first` on.
   void ListFinished(JobId first, size_t limit, Reply<std::vector<v1::Job>> done);
 
   // These two are for finished jobs. The user is empty if the job is not kept.
-  std::string UserOf(JobId id) const { return history_.UserOf(id); }
+  std::string UserOf(JobId id) const {
+    const History::Entry* entry = history_.Find(id);
+    return entry == nullptr ? "" : entry->record.user();
+  }
   void Remove(JobId id, Store::Committed done);
 
   // A finished job's record has been dropped.

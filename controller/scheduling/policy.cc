@@ -105,11 +105,11 @@ std::optional<Decision> Policy::Next(const Queue& queue, const ResourceTable& re
   return std::nullopt;
 }
 
-absl::StatusOr<Allocation> Policy::Plan(const QueuedJob& job,
+absl::StatusOr<Allocation> Policy::Plan(wire::PlacementRequest request,
                                         const ResourceTable& resources) const {
-  Decision decision = Consider(job, resources, /*behind_others=*/false);
+  Decision decision = Consider({.request = std::move(request)}, resources, /*behind_others=*/false);
   if (decision.allocation) return *std::move(decision.allocation);
-  if (decision.admission != Admission::kWaitInTurn || !decision.resolved) return decision.obstacle;
+  if (decision.admission != Admission::kWaitInTurn) return decision.obstacle;
   return Offers{*decision.resolved, resources, defaults_}.Allocate(Offers::When::kIdle);
 }
 

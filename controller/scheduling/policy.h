@@ -44,8 +44,9 @@ class Policy {
   Decision Consider(const QueuedJob& job, const ResourceTable& resources, bool behind_others,
                     const SlotsByNode* withheld = nullptr) const;
 
-  // Where it would run: now, or else on idle nodes.
-  absl::StatusOr<Allocation> Plan(const QueuedJob& job, const ResourceTable& resources) const;
+  // Where a job without a parent would run: now, or else on idle nodes.
+  absl::StatusOr<Allocation> Plan(wire::PlacementRequest request,
+                                  const ResourceTable& resources) const;
 
   // The size of a job that gives none.
   absl::StatusOr<uint64_t> NaturalSize(wire::PlacementRequest request,

@@ -163,7 +163,7 @@ void Scheduler::Submit(wire::JobRecord record, v1::JobSpec spec, const Reply<Job
 absl::StatusOr<Allocation> Scheduler::Plan(const v1::JobSpec& spec, const std::string& user) const {
   absl::StatusOr<wire::PlacementRequest> request = RequestFor(spec, user);
   if (!request.ok()) return request.status();
-  return policy_.Plan({.request = *std::move(request)}, resources_);
+  return policy_.Plan(*std::move(request), resources_);
 }
 
 Admission Scheduler::Reconsider(const wire::PlacementRequest& request) const {

@@ -25,7 +25,8 @@ uint64_t DigestOf(const v1::JobSpec& spec) {
 }  // namespace
 
 void Submissions::Submit(StoredJob job, const std::string& request_id, Reply<JobId> done) {
-  if (const absl::Status status = Validate(job.spec, request_id); !status.ok()) return done(status);
+  if (const absl::Status status = ValidateRequestId(request_id); !status.ok()) return done(status);
+  if (const absl::Status status = Validate(job.spec); !status.ok()) return done(status);
   if (request_id.empty())
     return scheduler_.Submit(std::move(job.record), std::move(job.spec), done);
   job.record.set_request_key(keys::Request(job.record.job().user(), request_id));
@@ -44,7 +45,7 @@ void Submissions::SubmitOnce(const std::shared_ptr<StoredJob>& job, Reply<JobId>
     done(id);
     for (const std::function<void()>& repeat : repeats.mapped()) repeat();
   };
-  store_.FindRequest(key, [this, job, finish](const auto& earlier) {
+  const auto submit_if_new = [this, job, finish](const auto& earlier) {
     if (!earlier.ok()) return finish(earlier.status());
     if (earlier->empty())
       return scheduler_.Submit(std::move(job->record), std::move(job->spec), finish);
@@ -52,7 +53,8 @@ void Submissions::SubmitOnce(const std::shared_ptr<StoredJob>& job, Reply<JobId>
     if (earlier->front().spec_digest() == job->record.spec_digest()) return finish(id);
     finish(absl::AlreadyExistsError(
         Cat("that request id was used for job ", Number(id), ", which is a different job")));
-  });
+  };
+  ScanRecords<wire::RequestRecord>(store_, Store::Range::Only(key), submit_if_new);
 }
 
 }  // namespace muster::controller

@@ -12,7 +12,7 @@ namespace muster::controller {
 
 class Submissions {
  public:
-  Submissions(JobStore& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}
+  Submissions(Store& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}
 
   // `job.record` has the user, and any parent. Replies with the job's id once it is stored. See
   // Jobs.Spawn for the errors.
@@ -21,7 +21,7 @@ class Submissions {
  private:
   void SubmitOnce(const std::shared_ptr<StoredJob>& job, Reply<JobId> done);
 
-  JobStore& store_;
+  Store& store_;
   Scheduler& scheduler_;
   // By request key: calls that repeat one which is still in progress, and wait for its outcome.
   std::map<std::string, std::vector<std::function<void()>>> repeats_;

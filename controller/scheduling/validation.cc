@@ -113,7 +113,9 @@ absl::Status ValidateLimits(const v1::JobSpec& spec) {
   return Require(spec.umask() <= 0777, "the umask has other bits than 0777");
 }
 
-absl::Status ValidateSpec(const v1::JobSpec& spec) {
+}  // namespace
+
+absl::Status Validate(const v1::JobSpec& spec) {
   MUSTER_RETURN_IF_ERROR(ValidateLimits(spec));
   MUSTER_RETURN_IF_ERROR(ValidateFiles(spec));
   MUSTER_RETURN_IF_ERROR(ValidatePlacement(spec.placement()));
@@ -139,8 +141,6 @@ absl::Status ValidateSpec(const v1::JobSpec& spec) {
   return ValidateDirectives(spec.environment_directives());
 }
 
-}  // namespace
-
 absl::Status ValidateSize(const v1::JobSpec& spec, uint64_t size) {
   MUSTER_RETURN_IF_ERROR(
       Require(size <= kMaxRanks, "the job has ", size, " ranks, and the limit is ", kMaxRanks));
@@ -148,10 +148,9 @@ absl::Status ValidateSize(const v1::JobSpec& spec, uint64_t size) {
                  " is not a rank of the job");
 }
 
-absl::Status Validate(const v1::JobSpec& spec, const std::string& request_id) {
-  MUSTER_RETURN_IF_ERROR(Require(request_id.size() <= kMaxRequestIdBytes,
-                                 "request_id is longer than ", kMaxRequestIdBytes, " bytes"));
-  return ValidateSpec(spec);
+absl::Status ValidateRequestId(const std::string& request_id) {
+  return Require(request_id.size() <= kMaxRequestIdBytes, "request_id is longer than ",
+                 kMaxRequestIdBytes, " bytes");
 }
 
 }  // namespace muster::controller

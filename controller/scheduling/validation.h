@@ -8,7 +8,8 @@
 namespace muster::controller {
 
 // INVALID_ARGUMENT, naming the field.
-absl::Status Validate(const v1::JobSpec& spec, const std::string& request_id);
+absl::Status Validate(const v1::JobSpec& spec);
+absl::Status ValidateRequestId(const std::string& request_id);
 
 // For a job whose number of ranks the controller has filled in.
 absl::Status ValidateSize(const v1::JobSpec& spec, uint64_t size);

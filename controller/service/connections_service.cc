@@ -67,7 +67,7 @@ void ReadPosted(Core& core, const v1::ReadPostedRequest& request,
 void ServeConnections(rpc::Router& router, Core& core) {
   ServeConnecting(router, core, rpc::kConnect, /*connected=*/true);
   ServeConnecting(router, core, rpc::kDisconnect, /*connected=*/false);
-  ServeForJob(router, core, rpc::kReadPosted, std::bind_front(ReadPosted, std::ref(core)));
+  ServeForJob(router, core, rpc::kReadPosted, ReadPosted);
 }
 
 }  // namespace muster::controller

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 
 #include "common/executor.h"
@@ -38,17 +37,9 @@ struct Core {
         personal(options.personal),
         job_store(executor, store, options.job_store),
         nodes(executor, store, options.node_timeout),
-        jobs(executor, job_store, nodes),
         scheduler(executor, nodes, jobs, options.scheduler),
-        submissions(job_store, scheduler),
-        launch_failures(executor, nodes, jobs, scheduler),
-        node_shutdown(executor, nodes, jobs),
-        relations(jobs),
         names(executor, store, options.names),
-        expiry(jobs, names),
-        outputs(executor, store, job_store, jobs, options.outputs),
-        map_display(nodes.resources(), jobs, outputs),
-        inspector(executor, store, nodes, jobs, outputs) {}
+        outputs(executor, store, job_store, jobs, options.outputs) {}
 
   // A job as it is now, and its live state unless it has finished. NOT_FOUND if it is not the
   // caller's to see. `live` is valid during the call only.
@@ -60,17 +51,19 @@ struct Core {
   const bool personal;
   JobStore job_store;
   NodeTable nodes;
-  JobTable jobs;
+  JobTable jobs{executor, job_store, nodes};
   Scheduler scheduler;
-  Submissions submissions;
-  LaunchFailures launch_failures;
-  NodeShutdown node_shutdown;
-  Relations relations;  // Before `outputs`, since it remarks on a job that has finished.
+  Submissions submissions{store, scheduler};
+  LaunchFailures launch_failures{executor, nodes, jobs, scheduler};
+  NodeShutdown node_shutdown{executor, nodes, jobs};
+  Relations relations{jobs};  // Before `outputs`, since it remarks on a job that has finished.
   NameTable names;
-  NameExpiry expiry;
+  NameExpiry expiry{jobs, names};
   Outputs outputs;
-  MapDisplay map_display;
-  Inspector inspector;
+  Subscription map_display = jobs.On(Milestone::kLaunched, [this](const Job& job) {
+    DisplayMap(job, nodes.resources(), outputs);
+  });
+  Inspector inspector{executor, store, nodes, jobs, outputs};
 
   // Agents' answers to ReadPostedData.
   Observers<const wire::PostedData&> posted_data;

@@ -21,8 +21,6 @@ constexpr uint32_t kMaxPageSize = 1000;
 // Below the 4 MiB that gRPC clients accept by default, with room for one more job.
 constexpr size_t kMaxPageBytes = 2 << 20;
 
-constexpr size_t kMaxSignalIdBytes = 128;
-
 template <class Response>
 Response WithJob(const v1::Job& job) {
   Response response;
@@ -53,7 +51,7 @@ void Spawn(Core& core, v1::SpawnRequest& request, const Responder<v1::SpawnRespo
 void PlanJob(Core& core, v1::PlanRequest& request, const Responder<v1::PlanResponse>& responder) {
   v1::JobSpec& spec = *request.mutable_spec();
   ApplyDefaults(core, spec);
-  const absl::Status valid = Validate(spec, /*request_id=*/"");
+  const absl::Status valid = Validate(spec);
   const absl::StatusOr<Allocation> plan =
       valid.ok() ? core.scheduler.Plan(spec, responder.caller().name) : valid;
   if (!plan.ok()) return responder.Fail(plan.status());
@@ -96,8 +94,8 @@ void GetSpec(Core& core, const v1::GetSpecRequest& /*request*/,
   });
 }
 
-void Get(const v1::GetRequest& /*request*/, const Responder<v1::GetResponse>& responder,
-         const v1::Job& job, const Job* live) {
+void Get(Core& /*core*/, const v1::GetRequest& /*request*/,
+         const Responder<v1::GetResponse>& responder, const v1::Job& job, const Job* live) {
   constexpr uint32_t kMaxRanksWithPids = 1 << 19;  // They must fit in a response.
   auto response = WithJob<v1::GetResponse>(job);
   *response.mutable_job()->mutable_endings() = live == nullptr ? job.endings() : EndingsOf(*live);
@@ -115,14 +113,14 @@ void Get(const v1::GetRequest& /*request*/, const Responder<v1::GetResponse>& re
 template <class Request, class Response>
 void ServeInspecting(rpc::Router& router, Core& core, rpc::Method<Request, Response> method,
                      void (Inspector::*ask)(const v1::Job&, Reply<Response>)) {
-  ServeForJob(router, core, method,
-              [&core, ask](const Request& /*request*/, const Responder<Response>& responder,
-                           const v1::Job& job, const Job* /*live*/) {
-                (core.inspector.*ask)(job, [responder](const absl::StatusOr<Response>& response) {
-                  return response.ok() ? responder.Finish(*response)
-                                       : responder.Fail(response.status());
-                });
-              });
+  const auto inspect = [ask](Core& state, const Request& /*request*/,
+                             const Responder<Response>& responder, const v1::Job& job,
+                             const Job* /*live*/) {
+    (state.inspector.*ask)(job, [responder](const absl::StatusOr<Response>& response) {
+      return response.ok() ? responder.Finish(*response) : responder.Fail(response.status());
+    });
+  };
+  ServeForJob(router, core, method, inspect);
 }
 
 void Wait(Core& core, const v1::WaitRequest& /*request*/,
@@ -155,14 +153,14 @@ void EndJob(Core& core, const v1::SignalRequest& request,
                          .signal = signal,
                          .request_id = request.request_id()});
   }
-  if (core.jobs.Find(id) == nullptr) return responder.Finish({});
-  const Job& job = *core.jobs.Find(id);
-  if (job.finishing()) {
-    return responder.Keep(core.jobs.Watch(job, [responder](const v1::Job& now) {
+  const Job* job = core.jobs.Find(id);
+  if (job == nullptr) return responder.Finish({});
+  if (job->finishing()) {
+    return responder.Keep(core.jobs.Watch(*job, [responder](const v1::Job& now) {
       if (IsFinished(now)) responder.Finish({});
     }));
   }
-  core.jobs.Apply(job, event::Sync{}, Finishing(responder));
+  core.jobs.Apply(*job, event::Sync{}, Finishing(responder));
 }
 
 // A signal waits here while ranks start. A `run` that holds the controller stops itself when it is
@@ -186,10 +184,8 @@ void Signal(Core& core, const v1::SignalRequest& request,
   if (request.signal() < 1 || request.signal() >= NSIG) {
     return responder.Fail(absl::InvalidArgumentError(Cat("there is no signal ", request.signal())));
   }
-  if (request.request_id().size() > kMaxSignalIdBytes) {
-    return responder.Fail(
-        absl::InvalidArgumentError(Cat("request_id is longer than ", kMaxSignalIdBytes, " bytes")));
-  }
+  if (const absl::Status status = ValidateRequestId(request.request_id()); !status.ok())
+    return responder.Fail(status);
   if (request.end_job()) return EndJob(core, request, responder, live);
   if (live == nullptr || !live->placed()) {
     return responder.Fail(absl::FailedPreconditionError(Cat("job ", job.id(), " is not running")));
@@ -254,14 +250,14 @@ void ServeJobs(rpc::Router& router, Core& core) {
   rpc::Serve(router, rpc::kSpawn, rpc::Role::kUser, std::bind_front(Spawn, std::ref(core)));
   rpc::Serve(router, rpc::kList, rpc::Role::kUser, std::bind_front(List, std::ref(core)));
   rpc::Serve(router, rpc::kPlan, rpc::Role::kUser, std::bind_front(PlanJob, std::ref(core)));
-  ServeForJob(router, core, rpc::kRelease, std::bind_front(ResumeHeldRanks, std::ref(core)));
-  ServeForJob(router, core, rpc::kGetSpec, std::bind_front(GetSpec, std::ref(core)));
+  ServeForJob(router, core, rpc::kRelease, ResumeHeldRanks);
+  ServeForJob(router, core, rpc::kGetSpec, GetSpec);
   ServeForJob(router, core, rpc::kGet, Get);
   ServeInspecting(router, core, rpc::kWhy, &Inspector::Why);
   ServeInspecting(router, core, rpc::kTrace, &Inspector::Trace);
-  ServeForJob(router, core, rpc::kWait, std::bind_front(Wait, std::ref(core)));
-  ServeForJob(router, core, rpc::kWatch, std::bind_front(Watch, std::ref(core)));
-  ServeForJob(router, core, rpc::kSignal, std::bind_front(Signal, std::ref(core)));
+  ServeForJob(router, core, rpc::kWait, Wait);
+  ServeForJob(router, core, rpc::kWatch, Watch);
+  ServeForJob(router, core, rpc::kSignal, Signal);
 }
 
 }  // namespace muster::controller

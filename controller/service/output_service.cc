@@ -199,10 +199,9 @@ void RemoveJob(Core& core, const v1::RemoveRequest& /*request*/,
 }  // namespace
 
 void ServeOutput(rpc::Router& router, Core& core) {
-  ServeForJob(router, core, rpc::kRemove, std::bind_front(RemoveJob, std::ref(core)));
-  ServeForJob(router, core, rpc::kStreamOutput, std::bind_front(StreamOutput, std::ref(core)));
-  ServeForJob(router, core, rpc::kAcknowledgeOutput,
-              std::bind_front(AcknowledgeOutput, std::ref(core)));
+  ServeForJob(router, core, rpc::kRemove, RemoveJob);
+  ServeForJob(router, core, rpc::kStreamOutput, StreamOutput);
+  ServeForJob(router, core, rpc::kAcknowledgeOutput, AcknowledgeOutput);
   router.Add(
       rpc::kOutputPath, rpc::Role::kAgent, [&core](const std::shared_ptr<rpc::Stream>& stream) {
         stream->Start({.on_message = rpc::Parsing<wire::OutputRequest>(

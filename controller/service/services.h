@@ -1,8 +1,6 @@
 // The controller's methods. Each service checks and translates; the decisions are the core's.
 #pragma once
 
-#include <functional>
-
 #include "common/rpc/router.h"
 #include "common/rpc/typed.h"
 #include "controller/service/core.h"
@@ -37,8 +35,8 @@ Reply<NameTable::Entries> FinishingWithEntries(const rpc::Responder<Response>& r
   };
 }
 
-// Serves a method whose request has a `job_id`. `handle` gets the request, the responder, the job
-// and its live state, if the caller may see that job.
+// Serves a method whose request has a `job_id`. `handle` gets the core, the request, the responder,
+// the job and its live state, if the caller may see that job.
 template <class Request, class Response, class Handler>
 void ServeForJob(rpc::Router& router, Core& core, rpc::Method<Request, Response> method,
                  Handler handle) {
@@ -46,11 +44,11 @@ void ServeForJob(rpc::Router& router, Core& core, rpc::Method<Request, Response>
              [&core, handle](Request& request, const rpc::Responder<Response>& responder) {
                const JobId id{request.job_id()};
                core.FindJob(responder.caller(), id,
-                            [handle, responder, request = std::move(request)](
+                            [&core, handle, responder, request = std::move(request)](
                                 const absl::StatusOr<v1::Job>& job, const Job* live) {
                               if (!job.ok()) return responder.Fail(job.status());
                               if (!responder.stream().closed())
-                                handle(request, responder, *job, live);
+                                handle(core, request, responder, *job, live);
                             });
              });
 }

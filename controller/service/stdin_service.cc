@@ -25,9 +25,10 @@ std::set<std::string> ReadersOf(const Job& job) {
 }  // namespace
 
 StdinService::StdinService(rpc::Router& router, Core& core) : core_(core) {
-  ServeForJob(router, core, rpc::kWriteStdin,
-              [this](const v1::WriteStdinRequest& request, const Responder& responder,
-                     const v1::Job& /*job*/, const Job* live) { Write(request, responder, live); });
+  ServeForJob(
+      router, core, rpc::kWriteStdin,
+      [this](Core& /*core*/, const v1::WriteStdinRequest& request, const Responder& responder,
+             const v1::Job& /*job*/, const Job* live) { Write(request, responder, live); });
 }
 
 void StdinService::Write(const v1::WriteStdinRequest& request, const Responder& responder,
