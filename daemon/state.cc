@@ -1,7 +1,6 @@
 #include "daemon/state.h"
 
 #include "common/base/posix.h"
-#include "common/check.h"
 #include "common/program/settings.h"
 #include "common/text.h"
 #include "controller/store/etcd_store.h"

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "common/check.h"
-#include "common/program/report.h"
 #include "common/text.h"
 #include "controller/store/keys.h"
 #include "daemon/commands.h"
@@ -188,9 +187,6 @@ class Copier {
 
 }  // namespace
 
-absl::Status CopyStore(const CopyFlags& flags) {
-  Copier copier;
-  return copier.Run(flags);
-}
+absl::Status CopyStore(const CopyFlags& flags) { return Copier().Run(flags); }
 
 }  // namespace muster::daemon

@@ -4,14 +4,10 @@
 
 #include <absl/status/status.h>
 
-#include <functional>
 #include <map>
-#include <memory>
-#include <set>
 #include <string>
 
 #include "common/executor.h"
-#include "common/hardware.h"
 #include "common/job_model.h"
 #include "common/observers.h"
 #include "controller/nodes/resource_table.h"

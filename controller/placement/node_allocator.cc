@@ -183,7 +183,6 @@ NodeAllocator::NodeAllocator(const wire::PlacementRequest& request, const Offer&
       placement_(request.placement()),
       offer_(offer),
       hardware_(*offer.hardware),
-      oversubscribe_(request.oversubscribe()),
       cpu_level_(CountsThreads(placement_) ? v1::LEVEL_HWTHREAD : v1::LEVEL_CORE) {
   v1::Binding of_job;
   of_job.set_bind_to(placement_.bind_to());
@@ -325,7 +324,7 @@ std::optional<v1::Level> NodeAllocator::BindingLevel() const {
   return placement_.gpus_per_rank() > 0 ? cpu_level_ : v1::LEVEL_NODE;
 }
 
-// A list of CPUs still cpu_limits ranks that are too many to have any of their own.
+// A list of CPUs still confines ranks that are too many to have any of their own.
 NodeAllocator::Spots NodeAllocator::Unbound(const Batches& batches) const {
   wire::NodeAllocation::RankBinding shared;
   if (!placement_.cpu_list().empty()) {
@@ -370,7 +369,7 @@ absl::StatusOr<NodeAllocator::Spots> NodeAllocator::AllocateInCycle(const Batche
                                                                     uint32_t ranks) const {
   Cpus cpus = ListCpus(Among::kFree);
   if (Cpus all = ListCpus(Among::kAll); cpus.size() < std::min(all.size(), CpusOf(batches))) {
-    if (!oversubscribe_) return Lacks("has too few free cores");
+    if (!request_.oversubscribe()) return Lacks("has too few free cores");
     cpus = std::move(all);
   }
   Mask usable;
@@ -404,7 +403,7 @@ absl::StatusOr<NodeAllocator::Spots> NodeAllocator::Allocate(const Batches& batc
   if (std::optional<Spots> spots = deal(Among::kFree, /*overload=*/false)) return *std::move(spots);
   if (!is_asked) return Unbound(batches);
   if (std::optional<Spots> spots = deal(Among::kAll, placement_.overload())) {
-    if (oversubscribe_ || placement_.overload()) return *std::move(spots);
+    if (request_.oversubscribe() || placement_.overload()) return *std::move(spots);
     return Lacks("has too few free cores");
   }
   const uint64_t wanted = CpusOf(batches);
@@ -440,7 +439,7 @@ absl::StatusOr<NodeAllocator::Cpu> NodeAllocator::ReadCpus(const std::string& te
 absl::StatusOr<NodeAllocator::Spots> NodeAllocator::AllocateAsWritten(
     const std::vector<std::string>& cpus_of_rank) const {
   std::set<uint32_t> free;
-  for (const Cpu& cpu : ListCpus(oversubscribe_ ? Among::kAll : Among::kFree))
+  for (const Cpu& cpu : ListCpus(request_.oversubscribe() ? Among::kAll : Among::kFree))
     free.insert(cpu.begin(), cpu.end());
   Spots spots = Unbound({{&binding_, static_cast<uint32_t>(cpus_of_rank.size())}});
   for (size_t index = 0; index < spots.size() && !placement_.unbound(); ++index) {

@@ -95,7 +95,6 @@ class NodeAllocator {
   const v1::Placement& placement_;
   const Offer& offer_;
   const wire::Hardware& hardware_;
-  const bool oversubscribe_;
   const v1::Level cpu_level_;
   v1::Binding binding_;
   v1::Level map_level_ = v1::LEVEL_NODE;  // That ranks are dealt to within the node.
