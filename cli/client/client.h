@@ -83,6 +83,26 @@ class Client {
     return Explain(result ? result->status() : last_failure_);
   }
 
+  // The same, with a request that only names a job.
+  template <class Request, class Response>
+  absl::StatusOr<Response> CallAbout(rpc::Method<Request, Response> method, uint64_t job_id,
+                                     absl::Duration timeout = kCallTimeout) {
+    Request request;
+    request.set_job_id(job_id);
+    return Call(method, request, timeout);
+  }
+
+  // For a command that makes no other call.
+  template <class Request, class Response>
+  static absl::StatusOr<Response> CallOnce(const ConnectionFlags& flags,
+                                           rpc::Method<Request, Response> method,
+                                           const Request& request,
+                                           absl::Duration timeout = kCallTimeout) {
+    const auto client = Connect(flags);
+    if (!client.ok()) return client.status();
+    return (*client)->Call(method, request, timeout);
+  }
+
   // The pages of a listing, as one.
   template <class Request, class Response>
   absl::StatusOr<Response> CallForAllPages(rpc::Method<Request, Response> method, Request request) {

@@ -2,7 +2,6 @@
 
 #include "cli/client/client.h"
 #include "cli/commands/commands.h"
-#include "common/job_model.h"
 #include "common/program/report.h"
 #include "common/rpc/public_methods.h"
 #include "common/spec/words.h"
@@ -16,9 +15,7 @@ absl::StatusOr<Response> AskAbout(const ConnectionFlags& flags,
                                   rpc::Method<Request, Response> method, uint64_t job_id) {
   const auto client = Client::Connect(flags);
   if (!client.ok()) return client.status();
-  Request request;
-  request.set_job_id(job_id);
-  return (*client)->Call(method, request);
+  return (*client)->CallAbout(method, job_id);
 }
 
 std::string InWords(const v1::Finding& finding) {

@@ -46,9 +46,7 @@ absl::Status EndAllJobs(const ServiceFiles& files) {
     }
     const absl::Time end = absl::Now() + kStopTimeout;
     for (const v1::Job& job : list->jobs()) {
-      v1::WaitRequest request;
-      request.set_job_id(job.id());
-      if (outcome.ok()) client->Call(rpc::kWait, request, end - absl::Now()).IgnoreError();
+      if (outcome.ok()) client->CallAbout(rpc::kWait, job.id(), end - absl::Now()).IgnoreError();
     }
   }
   return outcome;

@@ -1,12 +1,7 @@
 // The commands that act on a job.
 
-#include <absl/strings/ascii.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <csignal>
-#include <cstring>
 
 #include "cli/client/client.h"
 #include "cli/commands/commands.h"
@@ -24,18 +19,14 @@ namespace muster::cli {
 namespace {
 
 absl::StatusOr<v1::Job> WaitFor(Client& client, uint64_t job_id) {
-  v1::WaitRequest request;
-  request.set_job_id(job_id);
-  const auto response = client.Call(rpc::kWait, request, absl::InfiniteDuration());
+  const auto response = client.CallAbout(rpc::kWait, job_id, absl::InfiniteDuration());
   if (!response.ok()) return response.status();
   return response->job();
 }
 
 // Silence would look as if the job had printed nothing.
 absl::Status ShowKeptOutput(Client& client, uint64_t job_id, bool follow) {
-  v1::GetRequest request;
-  request.set_job_id(job_id);
-  const auto response = client.Call(rpc::kGet, request, absl::InfiniteDuration());
+  const auto response = client.CallAbout(rpc::kGet, job_id, absl::InfiniteDuration());
   if (!response.ok()) return response.status();
   if (response->job().attached() && IsFinished(response->job()))
     Remark(
@@ -65,9 +56,7 @@ int Attach(const ConnectionFlags& flags, uint64_t job_id, bool with_stdin) {
   std::optional<InputSender> input;
   if (with_stdin) {
     // A write of nothing tells where an earlier sender has stopped.
-    v1::WriteStdinRequest nothing;
-    nothing.set_job_id(job_id);
-    const auto reached = (*client)->Call(rpc::kWriteStdin, nothing, absl::InfiniteDuration());
+    const auto reached = (*client)->CallAbout(rpc::kWriteStdin, job_id, absl::InfiniteDuration());
     if (!reached.ok()) return ExitStatusOf(reached.status());
     input.emplace(**client, job_id, reached->offset());
   }
@@ -81,10 +70,8 @@ absl::Status Logs(const ConnectionFlags& flags, uint64_t job_id, bool follow) {
   const auto client = Client::Connect(flags);
   MUSTER_RETURN_IF_ERROR(client.ok() ? ShowKeptOutput(**client, job_id, follow) : client.status());
   // A job that could not start has no output, which would look as if all were well.
-  v1::GetRequest request;
-  request.set_job_id(job_id);
   const v1::JobResult result =
-      (*client)->Call(rpc::kGet, request).value_or(v1::GetResponse()).job().result();
+      (*client)->CallAbout(rpc::kGet, job_id).value_or(v1::GetResponse()).job().result();
   if (result.cause() == v1::JobResult::CAUSE_LAUNCH_FAILED) Remark(result.message());
   return absl::OkStatus();
 }
@@ -106,28 +93,22 @@ int Kill(const ConnectionFlags& flags, std::vector<uint64_t> job_ids, const std:
 
 int Release(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids) {
   return ForEachJob(flags, job_ids, [](Client& client, uint64_t id) {
-    v1::ReleaseRequest request;
-    request.set_job_id(id);
-    return client.Call(rpc::kRelease, request).status();
+    return client.CallAbout(rpc::kRelease, id).status();
   });
 }
 
 int Remove(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids) {
   return ForEachJob(flags, job_ids, [](Client& client, uint64_t id) {
-    v1::RemoveRequest request;
-    request.set_job_id(id);
-    return client.Call(rpc::kRemove, request).status();
+    return client.CallAbout(rpc::kRemove, id).status();
   });
 }
 
 absl::Status SetConnected(const ConnectionFlags& flags, const std::vector<uint64_t>& job_ids,
                           bool connected) {
-  const auto client = Client::Connect(flags);
-  if (!client.ok()) return client.status();
   const auto call = [&]<class Request, class Response>(rpc::Method<Request, Response> method) {
     Request request;
     request.mutable_job_ids()->Add(job_ids.begin(), job_ids.end());
-    return (*client)->Call(method, request).status();
+    return Client::CallOnce(flags, method, request).status();
   };
   return connected ? call(rpc::kConnect) : call(rpc::kDisconnect);
 }

@@ -134,9 +134,7 @@ absl::Status Ps(const ConnectionFlags& flags, const PsFlags& ps) {
   const auto client = Client::Connect(flags);
   if (!client.ok()) return client.status();
   if (ps.job_id) {
-    v1::GetRequest request;
-    request.set_job_id(*ps.job_id);
-    const auto found = (*client)->Call(rpc::kGet, request);
+    const auto found = (*client)->CallAbout(rpc::kGet, *ps.job_id);
     if (!found.ok()) return found.status();
     if (ps.json) return PrintJson(found->job());
     MUSTER_RETURN_IF_ERROR(PrintTable(DetailRows(found->job())));
@@ -160,12 +158,10 @@ absl::Status Nodes(const ConnectionFlags& flags, bool json) {
 }
 
 absl::Status SetDrained(const ConnectionFlags& flags, const std::string& node, bool drained) {
-  const auto client = Client::Connect(flags);
-  if (!client.ok()) return client.status();
   const auto call = [&]<class Request, class Response>(rpc::Method<Request, Response> method) {
     Request request;
     request.set_name(ToText(node));
-    return (*client)->Call(method, request).status();
+    return Client::CallOnce(flags, method, request).status();
   };
   return drained ? call(rpc::kDrain) : call(rpc::kResume);
 }

@@ -11,26 +11,23 @@ namespace muster::cli {
 
 absl::Status Publish(const ConnectionFlags& flags, const std::string& key,
                      const std::string& value) {
-  const auto client = Client::Connect(flags);
-  if (!client.ok()) return client.status();
   v1::PublishRequest request;
   request.set_request_id(RandomHex(16));
   request.add_entries()->set_key(ToText(key));
   request.mutable_entries(0)->mutable_value()->set_text(ToText(value));
-  return (*client)->Call(rpc::kPublish, request).status();
+  return Client::CallOnce(flags, rpc::kPublish, request).status();
 }
 
 absl::Status Lookup(const ConnectionFlags& flags, const std::string& key, bool wait,
                     double timeout_seconds) {
-  const auto client = Client::Connect(flags);
-  if (!client.ok()) return client.status();
   v1::LookupRequest request;
   request.add_keys(ToText(key));
   request.set_wait(wait);
   request.set_request_id(RandomHex(16));
   *request.mutable_timeout() = ToProto(absl::Seconds(timeout_seconds));
-  const auto response = wait ? (*client)->Call(rpc::kLookup, request, absl::InfiniteDuration())
-                             : (*client)->Call(rpc::kLookup, request);
+  const auto response =
+      wait ? Client::CallOnce(flags, rpc::kLookup, request, absl::InfiniteDuration())
+           : Client::CallOnce(flags, rpc::kLookup, request);
   if (!response.ok()) return response.status();
   const v1::Value& value = response->entries(0).value();
   if (value.has_pmix())
@@ -39,12 +36,10 @@ absl::Status Lookup(const ConnectionFlags& flags, const std::string& key, bool w
 }
 
 absl::Status Unpublish(const ConnectionFlags& flags, const std::string& key) {
-  const auto client = Client::Connect(flags);
-  if (!client.ok()) return client.status();
   v1::UnpublishRequest request;
   request.set_request_id(RandomHex(16));
   request.add_keys(ToText(key));
-  return (*client)->Call(rpc::kUnpublish, request).status();
+  return Client::CallOnce(flags, rpc::kUnpublish, request).status();
 }
 
 }  // namespace muster::cli
