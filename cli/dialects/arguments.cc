@@ -1,14 +1,7 @@
 #include "cli/dialects/arguments.h"
 
-#include <unistd.h>
-
-#include <cerrno>
-
 #include "cli/dialects/options.h"
-#include "cli/dialects/parameters.h"
-#include "common/base/posix.h"
 #include "common/check.h"
-#include "common/job_model.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {

@@ -10,14 +10,11 @@ namespace {
 constexpr std::string_view kOnlyHydras = "hosts f ppn rankmap binding";
 constexpr std::string_view kNotHydras =
     "N npersocket pernode ppr bynode byslot bycore bysocket bind-to-none bind-to-core "
-    "bind-to-socket "
-    "rank-by rankfile cpus-per-rank cpu-list use-hwthread-cpus nolocal oversubscribe "
-    "nooversubscribe "
-    "add-host add-hostfile beside";
+    "bind-to-socket rank-by rankfile cpus-per-rank cpu-list use-hwthread-cpus nolocal "
+    "oversubscribe nooversubscribe add-host add-hostfile beside";
 constexpr std::string_view kAmbiguous =
     "host hostfile map-by bind-to N npersocket pernode ppr bynode byslot bycore bysocket "
-    "bind-to-core "
-    "bind-to-socket cpus-per-rank output-filename";
+    "bind-to-core bind-to-socket cpus-per-rank output-filename";
 
 bool HydraTakes(const GivenOption& given) {
   if (given.is(kNotHydras)) return false;

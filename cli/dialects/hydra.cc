@@ -110,14 +110,12 @@ absl::Status InheritOnlyInApp(Parse& p) {
 
 absl::Status SetLauncher(Parse& p) {
   if (p.value() == "rsh" && p.result.ssh.command.empty()) p.result.ssh.command = "rsh";
-  constexpr std::array kKnown = {"ssh", "rsh", "fork", "slurm", "pbs", "pbsdsh", "lsf", "sge"};
-  if (std::ranges::count(kKnown, p.value()) > 0) return absl::OkStatus();
+  if (HasWord("ssh rsh fork slurm pbs pbsdsh lsf sge", p.value())) return absl::OkStatus();
   return spec::Invalid("does not support '", p.value(), "'; use --launch-agent COMMAND");
 }
 
 absl::Status CheckResourceManager(Parse& p) {
-  constexpr std::array kRead = {"slurm", "pbs", "lsf", "sge"};
-  if (std::ranges::count(kRead, p.value()) > 0 || (p.value() == "user" && !IsInAllocation()))
+  if (HasWord("slurm pbs lsf sge", p.value()) || (p.value() == "user" && !IsInAllocation()))
     return absl::OkStatus();
   return spec::Invalid("does not support '", p.value(), "'; name the hosts with -f");
 }

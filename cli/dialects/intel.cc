@@ -4,7 +4,6 @@
 
 #include "cli/dialects/parse.h"
 #include "common/base/posix.h"
-#include "common/check.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {

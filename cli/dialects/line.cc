@@ -1,7 +1,5 @@
 #include "cli/dialects/line.h"
 
-#include <absl/strings/ascii.h>
-
 #include "cli/dialects/options.h"
 #include "common/check.h"
 #include "common/spec/words.h"
@@ -157,13 +155,14 @@ class LineReader {
 
 }  // namespace
 
-std::string_view GivenOption::name() const {
-  return option->names.substr(0, option->names.find(' '));
+bool HasWord(std::string_view list, std::string_view word) {
+  return list.find(word) != std::string_view::npos &&
+         std::ranges::count(spec::Split(std::string(list), ' '), word) > 0;
 }
 
-bool GivenOption::is(std::string_view names) const {
-  return Cat(" ", names, " ").find(Cat(" ", name(), " ")) != std::string::npos;
-}
+std::string_view GivenOption::name() const { return option->name(); }
+
+bool GivenOption::is(std::string_view names) const { return HasWord(names, name()); }
 
 absl::StatusOr<Line> ReadLine(WordSpan words) { return LineReader().Read(words); }
 

@@ -14,6 +14,9 @@ namespace muster::cli {
 // How the error for a line without a program begins.
 inline constexpr const char* kNoProgramGiven = "no program is given";
 
+// Whether it is in a list with blanks between.
+bool HasWord(std::string_view list, std::string_view word);
+
 struct Option;
 
 struct GivenOption {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cli/dialects/parse.h"
-#include "common/base/posix.h"
 #include "common/check.h"
+#include "common/job_model.h"
 #include "common/spec/output.h"
 #include "common/spec/words.h"
 
@@ -143,8 +143,7 @@ void ApplyOpenMpi4Defaults(v1::JobSpec& spec) {
   if ((!has_mapping && !asks_binding) || placement.gpus_per_rank() > 0) return;
   placement.set_balance_binding(true);
   if (!has_mapping && placement.cpu_list().empty()) {
-    uint64_t size = 0;
-    for (const v1::App& app : spec.apps()) size += app.count();
+    const uint64_t size = SizeOf(spec.apps());
     const bool is_small = size > 0 && size <= 2 && placement.cpus_per_rank() <= 1;
     placement.set_map_level(!is_small                      ? v1::LEVEL_NUMA
                             : placement.hardware_threads() ? v1::LEVEL_HWTHREAD

@@ -237,15 +237,14 @@ std::vector<std::string> NamesOf(const Option& option) {
 // Those whose one value holds for the whole job, by their first names. The policies of placement
 // look after themselves.
 constexpr std::string_view kOfWholeJob =
-    " app beside certs controller default-hostfile errfile-pattern genvlist gpus-per-rank grace "
-    "iface"
-    " launch-agent launch-timeout launcher max-restarts name node-timeout outfile-pattern "
-    "output-directory"
-    " output-filename pmi ppn prepend-pattern rankmap stdin timeout usize wait-for-nodes with-ft ";
+    "app beside certs controller default-hostfile errfile-pattern genvlist gpus-per-rank grace "
+    "iface launch-agent launch-timeout launcher max-restarts name node-timeout outfile-pattern "
+    "output-directory output-filename pmi ppn prepend-pattern rankmap stdin timeout usize "
+    "wait-for-nodes with-ft";
 
 // Among the options of one program the last counts, as an alias needs.
 absl::Status RefuseSecondValue(std::string_view name, Parse& p) {
-  if (kOfWholeJob.find(Cat(" ", name, " ")) == std::string_view::npos) return absl::OkStatus();
+  if (!HasWord(kOfWholeJob, name)) return absl::OkStatus();
   const std::pair now(p.value(), p.spec().apps_size());
   const auto earlier = std::exchange(p.given.try_emplace(name, now).first->second, now);
   if (earlier.first == now.first || earlier.second == now.second) return absl::OkStatus();
@@ -304,10 +303,9 @@ void AddVariable(Parse& p, const std::string& name, const std::string& value, bo
 }
 
 absl::Status Option::Apply(Parse& parse) const {
-  const std::string_view name = names.substr(0, names.find(' '));
-  MUSTER_RETURN_IF_ERROR(RefuseSecondValue(name, parse));
+  MUSTER_RETURN_IF_ERROR(RefuseSecondValue(name(), parse));
   if (apply != nullptr) return apply(parse);
-  if (directive.empty()) return parse.builder.Apply(name, parse.value());
+  if (directive.empty()) return parse.builder.Apply(name(), parse.value());
   const size_t blank = directive.find(' ');
   return parse.builder.Apply(
       directive.substr(0, blank),
@@ -317,9 +315,7 @@ absl::Status Option::Apply(Parse& parse) const {
 const Option* FindOption(std::string_view word) {
   const std::string name = WithoutDashes(word);
   for (const Option& option : kOptions) {
-    if (!name.empty() && option.names.find(name) != std::string_view::npos &&
-        std::ranges::count(NamesOf(option), name) > 0)
-      return &option;
+    if (!name.empty() && HasWord(option.names, name)) return &option;
   }
   return nullptr;
 }

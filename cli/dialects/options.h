@@ -7,6 +7,7 @@ namespace muster::cli {
 
 struct Option {
   absl::Status Apply(Parse& parse) const;
+  std::string_view name() const { return names.substr(0, names.find(' ')); }
 
   std::string_view names;   // With blanks between. None makes it a heading of the help.
   std::string_view values;  // Their names in the help, with blanks between.

@@ -1,4 +1,4 @@
-#include "cli/dialects/parameters.h"
+// Those parameters of Open MPI that steer its launcher. Each stands for an option.
 
 #include <unistd.h>
 
@@ -80,10 +80,8 @@ constexpr Meaning kMeanings[] = {
 // clang-format on
 
 const Meaning* MeaningOf(const std::string& name) {
-  const auto* found = std::ranges::find_if(kMeanings, [&](const Meaning& meaning) {
-    return meaning.names.find(name) != std::string_view::npos &&
-           std::ranges::count(spec::Split(std::string(meaning.names), ' '), name) > 0;
-  });
+  const auto* found = std::ranges::find_if(
+      kMeanings, [&](const Meaning& meaning) { return HasWord(meaning.names, name); });
   return found == std::end(kMeanings) ? nullptr : found;
 }
 

@@ -65,6 +65,11 @@ absl::Status FinishHydraOptions(Parse& p);
 // Binds all ranks as "-bind-to VALUE" does under Hydra.
 absl::Status BindAsHydra(Parse& p, const std::string& value);
 
+// parameters.cc. Puts the options that Open MPI's parameters stand for before the line's own,
+// unless those say something of the same matter. Among parameters, --mca wins over the environment,
+// that over the user's files, and those over the site's.
+absl::Status AddOptionsOfParameters(Line& line);
+
 // intel.cc
 absl::Status SetIntelBinding(Parse& p);
 

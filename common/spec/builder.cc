@@ -90,8 +90,9 @@ absl::Status Builder::Apply(std::string_view name, Text given) {
       new std::map<std::string_view, std::function<absl::Status(Builder&, Text)>>{
           {"host", &Builder::Hosts},
           {"hostfile", &Builder::HostFile},
-          {"add-host", &Builder::AddedHosts},
-          {"add-hostfile", &Builder::AddedHostFile},
+          {"add-host", [](Builder& b, Text value) { return b.AddedHosts(ParseHostList(value)); }},
+          {"add-hostfile",
+           [](Builder& b, Text value) { return b.AddedHosts(b.ReadHostFile(value)); }},
           {"wdir", &Builder::Directory},
           {"preload-files", &Builder::PreloadFiles},
           MUSTER_DIRECTIVE("preload-binary", b.extras_.back().preload_binary = true),
@@ -235,14 +236,7 @@ absl::Status Builder::HostFile(Text path) {
   return hosts.status();
 }
 
-absl::Status Builder::AddedHosts(Text list) {
-  const absl::StatusOr<HostList> added = ParseHostList(list);
-  if (added.ok()) app().mutable_added_hosts()->Add(added->hosts.begin(), added->hosts.end());
-  return added.status();
-}
-
-absl::Status Builder::AddedHostFile(Text path) {
-  const absl::StatusOr<HostList> added = ReadHostFile(path);
+absl::Status Builder::AddedHosts(const absl::StatusOr<HostList>& added) {
   if (added.ok()) app().mutable_added_hosts()->Add(added->hosts.begin(), added->hosts.end());
   return added.status();
 }
@@ -313,7 +307,7 @@ absl::Status Builder::BindTo(Text text) {
   binding.set_bind_to(own.bind_to());
   binding.set_unbound(own.unbound());
   if (own.cpus_per_rank() > 0) binding.set_cpus_per_rank(own.cpus_per_rank());
-  const bool repeats_first = has_policy("binding") && policies_.at("binding").first == text;
+  const bool repeats_first = policies_.contains("binding") && policies_.at("binding").first == text;
   const bool is_of_job = own.has_cycle() || own.gpus_per_rank() > 0 || own.overload() ||
                          own.bind_to() == v1::LEVEL_HWTHREAD;
   if (repeats_first || !is_of_job) return absl::OkStatus();
@@ -416,13 +410,11 @@ absl::Status Builder::FinishApp(v1::App& app, AppExtras& extras) {
   const bool repeated = !extras.listed && !host_files_.insert(content).second;
   AddHostsOfJob(requester_.is_rank || repeated ? HostList{.excluded = list.excluded} : list);
 
-  if (app.argv().empty()) return absl::OkStatus();
+  if (app.argv().empty() || !extras.preload_binary) return absl::OkStatus();
   const std::string program = FromText(app.argv(0));
-  if (extras.preload_binary) {
-    MUSTER_RETURN_IF_ERROR(Preload(program));
-    app.set_argv(0, ToText("./" + BaseName(program)));
-    app.set_among_files(true);
-  }
+  MUSTER_RETURN_IF_ERROR(Preload(program));
+  app.set_argv(0, ToText("./" + BaseName(program)));
+  app.set_among_files(true);
   return absl::OkStatus();
 }
 

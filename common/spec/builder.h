@@ -41,8 +41,6 @@ class Builder {
   void AddHostsOfJob(const HostList& list);
   // Whether any is given by its name.
   bool has_hosts() const;
-  // "mapping", "ranking" or "binding".
-  bool has_policy(const std::string& policy) const { return policies_.contains(policy); }
 
   absl::StatusOr<v1::JobSpec> Finish();
 
@@ -57,8 +55,7 @@ class Builder {
 
   absl::Status Hosts(const std::string& list);
   absl::Status HostFile(const std::string& path);
-  absl::Status AddedHosts(const std::string& list);
-  absl::Status AddedHostFile(const std::string& path);
+  absl::Status AddedHosts(const absl::StatusOr<HostList>& added);
   absl::Status Directory(const std::string& path);
   absl::Status PreloadFiles(const std::string& list);
   absl::Status MapBy(const std::string& text);

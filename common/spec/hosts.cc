@@ -118,10 +118,10 @@ class HostListReader {
     return NoteLogin(host);
   }
 
-  // Nothing if no host is left to run on, or to leave out.
-  std::optional<HostList> Finish() && {
+  // It fails if no host is left to run on, or to leave out. The error begins with `lead`.
+  absl::StatusOr<HostList> Finish(const std::string& lead) && {
     if (list_.hosts.empty() && (list_.excluded.empty() || !without_slots_.empty()))
-      return std::nullopt;
+      return Invalid(lead, "names no host with a slot");
     std::ranges::copy_if(
         without_slots_, std::back_inserter(list_.excluded),
         [this](const std::string& name) { return !logins_.contains(Lower(name)); });
@@ -194,9 +194,7 @@ absl::Status CheckSeatCpus(const std::string& cpus) {
 absl::StatusOr<HostList> ParseHostList(const std::string& list) {
   HostListReader reader;
   for (const std::string& item : Items(list)) MUSTER_RETURN_IF_ERROR(reader.AddEntry({item}));
-  std::optional<HostList> result = std::move(reader).Finish();
-  if (!result) return Invalid("names no host with a slot");
-  return *std::move(result);
+  return std::move(reader).Finish("");
 }
 
 absl::StatusOr<HostList> ParseHostFile(const UserFile& file) {
@@ -204,15 +202,14 @@ absl::StatusOr<HostList> ParseHostFile(const UserFile& file) {
   MUSTER_RETURN_IF_ERROR(ForEachLine(file, Comments::kAnywhere, [&](const std::string& line) {
     return reader.AddEntry(SplitSettings(line));
   }));
-  std::optional<HostList> read = std::move(reader).Finish();
-  if (!read) return Invalid(file.path, " names no host with a slot");
-  HostList& result = *read;
+  absl::StatusOr<HostList> list = std::move(reader).Finish(file.path + " ");
+  if (!list.ok()) return list;
   std::map<std::string, int> lines;
-  for (const v1::Host& host : result.hosts) ++lines[Lower(host.name())];
-  for (v1::Host& host : result.hosts) {
+  for (const v1::Host& host : list->hosts) ++lines[Lower(host.name())];
+  for (v1::Host& host : list->hosts) {
     if (host.slots() == 0 && lines[Lower(host.name())] > 1) host.set_slots(1);
   }
-  return std::move(result);
+  return list;
 }
 
 absl::StatusOr<HostList> ParseSlurmHosts(const std::string& nodes, const std::string& counts) {

@@ -40,11 +40,6 @@ absl::Status ApplyKeywordOrLevel(const std::string& word,
   return absl::OkStatus();
 }
 
-template <class Target>
-absl::Status RefuseInherit(Target& /*to*/, const std::string& /*value*/) {
-  return Invalid("inherit is not supported; give each spawn its own mapping");
-}
-
 absl::Status RefuseLimit(Placement& /*to*/, const std::string& /*value*/) {
   return Invalid("limit is not supported; use --map-by ppr:N:OBJECT");
 }
@@ -71,6 +66,10 @@ struct Mapping {
     return first;
   }
 };
+
+absl::Status RefuseInherit(Mapping& /*to*/, const std::string& /*value*/) {
+  return Invalid("inherit is not supported; give each spawn its own mapping");
+}
 
 absl::Status ReadPerObject(Mapping& to, const std::string& /*value*/) {
   uint32_t ranks = 0;
@@ -142,7 +141,7 @@ absl::Status ReadMappingQualifier(Mapping& mapping) {
        MUSTER_KEYWORD("corecpus", to.placement.set_hardware_threads(false)),
        MUSTER_KEYWORD("file", to.extras.file = value),
        MUSTER_KEYWORD("noinherit", (void)to),
-       {"inherit", RefuseInherit<Mapping>}},
+       {"inherit", RefuseInherit}},
       mapping);
 }
 
