@@ -7,7 +7,7 @@ muster_library(muster_cli
           dialects/arguments.cc dialects/dialect.cc dialects/hydra.cc dialects/intel.cc
           dialects/line.cc dialects/mpi_installations.cc dialects/open_mpi.cc dialects/options.cc
           dialects/parameters.cc doctor/doctor.cc doctor/examine.cc doctor/findings.cc
-          doctor/trial.cc remote/allocation.cc remote/dry_run_nodes.cc remote/host_lists.cc
+          doctor/trial.cc remote/allocation.cc remote/host_lists.cc
           remote/login.cc remote/remote_agent_main.cc remote/remote_agents.cc
           remote/remote_start.cc terminal/follow.cc terminal/input_sender.cc
           terminal/job_control.cc terminal/line_merger.cc terminal/output_feed.cc

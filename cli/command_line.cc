@@ -6,7 +6,6 @@
 #include <absl/time/clock.h>
 
 #include <filesystem>
-#include <functional>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/job_list.h"
@@ -169,11 +168,8 @@ class UserCommandLine : public CommandLine {
         ->type_name("FILE");
     up->add_option("--launch-agent", up_.ssh.command, "Use this command in place of ssh")
         ->type_name("COMMAND");
-    up->add_option_function<double>(
-          "--launch-timeout", [this](double seconds) { up_.ssh.timeout = absl::Seconds(seconds); },
-          "Seconds for every host to answer (default: 30)")
-        ->transform(AsSeconds())
-        ->check(CLI::Range(0.1, 86400.0));
+    AddTimeout(up, "--launch-timeout", up_.ssh.timeout,
+               "Seconds for every host to answer (default: 30)");
     AddNodeTimeout(up, up_.ssh.node_timeout);
     // What is run on those hosts.
     Add(app_, "remote-agent", "", [this] { return RunRemoteAgent(file_); })

@@ -1,6 +1,7 @@
 #include "cli/client/standalone.h"
 
 #include "common/check.h"
+#include "common/program/report.h"
 #include "common/program/settings.h"
 #include "common/rpc/local_channel.h"
 #include "common/spec/hosts.h"
@@ -45,10 +46,24 @@ controller::ControllerOptions Standalone::WithNodes(controller::ControllerOption
   return options;
 }
 
+// For a dry run that logs in nowhere. Each has this machine's hardware, and no agent.
+absl::Status Standalone::RegisterDryRunNodes() {
+  const absl::StatusOr<agent::Topology> topology = agent::DiscoverTopology(nodes_.remote.detail);
+  if (!topology.ok()) return topology.status();
+  Remark("each host is drawn with this machine's hardware; --probe-hosts logs in to see its own");
+  wire::Register node;
+  *node.mutable_hardware() = topology->hardware;
+  for (const v1::Host& host : nodes_.remote.hosts) {
+    node.mutable_node()->set_name(host.name());
+    node.set_slots(host.slots() == 0 ? UsableCores(topology->hardware) : host.slots());
+    MUSTER_RETURN_IF_ERROR(controller_.core().nodes.Register(node, no_agent_));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Standalone::Start() {
   MUSTER_RETURN_IF_ERROR(daemon::LoadController(loop_, controller_));
-  if (!nodes_.remote.logs_in)
-    return dry_run_nodes_.Register(controller_.core().nodes, nodes_.remote);
+  if (!nodes_.remote.logs_in) return RegisterDryRunNodes();
   const auto stop = [this](const absl::Status& status) {
     health_ = status;
     loop_.Stop();

@@ -9,7 +9,6 @@
 #include <optional>
 
 #include "agent/agent.h"
-#include "cli/remote/dry_run_nodes.h"
 #include "cli/remote/remote_agents.h"
 #include "common/event_loop.h"
 #include "controller/controller.h"
@@ -45,12 +44,18 @@ class Standalone {
   const absl::Status& health() const { return health_; }
 
  private:
+  struct NoAgent final : controller::AgentSession {
+    void Send(const wire::SessionResponse& /*order*/) override {}
+    void Dismiss(const absl::Status& /*why*/) override {}
+  };
+
   controller::ControllerOptions WithNodes(controller::ControllerOptions options);
+  absl::Status RegisterDryRunNodes();
 
   EventLoop& loop_;
   std::unique_ptr<controller::Store> store_;
   NodeChoice nodes_;
-  DryRunNodes dry_run_nodes_;
+  NoAgent no_agent_;  // It must outlive the controller.
   controller::Controller controller_;
   std::optional<RemoteAgents> remote_agents_;
   std::optional<agent::Agent> agent_;

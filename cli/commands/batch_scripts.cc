@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "common/base/posix.h"
+#include "common/base/fd.h"
 #include "common/spec/words.h"
 
 namespace muster::cli {

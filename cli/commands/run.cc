@@ -237,10 +237,10 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
 
 int Run(const std::string& command, std::span<const std::string> words) {
   bool interrupted = false;
-  const std::optional<Singleton> singleton = Singleton::In(words);
+  const auto singleton = WordsForSingleton(words);
   const int status =
-      Launch(command, singleton ? singleton->words() : words, /*attached=*/true, interrupted);
-  if (singleton && status != 0) singleton->HangUp();
+      Launch(command, singleton ? *singleton : words, /*attached=*/true, interrupted);
+  if (singleton && status != 0) HangUpOnSingleton(*singleton);
   // A shell leaves its loop or script only if we die of the signal.
   if (interrupted) {
     std::signal(SIGINT, SIG_DFL);

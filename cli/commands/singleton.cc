@@ -10,7 +10,7 @@
 #include "agent/keeper/exec.h"
 #include "cli/commands/commands.h"
 #include "common/base/posix.h"
-#include "common/text.h"
+#include "common/spec/words.h"
 
 namespace muster::cli {
 namespace {
@@ -45,20 +45,18 @@ std::string WithName(std::string line, const std::string& field) {
 
 }  // namespace
 
-std::optional<Singleton> Singleton::In(std::span<const std::string> words) {
+std::optional<std::vector<std::string>> WordsForSingleton(std::span<const std::string> words) {
   constexpr size_t kWords = 5;
   if (words.size() < kWords || words.size() > kWords + 1 || words.last(kWords)[0] != "-pmi_args")
     return std::nullopt;
-  Singleton singleton;
-  singleton.words_ = {"--no-service", "--stdin",     "none", "--pmi", "pmi",
-                      "-H",           "localhost:*", "-n",   "1"};
-  singleton.words_.insert(singleton.words_.end(),
-                          {OwnProgram(), "singleton-relay", words.last(kWords)[1]});
-  return singleton;
+  std::vector<std::string> run =
+      spec::Split("--no-service --stdin none --pmi pmi -H localhost:* -n 1", ' ');
+  run.insert(run.end(), {OwnProgram(), "singleton-relay", words.last(kWords)[1]});
+  return run;
 }
 
-void Singleton::HangUp() const {
-  if (uint32_t port = 0; absl::SimpleAtoi(words_.back(), &port)) CallSingleton(port);
+void HangUpOnSingleton(const std::vector<std::string>& words) {
+  if (uint32_t port = 0; absl::SimpleAtoi(words.back(), &port)) CallSingleton(port);
 }
 
 absl::Status RelayForSingleton(uint16_t port) {

@@ -10,18 +10,10 @@
 
 namespace muster::cli {
 
-class Singleton {
- public:
-  // Nothing unless these are such words.
-  static std::optional<Singleton> In(std::span<const std::string> words);
+// Those of `muster run` for the job. Nothing unless these are such words.
+std::optional<std::vector<std::string>> WordsForSingleton(std::span<const std::string> words);
 
-  // Those of `muster run` for the job.
-  std::span<const std::string> words() const { return words_; }
-  // If the job has not started, the program would otherwise wait for ever.
-  void HangUp() const;
-
- private:
-  std::vector<std::string> words_;
-};
+// If the job of those words has not started, the program would otherwise wait for ever.
+void HangUpOnSingleton(const std::vector<std::string>& words);
 
 }  // namespace muster::cli

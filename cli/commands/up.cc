@@ -1,6 +1,5 @@
 // `muster up`: a controller and an agent in one background process of this user.
 
-#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>

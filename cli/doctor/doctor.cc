@@ -14,8 +14,8 @@
 #include "cli/doctor/trial.h"
 #include "cli/remote/allocation.h"
 #include "cli/remote/host_lists.h"
+#include "cli/remote/remote_start.h"
 #include "common/base/codec.h"
-#include "common/base/posix.h"
 #include "common/check.h"
 #include "common/program/report.h"
 #include "common/rpc/public_methods.h"
@@ -79,7 +79,7 @@ class Examination {
     const v1::App& app = arguments.spec.apps(0);
     const bool is_brought = app.among_files();
     patient_.directory = is_brought ? "/" : FromText(app.working_directory());
-    command_ = {MusterThere(), "examine-host", "--", patient_.directory};
+    command_ = {RemoteProgram(), "examine-host", "--", patient_.directory};
     if (app.argv(0) == kNoProgram || is_brought) return;
     patient_.program = FromText(app.argv(0));
     for (const std::string& word : app.argv()) command_.push_back(FromText(word));
@@ -107,7 +107,7 @@ class Examination {
     std::vector<Problem> problems = FindProblems(visits, patient_);
     if (const auto met = reached.size() < 2 ? ""
                                             : RunTrial(reached, options_,
-                                                       {MusterThere(), "meet-hosts"}, patience_);
+                                                       {RemoteProgram(), "meet-hosts"}, patience_);
         !met.ok()) {
       problems.push_back({Cat("the hosts cannot reach each other: ", met.status().message()),
                           "Let them reach each other on all TCP ports, in the firewall of each."});
@@ -119,11 +119,6 @@ class Examination {
   }
 
  private:
-  static std::string MusterThere() {
-    const std::string named(GetEnv("MUSTER_REMOTE_PROGRAM"));
-    return named.empty() ? OwnProgram() : named;
-  }
-
   Visit VisitHost(std::span<const v1::Host> host) const {
     Visit visit{.host = host.empty() ? DefaultNodeName() : host[0].name(), .begun = absl::Now()};
     Words command = command_;

@@ -36,6 +36,9 @@ std::string DescribeSkew(absl::Duration skew) {
 }
 
 std::string RemedyForFailure(const Visit& visit) {
+  constexpr const char* kInstall =
+      "Install Muster there at the same path as here, or set MUSTER_REMOTE_PROGRAM to its path "
+      "there.";
   const std::string& host = visit.host;
   const std::array<std::pair<const char*, std::string>, 9> remedies = {{
       {"Permission denied (", Cat("Let ssh log in without asking: run 'ssh-copy-id ", host,
@@ -50,10 +53,8 @@ std::string RemedyForFailure(const Visit& visit) {
       {"no node named", "Choose among the hosts that 'muster nodes' lists."},
       {"drained or away",
        Cat("See 'muster nodes'. Start the host's agent, or run 'muster resume ", host, "'.")},
-      {"not found", Cat("Install Muster there at the same path as here, or set "
-                        "MUSTER_REMOTE_PROGRAM to its path there.")},
-      {"No such file", Cat("Install Muster there at the same path as here, or set "
-                           "MUSTER_REMOTE_PROGRAM to its path there.")},
+      {"not found", kInstall},
+      {"No such file", kInstall},
   }};
   const auto* found = std::ranges::find_if(
       remedies, [&](const auto& each) { return absl::StrContains(visit.failure, each.first); });

@@ -72,8 +72,7 @@ absl::Status RemoteAgents::Prepare() {
   config_.set_for_service(!options_.service_id.empty());
   config_.set_grace_ms(absl::ToInt64Milliseconds(options_.ssh.node_timeout + kKeeperMargin));
   config_.mutable_ssh()->Assign(ssh->begin(), ssh->end());
-  const std::string named(GetEnv("MUSTER_REMOTE_PROGRAM"));
-  config_.set_program(named.empty() ? OwnProgram() : named);
+  config_.set_program(RemoteProgram());
   return absl::OkStatus();
 }
 

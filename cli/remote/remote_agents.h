@@ -5,7 +5,6 @@
 // service stay with their keepers, for the agents that the service starts next.
 #pragma once
 
-#include <deque>
 #include <list>
 #include <map>
 

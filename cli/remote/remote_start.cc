@@ -39,6 +39,11 @@ Login::Options StartBySrun(std::vector<std::string> words, const wire::RemoteAge
 
 }  // namespace
 
+std::string RemoteProgram() {
+  const std::string named(GetEnv("MUSTER_REMOTE_PROGRAM"));
+  return named.empty() ? OwnProgram() : named;
+}
+
 absl::StatusOr<std::vector<std::string>> SshWords(const SshFlags& flags) {
   constexpr int kAliveSeconds = 30;
   absl::StatusOr<std::vector<std::string>> words =

@@ -9,6 +9,9 @@
 
 namespace muster::cli {
 
+// The path of muster on other hosts.
+std::string RemoteProgram();
+
 // With its options, and without the host.
 absl::StatusOr<std::vector<std::string>> SshWords(const SshFlags& flags);
 

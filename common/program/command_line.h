@@ -84,13 +84,17 @@ class CommandLine {
         ->check(CLI::Range(1, 16384));
   }
 
-  static void AddNodeTimeout(CLI::App* command, absl::Duration& timeout) {
-    command
-        ->add_option_function<double>(
-            "--node-timeout", [&timeout](double seconds) { timeout = absl::Seconds(seconds); },
-            "Seconds of silence after which a node is lost (default: 300)")
+  static void AddTimeout(CLI::App* command, const std::string& name, absl::Duration& timeout,
+                         const std::string& help) {
+    const auto set = [&timeout](double seconds) { timeout = absl::Seconds(seconds); };
+    command->add_option_function<double>(name, set, help)
         ->transform(AsSeconds())
         ->check(CLI::Range(0.1, 86400.0));
+  }
+
+  static void AddNodeTimeout(CLI::App* command, absl::Duration& timeout) {
+    AddTimeout(command, "--node-timeout", timeout,
+               "Seconds of silence after which a node is lost (default: 300)");
   }
 
   CLI::App app_;
