@@ -13,18 +13,27 @@ set_source_files_properties(api/refused.cc helpers/older.cc runtime.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_compile_definitions(MUSTER_VERSION="${PROJECT_VERSION}")
 
-# The names of PMIx's attributes and their keys, as one string.
 find_file(PMIX_COMMON_HEADER pmix_common.h HINTS ${PMIX_INCLUDE_DIRS} REQUIRED)
 get_filename_component(header_directory ${PMIX_COMMON_HEADER} DIRECTORY)
 file(GLOB headers ${header_directory}/pmix_common.h ${header_directory}/pmix_deprecated.h)
-set(dictionary "")
-foreach(header IN LISTS headers)
-  file(READ ${header} text)
-  string(REGEX MATCHALL "#define PMIX_[A-Z0-9_]+ +\"pmix[^\"]*\"" definitions "${text}")
-  list(TRANSFORM definitions REPLACE "#define ([^ ]+) +\"(.*)\"" "\"\\1\\\\0\" \"\\2\\\\0\"\n")
-  string(JOIN "" dictionary "${dictionary}" ${definitions})
-endforeach()
-file(CONFIGURE OUTPUT attributes.inc CONTENT "${dictionary}")
+
+# Writes `line` for each macro of PMIx whose name and value match; in it they are \1 and \2.
+# Deprecated ones come last. A name that ends in _BASE only marks the start of a range.
+function(list_pmix_macros output name value line)
+  set(lines "")
+  foreach(header IN LISTS headers)
+    file(READ ${header} text)
+    string(REGEX MATCHALL "\n#define ${name} +${value}" definitions "${text}")
+    list(FILTER definitions EXCLUDE REGEX "_BASE +-")
+    list(TRANSFORM definitions REPLACE "\n#define ([^ ]+) +(.*)" "${line}\n")
+    string(JOIN "" lines "${lines}" ${definitions})
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "${lines}")
+endfunction()
+list_pmix_macros(attributes.inc "PMIX_[A-Z0-9_]+" "\"pmix[^\"]*\"" [["\1\\0" \2 "\\0"]])
+list_pmix_macros(statuses.inc "PMIX_[A-Z0-9_]+" "-[0-9]" [[NAMED(\1),]])
+list_pmix_macros(proc_states.inc "PMIX_PROC_STATE_[A-Z_]+" "[0-9(]" [[NAMED(\1),]])
+list_pmix_macros(job_states.inc "PMIX_JOB_STATE_[A-Z_]+" "[0-9(]" [[NAMED(\1),]])
 include_directories(${CMAKE_CURRENT_BINARY_DIR})
 
 # It is linked without libstdc++; runtime.cc has what that leaves missing. Without
