@@ -21,13 +21,18 @@ std::optional<std::vector<local::Members>> MembersOf(Session& session, const pmi
 // A list that ends in a null pointer, and may be one.
 std::vector<std::string> StringsOf(char* const* list);
 
+// Passes an answer's status to `callback`, which may be null.
+inline Connection::Done StatusTo(pmix_op_cbfunc_t callback, void* data) {
+  return [callback, data](Answer& answer) {
+    if (callback != nullptr) callback(answer.status, data);
+  };
+}
+
 // Sends a request whose answer is only a status.
 template <class Request>
 pmix_status_t SendFor(Session& session, const Request& request, pmix_op_cbfunc_t callback,
                       void* data) {
-  session.connection().Send(request, [callback, data](Answer& answer) {
-    if (callback != nullptr) callback(answer.status, data);
-  });
+  session.connection().Send(request, StatusTo(callback, data));
   return PMIX_SUCCESS;
 }
 

@@ -66,14 +66,8 @@ pmix_status_t ReadQuestion(Session& session, const pmix_proc_t* proc, const char
 Finding GetAndWait(Session& session, const Question& question) {
   if (const std::optional<Finding> finding = DeriveHardwareKey(session, question)) return *finding;
   if (const std::optional<Finding> finding = session.data().TryGet(question)) return *finding;
-  Finding result;
-  session.connection().Await([&](std::function<void()> finish) {
-    session.data().Get(question, [&result, finish = std::move(finish)](Finding finding) {
-      result = finding;
-      finish();
-    });
-  });
-  return result;
+  return session.connection().AwaitResult<Finding>(
+      [&](auto done) { session.data().Get(question, [done](Finding finding) { done(finding); }); });
 }
 
 pmix_status_t WithJob(const char* nspace,
@@ -155,9 +149,7 @@ pmix_status_t PMIx_Fence_nb(const pmix_proc_t procs[], size_t nprocs, const pmix
 
 pmix_status_t PMIx_Fence(const pmix_proc_t procs[], size_t nprocs, const pmix_info_t info[],
                          size_t ninfo) {
-  return Block([&](Completion* completion) {
-    return PMIx_Fence_nb(procs, nprocs, info, ninfo, Completion::Finish, completion);
-  });
+  return Block(std::bind_front(PMIx_Fence_nb, procs, nprocs, info, ninfo, Completion::Finish));
 }
 
 pmix_status_t PMIx_Get(const pmix_proc_t* proc, const char key[], const pmix_info_t info[],

@@ -133,16 +133,12 @@ pmix_status_t PMIx_Group_destruct_nb(const char name[], const pmix_info_t info[]
   if (members.empty()) return PMIX_ERR_NOT_FOUND;
   session->data().Fence({*MembersOf(*session, members.data(), members.size()), /*collect=*/false,
                          Directives(info, ninfo).TimeoutMs()},
-                        Data::Also::kNothing, [callback, data](Answer& answer) {
-                          if (callback != nullptr) callback(answer.status, data);
-                        });
+                        Data::Also::kNothing, StatusTo(callback, data));
   return PMIX_SUCCESS;
 }
 
 pmix_status_t PMIx_Group_destruct(const char name[], const pmix_info_t info[], size_t ninfo) {
-  return Block([&](Completion* completion) {
-    return PMIx_Group_destruct_nb(name, info, ninfo, Completion::Finish, completion);
-  });
+  return Block(std::bind_front(PMIx_Group_destruct_nb, name, info, ninfo, Completion::Finish));
 }
 
 }  // extern "C"

@@ -10,11 +10,7 @@
 #include "client-shim/values/memory.h"
 #include "common/base/posix.h"
 
-using muster::shim::Directives;
-using muster::shim::MakeProc;
-using muster::shim::Session;
-using muster::shim::View;
-
+namespace muster::shim {
 namespace {
 
 // The rest of a longer message is of no use in a one-line report.
@@ -25,7 +21,7 @@ constexpr size_t kMaxAbortMessageBytes = 4096;
 void SurviveDeadPeers() {
   struct sigaction action {};
   sigaction(SIGPIPE, nullptr, &action);
-  if (muster::GetEnv("OMPI_MCA_mpi_ft_enable") == "1" && action.sa_handler == SIG_DFL) {
+  if (GetEnv("OMPI_MCA_mpi_ft_enable") == "1" && action.sa_handler == SIG_DFL) {
     std::signal(SIGPIPE, SIG_IGN);
   }
 }
@@ -75,7 +71,7 @@ pmix_status_t PMIx_Abort(int status, const char message[], pmix_proc_t procs[], 
     std::fflush(stream);
     funlockfile(stream);
   }
-  const muster::local::Abort request{status, View(message, kMaxAbortMessageBytes)};
+  const local::Abort request{status, View(message, kMaxAbortMessageBytes)};
   return session->connection().Call(request).status;
 }
 
@@ -85,3 +81,4 @@ void PMIx_Progress() {}
 void PMIx_Progress_thread_stop(const pmix_info_t* /*info*/, size_t /*ninfo*/) {}
 
 }  // extern "C"
+}  // namespace muster::shim

@@ -2,9 +2,6 @@
 
 #include <pmix.h>
 
-#include <array>
-#include <cstdio>
-
 #include "client-shim/api/arguments.h"
 #include "client-shim/api/spawn_directives.h"
 #include "client-shim/values/packing.h"
@@ -19,9 +16,7 @@ pmix_status_t Join(Data::Also how, const pmix_proc_t procs[], size_t nprocs,
   const auto members = MembersOf(*session, procs, nprocs);
   if (procs == nullptr || nprocs == 0 || !members) return PMIX_ERR_BAD_PARAM;
   session->data().Fence({*members, /*collect=*/how == Data::Also::kConnect, directives.TimeoutMs()},
-                        how, [callback, data](Answer& answer) {
-                          if (callback != nullptr) callback(answer.status, data);
-                        });
+                        how, StatusTo(callback, data));
   return PMIX_SUCCESS;
 }
 

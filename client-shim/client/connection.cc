@@ -158,12 +158,6 @@ void Connection::SendFrame(std::string frame, Done done) {
   pending_.push_back({tag, std::move(frame), std::move(done)});
 }
 
-std::deque<Connection::Pending>::iterator Connection::FindPending(uint64_t tag) {
-  const auto request = std::partition_point(pending_.begin(), pending_.end(),
-                                            [&](const Pending& held) { return held.tag < tag; });
-  return request != pending_.end() && request->tag == tag ? request : pending_.end();
-}
-
 void Connection::Post(std::function<void()> task) {
   std::unique_lock lock(mutex_);
   if (closed_) {
@@ -244,8 +238,8 @@ bool Connection::DeliverOneAnswer() {
     if (IsNews(event)) on_event_(std::move(event));
   };
   if (Dispatch<local::Event>(*frame, pass_on)) return true;
-  const auto request = FindPending(frame->tag);
-  if (request == pending_.end()) return true;
+  const auto request = std::ranges::lower_bound(pending_, frame->tag, {}, &Pending::tag);
+  if (request == pending_.end() || request->tag != frame->tag) return true;
   const Done done = std::move(request->done);
   pending_.erase(request);
   Answer answer = AnswerIn(*frame);

@@ -58,16 +58,21 @@ class Connection {
   // when the operation is over. On the connection's own thread, that thread's work goes on inside.
   void Await(const std::function<void(std::function<void()>)>& start);
 
-  template <class Request>
-  Answer Call(const Request& request) {
-    Answer result;
+  // The same for an operation that passes a result to its callback.
+  template <class Result>
+  Result AwaitResult(const auto& start) {
+    Result result;
     Await([&](std::function<void()> finish) {
-      Send(request, [&result, finish = std::move(finish)](Answer& answer) {
-        result = std::move(answer);
+      start([&result, finish = std::move(finish)](Result& given) {
+        result = std::move(given);
         finish();
       });
     });
     return result;
+  }
+
+  Answer Call(const auto& request) {
+    return AwaitResult<Answer>([&](Done done) { Send(request, std::move(done)); });
   }
 
   bool OnOwnThread() const;
@@ -80,9 +85,6 @@ class Connection {
   };
 
   void SendFrame(std::string frame, Done done);
-  // These three need `mutex_`.
-  std::deque<Pending>::iterator FindPending(uint64_t tag);
-
   Answer Dial(std::optional<FrameSocket>& socket) const;
   Answer DialUntilAnswered(std::optional<FrameSocket>& socket) const;
   void Wake() const;

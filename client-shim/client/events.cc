@@ -149,7 +149,7 @@ std::vector<Events::Handler>::iterator Events::PlaceFor(Tier tier, Pin pin,
   const auto begin = std::ranges::lower_bound(handlers_, std::pair(tier, pin), {}, place);
   const auto end = std::ranges::upper_bound(handlers_, std::pair(tier, pin), {}, place);
   const auto named = [&](std::string_view name) {
-    return std::find_if(begin, end, [&](const Handler& held) { return held.name == name; });
+    return std::ranges::find(begin, end, name, &Handler::name);
   };
   if (const auto name = directives.String(PMIX_EVENT_HDLR_BEFORE)) return named(*name);
   if (const auto name = directives.String(PMIX_EVENT_HDLR_AFTER)) {
@@ -163,8 +163,7 @@ int Events::Register(std::vector<pmix_status_t> codes, const Directives& directi
                      pmix_notification_fn_t function) {
   const std::lock_guard lock(mutex_);
   const Tier tier = TierOf(codes.size(), directives);
-  const bool taken = std::any_of(handlers_.begin(), handlers_.end(),
-                                 [&](const Handler& held) { return held.tier == tier; });
+  const bool taken = std::ranges::count(handlers_, tier, &Handler::tier) > 0;
   if (taken && (tier == Tier::kFirst || tier == Tier::kLast)) return PMIX_ERR_EVENT_REGISTRATION;
   const pmix_value_t* object = directives.Find(PMIX_EVENT_RETURN_OBJECT);
   const Pin pin = directives.Flag(PMIX_EVENT_HDLR_FIRST_IN_CATEGORY)  ? Pin::kFirst

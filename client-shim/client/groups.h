@@ -80,8 +80,7 @@ class Groups {
   };
 
   std::vector<Group>::iterator Find(std::string_view name) {
-    return std::find_if(groups_.begin(), groups_.end(),
-                        [&](const Group& group) { return group.name == name; });
+    return std::ranges::find(groups_, name, &Group::name);
   }
 
   std::mutex mutex_;

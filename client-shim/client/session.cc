@@ -69,17 +69,12 @@ pmix_status_t Session::Connect(const local::Hello& hello, std::shared_ptr<Sessio
 }
 
 pmix_status_t Session::Disconnect() {
-  pmix_status_t status = PMIX_SUCCESS;
-  connection_.Await([&](std::function<void()> finish) {
-    connection_.SignOff([&status, finish = std::move(finish)](const Answer& answer) {
-      status = answer.status;
-      finish();
-    });
-  });
+  const Answer answer =
+      connection_.AwaitResult<Answer>(std::bind_front(&Connection::SignOff, &connection_));
   // Open MPI unloads the code of its callbacks next, so none may still be running.
   events_.Close();
   connection_.Close();
-  return status;
+  return answer.status;
 }
 
 Session::Acting::Acting(std::shared_ptr<Session> session)

@@ -8,14 +8,7 @@
 #include "client-shim/values/memory.h"
 #include "client-shim/values/packing.h"
 
-using muster::Decoder;
-using muster::Encoder;
-using muster::shim::Allocate;
-using muster::shim::Destruct;
-using muster::shim::Free;
-using muster::shim::Pack;
-using muster::shim::Unpack;
-
+namespace muster::shim {
 namespace {
 
 std::string_view Unread(const pmix_data_buffer_t& buffer) {
@@ -142,3 +135,4 @@ bool PMIx_Data_decompress(const uint8_t* /*in*/, size_t /*size*/, uint8_t** /*ou
 }
 
 }  // extern "C"
+}  // namespace muster::shim

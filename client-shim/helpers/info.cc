@@ -9,13 +9,7 @@
 #include "client-shim/values/memory.h"
 #include "client-shim/values/packing.h"
 
-using muster::shim::Copy;
-using muster::shim::Create;
-using muster::shim::Destruct;
-using muster::shim::KeyView;
-using muster::shim::LoadText;
-using muster::shim::TruthOf;
-
+namespace muster::shim {
 namespace {
 
 // PMIX_INFO_QUALIFIER, which only newer headers define.
@@ -164,3 +158,4 @@ pmix_status_t PMIx_Info_list_convert(void* list, pmix_data_array_t* array) {
 }
 
 }  // extern "C"
+}  // namespace muster::shim

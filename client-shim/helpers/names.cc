@@ -6,10 +6,7 @@
 
 #include "client-shim/values/memory.h"
 
-using muster::shim::KeyView;
-using muster::shim::LoadText;
-using muster::shim::MakeProc;
-using muster::shim::NspaceView;
+namespace muster::shim {
 
 extern "C" {
 
@@ -71,3 +68,4 @@ void PMIx_Multicluster_nspace_parse(const pmix_nspace_t joined, pmix_nspace_t cl
 }
 
 }  // extern "C"
+}  // namespace muster::shim

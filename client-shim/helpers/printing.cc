@@ -9,13 +9,8 @@
 #include "client-shim/values/directives.h"
 #include "client-shim/values/memory.h"
 
+namespace muster::shim {
 namespace {
-
-using muster::shim::CopyOut;
-using muster::shim::KeyView;
-using muster::shim::NspaceView;
-using muster::shim::NumberIn;
-using muster::shim::View;
 
 std::string Describe(const pmix_proc_t& proc) {
   const std::string rank = proc.rank == PMIX_RANK_WILDCARD ? "*" : std::to_string(proc.rank);
@@ -80,3 +75,4 @@ pmix_status_t PMIx_Data_print(char** output, char* prefix, void* source, pmix_da
 }
 
 }  // extern "C"
+}  // namespace muster::shim

@@ -6,16 +6,7 @@
 #include "client-shim/values/memory.h"
 #include "client-shim/values/packing.h"
 
-using muster::shim::Allocate;
-using muster::shim::Construct;
-using muster::shim::Copy;
-using muster::shim::CopyOut;
-using muster::shim::Create;
-using muster::shim::Destruct;
-using muster::shim::Free;
-using muster::shim::KeyView;
-using muster::shim::LoadText;
-
+namespace muster::shim {
 namespace {
 
 char* CopyOrNull(const char* text) { return text == nullptr ? nullptr : CopyOut(text); }
@@ -123,3 +114,4 @@ void PMIx_Regattr_xfer(pmix_regattr_t* target, const pmix_regattr_t* source) {
 void PMIx_Fabric_construct(pmix_fabric_t* fabric) { *fabric = {}; }
 
 }  // extern "C"
+}  // namespace muster::shim

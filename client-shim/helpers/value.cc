@@ -9,15 +9,7 @@
 #include "client-shim/values/packing.h"
 #include "client-shim/values/types.h"
 
-using muster::shim::Copy;
-using muster::shim::CopyOut;
-using muster::shim::DataType;
-using muster::shim::FindType;
-using muster::shim::NumberIn;
-using muster::shim::Pack;
-using muster::shim::TruthOf;
-using muster::shim::View;
-
+namespace muster::shim {
 namespace {
 
 bool HoldsBytes(pmix_data_type_t type) {
@@ -133,3 +125,4 @@ pmix_status_t PMIx_Value_get_size(const pmix_value_t* value, size_t* size) {
 }
 
 }  // extern "C"
+}  // namespace muster::shim

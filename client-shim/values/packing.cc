@@ -36,8 +36,7 @@ class Packer final : public Walker {
 
   void Argv(char**& strings) override {
     if (strings == nullptr) return out_.Put(kAbsent);
-    uint32_t count = 0;
-    while (strings[count] != nullptr) ++count;
+    const uint32_t count = pmix_argv_count(strings);
     out_.Put(count);
     for (char*& string : std::span(strings, count)) String(string);
   }
@@ -161,11 +160,7 @@ class Destroyer final : public Walker {
   void Text(char* /*array*/, size_t /*max_length*/) override {}
   void String(char*& string) override { std::free(string); }
   void Bytes(char*& bytes, size_t& /*size*/) override { std::free(bytes); }
-
-  void Argv(char**& strings) override {
-    for (char** next = strings; next != nullptr && *next != nullptr; ++next) std::free(*next);
-    std::free(strings);
-  }
+  void Argv(char**& strings) override { pmix_argv_free(strings); }
 
   void Array(const DataType* type, void*& elements, size_t& count) override {
     if (type != nullptr && elements != nullptr) type->Walk(*this, elements, count);
