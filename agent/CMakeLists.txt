@@ -33,6 +33,6 @@ target_link_libraries(muster_agent PRIVATE hwloc openssl)
 
 # The shim is its way to the agent. It loads the system's OpenPMIx only when it runs.
 add_executable(muster-gateway gateway/collectives.cc gateway/gateway.cc gateway/job_registry.cc
-                              gateway/main.cc gateway/open_pmix.cc gateway/proxy.cc)
+                              gateway/main.cc gateway/open_pmix.cc)
 target_link_libraries(muster-gateway PRIVATE muster_keeper muster_shim)
 set_target_properties(muster-gateway PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PRIVATE_DIR})
