@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <map>
@@ -142,12 +141,15 @@ std::vector<Descendant> ListDescendants() {
   return descendants;
 }
 
+uint64_t NumberAfter(std::string_view label, const std::string& path, int base) {
+  const std::string text = ReadFile(path).value_or("");
+  const size_t at = text.find(label);
+  return at == std::string::npos ? 0 : std::strtoull(&text[at + label.size()], nullptr, base);
+}
+
 bool Catches(pid_t pid, int signal) {
-  constexpr std::string_view kLabel = "\nSigCgt:";
-  const std::string status = ReadFile("/proc/" + std::to_string(pid) + "/status").value_or("");
-  const size_t at = status.find(kLabel);
-  return at != std::string::npos &&
-         (std::strtoull(&status[at + kLabel.size()], nullptr, 16) >> (signal - 1) & 1) != 0;
+  const uint64_t caught = NumberAfter("\nSigCgt:", "/proc/" + std::to_string(pid) + "/status", 16);
+  return (caught >> (signal - 1) & 1) != 0;
 }
 
 }  // namespace muster::keeper

@@ -37,6 +37,9 @@ struct Descendant {
 // All below this process that have not exited, parents first.
 std::vector<Descendant> ListDescendants();
 
+// The number that follows `label` in a file of /proc; 0 if there is none.
+uint64_t NumberAfter(std::string_view label, const std::string& path, int base = 10);
+
 // Whether the process has a handler for the signal.
 bool Catches(pid_t pid, int signal);
 

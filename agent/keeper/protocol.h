@@ -90,8 +90,8 @@ struct Hello {
   std::string instance;
   uint32_t jobs = 0;
   uint32_t segments = 0;
-  CpuLimits
-      cpu_limits;  // Only of a keeper that stays, which is in another container than its agent.
+  // Only of a keeper that stays, which is in another container than its agent.
+  CpuLimits cpu_limits;
   static auto Fields(auto& m) {
     return std::tie(m.version, m.instance, m.jobs, m.segments, m.cpu_limits);
   }
@@ -262,8 +262,8 @@ struct Signal {
   static constexpr Type kType = Type::kSignal;
   int32_t signal = 0;
   RankRange ranks = kAllRanks;
-  uint64_t sequence =
-      0;  // Unless it is 0, a signal that has no higher one than the last is a repeat.
+  // Unless it is 0, a signal that has no higher one than the last is a repeat.
+  uint64_t sequence = 0;
   static auto Fields(auto& m) { return std::tie(m.signal, m.ranks, m.sequence); }
 };
 

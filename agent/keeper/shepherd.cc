@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "agent/keeper/account.h"
 #include "agent/keeper/children.h"
@@ -24,14 +23,7 @@ constexpr milliseconds kSweepLimit(10'000);
 // An orphan that comes to us from deeper in the tree raises no signal.
 constexpr milliseconds kSweepInterval(50);
 
-uint64_t CountOutOfMemoryKills() {
-  constexpr std::string_view kLabel = "\noom_kill ";
-  const std::string counts = ReadFile("/proc/vmstat").value_or("");
-  const size_t line = counts.find(kLabel);
-  return line == std::string::npos
-             ? 0
-             : std::strtoull(counts.c_str() + line + kLabel.size(), nullptr, 10);
-}
+uint64_t CountOutOfMemoryKills() { return NumberAfter("\noom_kill ", "/proc/vmstat"); }
 
 }  // namespace
 
@@ -50,8 +42,7 @@ void Shepherd::Run() {
     if (CanStartRanks()) StartSomeRanks();
     if (gateway_.overdue()) {
       gateway_.Stop();
-      FailLaunch(
-          {.rank = plan_->ranks.front().rank, .reason = "its gateway to OpenPMIx does not start"});
+      FailLaunch({.rank = first_rank(), .reason = "its gateway to OpenPMIx does not start"});
     }
     if (!launcher_ || to_start_.empty()) DeliverSignals();
     if (HasPassed(mpi_watch_.next_look())) mpi_watch_.Look(live_ranks_);
@@ -132,7 +123,7 @@ void Shepherd::Advance() {
   }
   output_.Spill();
   if (phase_ == Phase::kGone && output_.delivered()) {
-    if (plan_) output_.CloseSpill(plan_->ranks.front().rank);
+    if (plan_) output_.CloseSpill(first_rank());
     Announce(EncodeFrame(OutputEnd{}));
     EnterPhase(Phase::kDelivered, std::nullopt);
   }
@@ -197,10 +188,9 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
                              ? -1
                              : open(PathOfFd(segment_.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (const std::optional<std::string> reason = Surroundings::TakeUser(*plan_))
-    return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
-  if (const std::optional<std::string> reason = files_.Create()) {
-    return FailLaunch({LaunchFailed::Cause::kNode, plan_->ranks.front().rank, *reason});
-  }
+    return FailLaunch({.rank = first_rank(), .reason = *reason});
+  if (const std::optional<std::string> reason = files_.Create())
+    return FailLaunch({LaunchFailed::Cause::kNode, first_rank(), *reason});
 
   to_start_.assign(plan_->ranks.begin(), plan_->ranks.end());
   launcher_.emplace(site_, *plan_, files_, output_files_.emplace(*plan_));
@@ -246,16 +236,16 @@ void Shepherd::StartGateway() {
   const std::optional<StandbyPort> called = std::exchange(standby_, std::nullopt);
   const std::string log = files_.directory() + "/" + std::string(kGatewayLogFile);
   mkfifo(log.c_str(), 0600);
-  output_.Add(plan_->ranks.front().rank, {{.is_stderr = true},
-                                          /*interactive=*/false,
-                                          Fd(open(log.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC))});
+  output_.Add(first_rank(), {{.is_stderr = true},
+                             /*interactive=*/false,
+                             Fd(open(log.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC))});
   const std::string brief = files_.directory() + "/" + std::string(kGatewayBriefFile);
   const std::optional<std::string> reason =
       WriteNewFile(brief, plan_->gateway_brief, 0600)
           ? gateway_.Start(site_.gateway_path, *gateway_environment_, segment,
                            called ? &called->listener() : nullptr)
           : "cannot write " + brief + ": " + ErrorText(errno);
-  if (reason) return FailLaunch({.rank = plan_->ranks.front().rank, .reason = *reason});
+  if (reason) return FailLaunch({.rank = first_rank(), .reason = *reason});
   has_children_ = true;
 }
 
@@ -376,7 +366,7 @@ void Shepherd::Reap() {
   has_children_ = ReapChildren([this](pid_t pid, int wait_status) {
     if (pid == gateway_.pid()) {
       const auto cause = pids_.empty() ? LaunchFailed::Cause::kSystem : LaunchFailed::Cause::kLater;
-      return FailLaunch({cause, plan_->ranks.front().rank, gateway_.NoteExit(wait_status)});
+      return FailLaunch({cause, first_rank(), gateway_.NoteExit(wait_status)});
     }
     const auto found = live_ranks_.find(pid);
     if (found == live_ranks_.end()) return;

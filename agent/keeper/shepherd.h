@@ -70,6 +70,8 @@ class Shepherd {
   void OnNewAgent(Fd link);
   void OnSignals();
 
+  // A failure that is no one rank's is laid to this one.
+  Rank first_rank() const { return plan_->ranks.front().rank; }
   bool CanStartRanks() const {
     return launcher_ && !to_start_.empty() && !due_gateway_ && !gateway_.starting();
   }

@@ -97,12 +97,9 @@ bool Stragglers::Look(const Streams& streams) {
 }
 
 void Stragglers::NoteWork(const std::vector<Descendant>& all, bool held_up) {
-  constexpr std::string_view kLabel = "wchar:";
   Work work;
   for (const Descendant& process : all) {
-    const std::string counts = ReadFile(process.directory + "/io").value_or("");
-    if (const size_t at = counts.find(kLabel); at != std::string::npos)
-      work.written_bytes += std::strtoull(counts.c_str() + at + kLabel.size(), nullptr, 10);
+    work.written_bytes += NumberAfter("wchar:", process.directory + "/io");
     work.cpu_ticks += process.cpu_ticks;
   }
   // The sums fall when we reap one of them.
