@@ -52,10 +52,9 @@ bool Collective::Plant() {
   const std::optional<size_t> own = nodes.Find(context_.own_node);
   MUSTER_CHECK(own.has_value());
   const Tree tree(nodes.size(), context_.options.tree_width);
-  const size_t position = *own;
-  for (const size_t child : tree.ChildrenOf(position)) neighbours_.push_back({nodes[child]});
-  has_parent_ = position != Tree::kRoot;
-  if (has_parent_) neighbours_.push_back({nodes[tree.ParentOf(position)]});
+  for (const size_t child : tree.ChildrenOf(*own)) neighbours_.push_back({nodes[child]});
+  has_parent_ = *own != Tree::kRoot;
+  if (has_parent_) neighbours_.push_back({nodes[tree.ParentOf(*own)]});
   return true;
 }
 

@@ -1,6 +1,5 @@
 #include "agent/exchange/job_data.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "common/base/codec.h"

@@ -9,7 +9,6 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "agent/exchange/context.h"
 #include "agent/exchange/job_table.h"

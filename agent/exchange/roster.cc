@@ -1,6 +1,5 @@
 #include "agent/exchange/roster.h"
 
-#include <algorithm>
 #include <set>
 
 #include "common/base/codec.h"

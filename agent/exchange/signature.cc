@@ -71,15 +71,6 @@ wire::Signature Signature::ToWire() const {
   return signature;
 }
 
-std::string Signature::Key() const {
-  std::vector<local::Members> members;
-  for (const Part& part : parts_) {
-    for (const RankRange& range : part.ranks.ranges())
-      members.push_back({part.job->nspace(), range});
-  }
-  return Encode(members) + label_;
-}
-
 std::string Signature::KeyOf(const wire::Signature& signature) {
   return Encode(MembersOf(signature)) + signature.label();
 }

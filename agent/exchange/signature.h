@@ -40,7 +40,7 @@ class Signature {
   wire::Signature ToWire() const;
 
   // Equal for equal sets.
-  std::string Key() const;
+  std::string Key() const { return KeyOf(ToWire()); }
   static std::string KeyOf(const wire::Signature& signature);
 
  private:

@@ -42,10 +42,9 @@ std::vector<keeper::SoftLimit> LimitsOf(const v1::JobSpec& spec) {
 
 keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job, const JobUser& user,
                           const LaunchSite& site) {
-  const std::string& own_node = site.node;
   const v1::JobSpec& spec = launch.spec();
   const JobInfo& info = job.info();
-  const OutputFormatter formatter(launch, own_node);
+  const OutputFormatter formatter(launch, site.node);
   keeper::Launch plan{
       .restartable = spec.continuous() || spec.max_restarts() > 0,
       .output = PlanOutput(launch, job, formatter.adds_to_lines()),
@@ -63,7 +62,7 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job, con
   if (spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_OPENPMIX) {
     plan.gateway =
         spec.pmi() == v1::PMI_OPENPMIX ? keeper::Gateway::kAlways : keeper::Gateway::kIfNeeded;
-    plan.gateway_brief = Encode(keeper::GatewayBrief{info, own_node});
+    plan.gateway_brief = Encode(keeper::GatewayBrief{info, site.node});
   }
   for (const v1::File& file : spec.files())
     plan.files.push_back({FromText(file.name()), file.content(), file.executable()});

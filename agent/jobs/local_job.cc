@@ -26,9 +26,7 @@ LocalJob::LocalJob(const JobContext& context, const wire::LaunchJob& launch,
       secret_(launch.secret()),
       user_(launch.uid()),
       shepherd_(std::move(shepherd)),
-      output_(context.executor, launch, context.own_node,
-              {.open_stream = context.open_output_stream,
-               .tell_shepherd = [this](std::string frame) { shepherd_->Send(std::move(frame)); }}),
+      output_(context, launch, *shepherd_),
       diagnostics_(context.executor, *data_, context.own_node,
                    [this](const std::string& warning) {
                      if (hold_ == v1::HOLD_UNSPECIFIED) reporter_.Warn(ToText(warning));

@@ -15,7 +15,7 @@ void OutputSender::Add(const keeper::Output& output) {
   if (batch_.chunks().empty()) batch_.set_sequence(output.sequence);
   *batch_.add_chunks() = formatter_.Format(output);
   // All that came in one read from the shepherd goes in one message.
-  if (!flush_) flush_ = executor_.After(absl::ZeroDuration(), [this] { Flush(); });
+  if (!flush_) flush_ = context_.executor.After(absl::ZeroDuration(), [this] { Flush(); });
 }
 
 void OutputSender::Flush() {
@@ -26,26 +26,26 @@ void OutputSender::Flush() {
 }
 
 void OutputSender::Open() {
-  stream_ = rpc::ScopedStream(ends_.open_stream());
+  stream_ = rpc::ScopedStream(context_.open_output_stream());
   stream_->Start({
       .on_message = rpc::Parsing<wire::OutputResponse>(
           *stream_, std::bind_front(&OutputSender::OnAnswer, this)),
       .on_closed = [this](const absl::Status& /*status*/) { OnClosed(); },
   });
   batch_.set_nspace(nspace_);
-  batch_.set_node(node_);
+  batch_.set_node(context_.own_node);
   batch_.set_can_spill(can_spill_);
 }
 
 void OutputSender::OnAnswer(const wire::OutputResponse& answer) const {
-  ends_.tell_shepherd(EncodeFrame(keeper::OutputAck{answer.sequence()}));
-  if (answer.spill()) ends_.tell_shepherd(EncodeFrame(keeper::Spill{}));
+  shepherd_.Send(EncodeFrame(keeper::OutputAck{answer.sequence()}));
+  if (answer.spill()) shepherd_.Send(EncodeFrame(keeper::Spill{}));
 }
 
 void OutputSender::OnClosed() {
   batch_.Clear();
-  retry_ = executor_.After(kRetryDelay,
-                           [this] { ends_.tell_shepherd(EncodeFrame(keeper::OutputRewind{})); });
+  retry_ = context_.executor.After(kRetryDelay,
+                                   [this] { shepherd_.Send(EncodeFrame(keeper::OutputRewind{})); });
 }
 
 }  // namespace muster::agent

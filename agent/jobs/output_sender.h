@@ -2,31 +2,21 @@
 // slow reader holds up nothing else. It keeps no copy: the shepherd does, until it is acknowledged.
 #pragma once
 
-#include <functional>
 #include <string>
 
+#include "agent/jobs/job_context.h"
 #include "agent/jobs/output_format.h"
-#include "agent/keeper/protocol.h"
-#include "common/executor.h"
-#include "common/job_model.h"
-#include "common/rpc/stream.h"
-#include "muster/internal/v1/control.pb.h"
+#include "agent/local/frame_pipe.h"
 
 namespace muster::agent {
 
 class OutputSender {
  public:
-  struct Ends {
-    std::function<std::shared_ptr<rpc::Stream>()> open_stream;
-    std::function<void(std::string frame)> tell_shepherd;
-  };
-
-  OutputSender(Executor& executor, const wire::LaunchJob& launch, std::string node, Ends ends)
-      : executor_(executor),
+  OutputSender(const JobContext& context, const wire::LaunchJob& launch, FramePipe& shepherd)
+      : context_(context),
+        shepherd_(shepherd),
         nspace_(launch.outline().nspace()),
-        node_(std::move(node)),
-        formatter_(launch, node_),
-        ends_(std::move(ends)) {}
+        formatter_(launch, context.own_node) {}
 
   void Add(const keeper::Output& output);
 
@@ -41,11 +31,10 @@ class OutputSender {
   void OnAnswer(const wire::OutputResponse& answer) const;
   void OnClosed();
 
-  Executor& executor_;
+  const JobContext& context_;
+  FramePipe& shepherd_;
   const std::string nspace_;
-  const std::string node_;
   const OutputFormatter formatter_;
-  Ends ends_;
   rpc::ScopedStream stream_;  // Opened by the first output, which many jobs never have.
 
   bool can_spill_ = false;

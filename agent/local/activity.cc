@@ -55,31 +55,30 @@ Subscription Activity::Begin(Rank rank, Wait wait) {
   open_.emplace(++begun_, Open{rank, std::move(wait), executor_.Now()});
   return lifetime_.WhenDropped([this, id = begun_] {
     const Open over = std::move(open_.extract(id).mapped());
-    Record(over.rank, over.wait.name, over.since, executor_.Now(), max_waits_recorded_, history_);
+    Record(over.rank, over.wait.name, over.since, max_waits_recorded_, history_);
   });
 }
 
 void Activity::Note(Rank rank, const std::string& name, absl::Time since) {
-  Record(rank, name, since, executor_.Now(), 2 * max_waits_recorded_, history_);
+  Record(rank, name, since, 2 * max_waits_recorded_, history_);
 }
 
 wire::History Activity::History() const {
   wire::History history = history_;
   for (const auto& [id, open] : open_)
-    Record(open.rank, open.wait.name, open.since, executor_.Now(), 2 * max_waits_recorded_,
-           history);
+    Record(open.rank, open.wait.name, open.since, 2 * max_waits_recorded_, history);
   return history;
 }
 
-void Activity::Record(Rank rank, const std::string& name, absl::Time since, absl::Time until,
-                      size_t limit, wire::History& history) const {
+void Activity::Record(Rank rank, const std::string& name, absl::Time since, size_t limit,
+                      wire::History& history) const {
   if (static_cast<size_t>(history.events_size()) >= limit)
     return history.set_dropped_events(history.dropped_events() + 1);
   v1::TraceEvent& event = *history.add_events();
   event.set_name(name);
   if (rank != kWholeJob) event.set_rank(rank);
   event.set_start_microseconds(absl::ToUnixMicros(since));
-  event.set_duration_microseconds(absl::ToInt64Microseconds(until - since));
+  event.set_duration_microseconds(absl::ToInt64Microseconds(executor_.Now() - since));
 }
 
 RankSet Activity::DescribeWaits(wire::Inspection& inspection) const {

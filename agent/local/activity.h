@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <span>
 
 #include "agent/exchange/job_data.h"
@@ -46,7 +45,7 @@ class Activity {
     absl::Time since;
   };
 
-  void Record(Rank rank, const std::string& name, absl::Time since, absl::Time until, size_t limit,
+  void Record(Rank rank, const std::string& name, absl::Time since, size_t limit,
               wire::History& history) const;
 
   Executor& executor_;

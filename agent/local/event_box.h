@@ -41,9 +41,8 @@ class EventBox {
 
  private:
   bool IsFor(Rank rank, const wire::Event& event) const {
-    const auto& targets = event.targets();
-    return targets.empty() ||
-           std::any_of(targets.begin(), targets.end(), [&](const wire::Members& some) {
+    return event.targets().empty() ||
+           std::ranges::any_of(event.targets(), [&](const wire::Members& some) {
              return some.nspace() == nspace_ && some.begin() <= rank && rank < some.end();
            });
   }

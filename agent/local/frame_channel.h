@@ -3,7 +3,6 @@
 
 #include <absl/status/status.h>
 
-#include <functional>
 #include <memory>
 #include <string>
 
