@@ -40,6 +40,12 @@ std::string WithoutShim(std::string_view preloaded) {
   return rest;
 }
 
+// For a container that a script starts, which Muster cannot see in the command.
+[[gnu::constructor]] void StayOutOfContainer() {
+  if (mpi::IsContainerRuntime(program_invocation_short_name))
+    setenv("LD_PRELOAD", WithoutShim(GetEnv("LD_PRELOAD")).c_str(), 1);
+}
+
 // A real mpirun within a rank needs the real libpmix, and must not take itself for a rank. It is
 // started again as if Muster were not there.
 [[gnu::constructor]] void StepAsideForLauncher(int /*argc*/, char** argv) {

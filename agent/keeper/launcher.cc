@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "agent/keeper/account.h"
+#include "common/base/mpi_libraries.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
@@ -29,13 +30,9 @@ int CheckExecutable(const std::string& path) {
   return Access(path.c_str(), X_OK) == 0 ? 0 : errno;
 }
 
-// These pass LD_PRELOAD on to an image, which may lack the shim, or have a C library too old for
-// it.
 bool RunsContainer(const std::vector<std::string>& argv) {
   return std::ranges::any_of(argv, [](std::string_view word) {
-    word.remove_prefix(word.rfind('/') + 1);
-    return word == "apptainer" || word == "singularity" || word == "shifter" || word == "ch-run" ||
-           word.ends_with(".sif");
+    return mpi::IsContainerRuntime(word.substr(word.rfind('/') + 1)) || word.ends_with(".sif");
   });
 }
 

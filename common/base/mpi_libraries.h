@@ -169,6 +169,12 @@ inline std::vector<std::string> MpichSharedMemoryFiles(std::string_view nspace, 
 
 inline constexpr std::array kLibraries = {&kOpenMpi, &kMpich};
 
+// These pass LD_PRELOAD on to an image, which may lack the shim, or have a C library too old for
+// it. Ranks in there come in by PMI or the gateway.
+inline bool IsContainerRuntime(std::string_view name) {
+  return name == "apptainer" || name == "singularity" || name == "shifter" || name == "ch-run";
+}
+
 // These two take a file's name.
 inline bool IsLibrary(std::string_view name) {
   return name.starts_with("libmpi.") || name.starts_with("libmpi_") ||
