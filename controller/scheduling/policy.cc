@@ -127,7 +127,7 @@ std::string Policy::Explain(const QueuedJob& job, const ResourceTable& resources
   wire::PlacementRequest request = job.request;
   if (const absl::Status status = ResolveHosts(request, resources); !status.ok())
     return Cat(status.message());
-  const Offers offers{request, resources, defaults_, job.parent};
+  const Offers offers{request, resources, defaults_, job.parent, job.first_node};
   std::string shortage = Shortage(DemandOf(request), offers.Total(), jobs_ahead);
   return shortage.empty() ? Cat(offers.Allocate(Offers::When::kNow).status().message()) : shortage;
 }
