@@ -140,7 +140,7 @@ std::string DescribeVisit(const Visit& visit, const Patient& patient) {
   row("Addresses", ListOrNone(host.addresses));
   row("Limits", "locked memory ", InMebibytes(host.locked_memory_bytes), ", open files ",
       host.open_files, ", free in /dev/shm ", InMebibytes(host.shared_memory_bytes));
-  row("Directory", patient.directory, host.directory_error.empty() ? "" : " is missing");
+  row("Directory", patient.directory, host.directory_error.empty() ? "" : " cannot be entered");
   if (patient.program.empty()) return text;
   row("Program",
       host.program_error.empty() ? host.program : Cat(patient.program, " ", host.program_error));
