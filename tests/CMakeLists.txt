@@ -157,6 +157,8 @@ muster_test(cluster_tests
 # For scripts/test-libraries.
 add_executable(library_tests EXCLUDE_FROM_ALL cluster/libraries_test.cc)
 target_link_libraries(library_tests PRIVATE cluster_fixture)
+add_executable(nvshmem_bootstrap programs/nvshmem_bootstrap.c)
+set_target_properties(nvshmem_bootstrap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 block()
   set(MUSTER_MPI_STACKS ${MUSTER_FURTHER_STACKS})
   muster_mpi_program(allreduce ${PROJECT_SOURCE_DIR}/examples/allreduce.c)

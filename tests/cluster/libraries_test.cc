@@ -34,6 +34,7 @@ class FurtherMpiTest : public DynamicMpi<InPrivateNetwork> {
       environment_["I_MPI_PMI_LIBRARY"] = "/usr/lib64/libpmi2.so";  // As on sites with Slurm.
       return;
     }
+    if (!GetParam().starts_with("openmpi")) return;
     environment_.insert({{"OPAL_DESTDIR", prefix}, {"PMIX_DESTDIR", prefix}});
     // Debian's file of parameters keeps it to loopback.
     if (GetParam() == "openmpi6") environment_["OMPI_MCA_btl_tcp_if_include"] = "10.77.0.0/24";
@@ -45,7 +46,8 @@ class FurtherMpiTest : public DynamicMpi<InPrivateNetwork> {
 };
 
 INSTANTIATE_TEST_SUITE_P(Stacks, FurtherMpiTest,
-                         ::testing::Values("intelmpi", "openmpi410", "openmpi6"),
+                         ::testing::Values("intelmpi", "mpichpmix", "mvapich", "openmpi410",
+                                           "openmpi6"),
                          ParameterAsName());
 
 TEST_P(FurtherMpiTest, FormsOneWorld) {
@@ -63,10 +65,17 @@ TEST_P(FurtherMpiTest, Spawns) {
     EXPECT_THAT(Execute(Scenario(2, {"merge"}, hosts + libraries_)).out, HasSubstr("merged 4\n"));
 }
 
+TEST_P(FurtherMpiTest, SpawnedChildrenGetEveryArgument) {
+  ExpectLines(2, "multiple", {"app 0 of 2 in /:[a b][][c\\d]", "app 1 of 2 in /usr:"},
+              kOneNode + libraries_);
+}
+
 TEST_P(FurtherMpiTest, TwoLaunchesMeetByName) {
+  // Over UCX its address is too long for a port's name, as that of MPICH 5 is.
+  if (GetParam() == "mvapich") UseInterface("lo");
   ASSERT_THAT(Muster({"up"}), ExitsWith(0));
   Process server(Scenario(2, {"server"}, libraries_));
-  EXPECT_THAT(Muster({"lookup", "--wait", "--timeout", "60", "ocean"}), ExitsWith(0));
+  EXPECT_THAT(Muster({"lookup", "--wait", "--timeout", "20", "ocean"}), ExitsWith(0));
   EXPECT_THAT(Execute(Scenario(2, {"client"}, libraries_)), ExitsWith(0));
   EXPECT_THAT(server.Wait(), Prints("met 4\n"));
   EXPECT_THAT(Muster({"down"}), ExitsWith(0));
@@ -93,9 +102,22 @@ TEST_F(FurtherProgramsTest, TheShimHasEverySymbolThatTheLibrariesImport) {
     find "$@" -type f -regex '.*/\(libmpi\|libopen.[mp]\|liboshmem\|mca_pmix_ext\)[^/]*so[.0-9]*' | xargs nm -Du 2>/dev/null |
       awk '$2 ~ /^(PMIx|pmix)_/ {sub(/@.*/, "", $2); print $2}' | sort -u >imported
     [ $(wc -l <imported) -gt 90 ] && nm -D --defined-only "${0%/*}/../libexec/muster/libpmix.so.2" | awk '{print $3}' | sort -u | comm -23 imported -)";
-  EXPECT_THAT(Execute(Inside({"sh", "-c", script, MusterPath(), ToolPath("openmpi410"),
-                              ToolPath("openmpi6"), ToolPath("intelmpi/lib")})),
-              Prints(""));
+  EXPECT_THAT(
+      Execute(Inside({"sh", "-c", script, MusterPath(), ToolPath("openmpi410"),
+                      ToolPath("openmpi6"), ToolPath("intelmpi/lib"), ToolPath("mpichpmix")})),
+      Prints(""));
+}
+
+TEST_F(FurtherProgramsTest, NvshmemBootstrapsByEachProtocol) {
+  for (const std::string protocol : {"pmi", "pmi2", "pmix"}) {
+    const Words job = {ProgramPath("nvshmem_bootstrap"),
+                       ToolPath("nvshmem/lib/nvshmem_bootstrap_" + protocol + ".so.3")};
+    for (const Words& hosts : {kOneNode, TwoNodes()}) {
+      const Outcome outcome = Muster(Words{"run"} + hosts + job);
+      EXPECT_THAT(outcome, ExitsWith(0)) << protocol;
+      EXPECT_EQ(SortedLines(outcome.out), (Words{"0 of 4", "1 of 4", "2 of 4", "3 of 4"}));
+    }
+  }
 }
 
 TEST_F(FurtherProgramsTest, PyTorchReducesOverGloo) {
@@ -143,6 +165,22 @@ TEST_F(FurtherProgramsTest, ProgramsRunInsideApptainer) {
   for (const std::string stack : {"openmpi5", "mpich5"})
     ExpectOneWorld({"apptainer", "-q", "exec", "--userns", "--bind", "/usr," + ToolPath(stack),
                     PathOf("image"), "/opt/allreduce-" + stack});
+}
+
+// The image is Debian 11, whose glibc 2.31 cannot load the shim, and the shim's path is in it.
+TEST_F(FurtherProgramsTest, AScriptStartsAnImageThatIsTooOldForTheShim) {
+  const std::string image = ToolPath("openmpi410");
+  const std::string make = R"(lib=$0/usr/lib/x86_64-linux-gnu &&
+    gcc -nodefaultlibs -B$lib -I$lib/openmpi/include $1 -o allreduce -Wl,--allow-shlib-undefined \
+      $lib/libmpi.so.40 $0/lib/x86_64-linux-gnu/libc.so.6 $lib/libc_nonshared.a)";
+  ASSERT_THAT(Execute(Inside({"sh", "-c", make, image, SourcePath("examples/allreduce.c")})),
+              ExitsWith(0));
+  environment_["PATH"] = ToolPath("apptainer/bin") + ":" + std::getenv("PATH");
+  environment_["OMPI_MCA_mpi_yield_when_idle"] = "1";
+  const std::string installation = MusterPath().substr(0, MusterPath().rfind("/bin/"));
+  WriteScript(PathOf("job"), "exec apptainer -q exec --userns --bind " + installation + "," +
+                                 PathOf("allreduce") + " " + image + " " + PathOf("allreduce"));
+  ExpectOneWorld({PathOf("job")});
 }
 
 }  // namespace

@@ -135,6 +135,7 @@ static void Client(void) {
   char port[MPI_MAX_PORT_NAME];
   MPI_Comm server = MPI_COMM_NULL;
   if (rank == 0) MPI_Lookup_name("ocean", MPI_INFO_NULL, port);
+  MPI_Bcast(port, sizeof port, MPI_CHAR, 0, MPI_COMM_WORLD);  // Intel MPI reads it in every rank.
   MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &server);
   MergeAndCount(server, 1);
 }
