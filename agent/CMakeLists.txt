@@ -4,7 +4,7 @@ muster_library(muster_keeper
           keeper/launcher.cc keeper/program_kind.cc keeper/mpi_watch.cc keeper/output_files.cc
           keeper/output_pipes.cc keeper/pmi_socket.cc keeper/poller.cc keeper/rank_streams.cc
           keeper/shepherd.cc keeper/spill_files.cc keeper/standby_port.cc keeper/stragglers.cc
-          keeper/surroundings.cc
+          keeper/surroundings.cc keeper/libraries.cc keeper/open_mpi_parameters.cc keeper/probing.cc
   USES muster_base)
 
 # Static, so that it runs in any user's image.

@@ -58,6 +58,8 @@ void ControllerLink::OnMessage(wire::SessionResponse& message) {
     complaints_.clear();
     Beat(absl::Milliseconds(message.registered().heartbeat_interval_ms()));
   }
+  if (message.has_heartbeat_interval_ms())
+    return Beat(absl::Milliseconds(message.heartbeat_interval_ms()));
   handlers_.on_order(message);
 }
 

@@ -53,13 +53,15 @@ std::string WithoutShim(std::string_view preloaded) {
   const bool may_be =
       name.starts_with("mpi") || name.find("run") != std::string_view::npos || name == "prte";
   if (!may_be || GetEnv(local::kAgentVariable).empty() || !IsOpenMpiLauncher()) return;
-  constexpr auto kOfRank = std::to_array<std::string_view>(
-      {local::kAgentVariable, local::kSecretVariable, "LD_PRELOAD=", "PMI_", "PMIX_"});
+  constexpr auto kOfRank =
+      std::to_array<std::string_view>({local::kAgentVariable, local::kSecretVariable,
+                                       mpi::kSparedVariable, "LD_PRELOAD=", "PMI_", "PMIX_"});
   std::vector<std::string> kept = {"LD_PRELOAD=" + WithoutShim(GetEnv("LD_PRELOAD"))};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     const auto begins = [&](std::string_view prefix) { return variable.starts_with(prefix); };
     const bool is_ours = std::ranges::any_of(kOfRank, begins) ||
+                         mpi::IsSpared(GetEnv(mpi::kSparedVariable), variable) ||
                          mpi::IsSetFor(mpi::kOpenMpi, variable.substr(0, variable.find('=')));
     if (begins("PMIX_MCA_") || !is_ours) kept.emplace_back(variable);
   }

@@ -1,7 +1,7 @@
-# The part that needs only libc. It is all that the shim and the keeper see.
+# The part that needs only libc. It is all that the keeper sees, and the shim has the first list.
 set(base_sources base/frame_socket.cc base/name_list.cc base/posix.cc base/rank_map.cc
                  base/rank_set.cc base/segment.cc base/unix_socket.cc)
-muster_library(muster_base SOURCES ${base_sources})
+muster_library(muster_base SOURCES ${base_sources} base/output_ring.cc)
 list(TRANSFORM base_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MUSTER_BASE_SOURCES ${base_sources} PARENT_SCOPE)
 

@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <climits>
+#include <filesystem>
 
 #include "common/base/posix.h"
+#include "common/base/unix_socket.h"
 #include "common/check.h"
+#include "common/rpc/socket_channel.h"
 #include "common/spec/words.h"
 #include "controller/metrics.h"
 #include "daemon/commands.h"
@@ -40,6 +43,19 @@ controller::ControllerOptions OptionsOf(const ControllerFlags& flags, const Stat
   execv(program.c_str(), NullTerminated(words).data());
   log::Error("cannot run ", program, ": ", ErrorText(errno));
   _exit(kExitInternal);
+}
+
+// Commands that do not find this socket use gRPC.
+Subscription ServeCommands(EventLoop& loop, const std::string& beside,
+                           controller::Controller& controller) {
+  const std::string path = rpc::CommandSocketBeside(beside);
+  std::error_code missing;
+  if (std::filesystem::exists(path, missing) && !std::filesystem::is_socket(path, missing))
+    return nullptr;
+  Fd listener = ListenUnix(path, 0600);
+  if (!listener) return nullptr;
+  auto server = std::make_shared<rpc::SocketServer>(loop, std::move(listener), controller.router());
+  return Subscription(server.get(), [server, path](void* /*server*/) { unlink(path.c_str()); });
 }
 
 std::vector<Subscription> Show(controller::Controller& controller, const bool& leads,
@@ -82,6 +98,8 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
   MUSTER_RETURN_IF_ERROR(
       Serve(transport, *security, *address, rpc::Role::kController, controller.router()).status());
   transport.SetServing(leads);
+  const Subscription commands =
+      address->is_unix() ? ServeCommands(loop, address->path, controller) : nullptr;
   absl::Status outcome;
   if (!leads) {
     controller.Load([&](const absl::Status& status) {

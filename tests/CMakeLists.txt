@@ -16,6 +16,7 @@ target_compile_definitions(muster_test_support PRIVATE
 
 muster_mpi_program(mpi_failure programs/mpi_failure.c)
 muster_mpi_program(mpi_dynamic programs/mpi_dynamic.c)
+muster_mpi_program(mpi_transports programs/mpi_transports.c)
 muster_mpi_program(whereabouts programs/whereabouts.c)
 
 add_executable(print_lines programs/print_lines.c)
@@ -104,7 +105,7 @@ target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURC
 target_link_options(unit_tests PRIVATE LINKER:--export-dynamic-symbol=hwloc_*)
 
 muster_test(e2e_tests
-  SOURCES e2e/address_space_test.cc e2e/commands_test.cc e2e/descendants_test.cc
+  SOURCES e2e/address_space_test.cc e2e/bulk_output_test.cc e2e/commands_test.cc e2e/descendants_test.cc
           e2e/diagnosis_test.cc e2e/dynamic_mpi_test.cc e2e/dynamic_test.cc e2e/ending_test.cc
           e2e/exchange_test.cc e2e/flags_test.cc e2e/hardware_test.cc e2e/io_test.cc
           e2e/kept_output_test.cc e2e/launcher_test.cc e2e/mpi_test.cc e2e/package_test.cc e2e/personal_service_test.cc
@@ -114,7 +115,7 @@ muster_test(e2e_tests
           e2e/ways_in_test.cc
   USES muster_test_support GTest::gtest_main
   ASAN "-*Mpi*:*HeldTest*:AddressSpaceTest*:*LittleMemory:*Statically*:ApplicationTest*:PackageTest*:ShimTest*:*TwoHundred*:*SystemCall*:*OnANetwork*:*LossOfPower"
-  TSAN "Paths/*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
+  TSAN "Paths/*:BulkOutputTest*:ClientTest*:DynamicTest*:EndingTest*:RunTest*-*TwoHundred*:*SystemCall*:*CannotRun*:*NamedController*")
 
 if(MUSTER_SANITIZERS MATCHES thread)
   return()
@@ -148,10 +149,11 @@ muster_test(cluster_tests
           cluster/dynamic_test.cc cluster/etcd_test.cc cluster/exchange_test.cc
           cluster/faulty_nodes_test.cc cluster/isolation_test.cc cluster/jobs_test.cc
           cluster/listeners_test.cc cluster/monitoring_test.cc cluster/mpirun_test.cc
-          cluster/partition_test.cc cluster/relay_test.cc cluster/restart_test.cc
+          cluster/partition_test.cc cluster/probing_test.cc
+          cluster/relay_test.cc cluster/restart_test.cc
           cluster/security_test.cc cluster/sidecar_test.cc cluster/slurm_test.cc cluster/ssh_test.cc
           cluster/store_room_test.cc cluster/users_test.cc
-  USES cluster_fixture
+  USES cluster_fixture muster_keeper
   ASAN "*AsOnOneNode/AlongAChain:*DifferentNodes*:*LinksBeingCut:*ALostNode*:*RollsTheOthersBack:RestartTest*:*RoundALostNode*:*AMemberOfEtcd:*Revoked*:*KeeperDrains*:*MetricsFollow*-*BehindAGateway*")
 
 # For scripts/test-libraries.

@@ -10,6 +10,7 @@
 
 #include "agent/hardware/gpus.h"
 #include "agent/hardware/topology_cache.h"
+#include "agent/keeper/probing.h"
 #include "common/base/posix.h"
 #include "common/text.h"
 
@@ -84,8 +85,9 @@ wire::Hardware Summarise(hwloc_topology_t topology, Detail detail,
   for (hwloc_obj_t thread : threads) hardware.add_os_cpus(thread->os_index);
   AddLevels(topology, threads, hardware);
   if (detail == Detail::kGpus) AddGpus(topology, threads, hardware);
-  if (hwloc_topology_is_thissystem(topology) != 0)
-    hardware.set_cpu_quota(cpu_limits.cpus.empty() ? keeper::CpuQuota() : cpu_limits.cpu_quota);
+  if (hwloc_topology_is_thissystem(topology) == 0) return hardware;
+  hardware.set_cpu_quota(cpu_limits.cpus.empty() ? keeper::CpuQuota() : cpu_limits.cpu_quota);
+  hardware.set_lacks_devices(hardware.gpus().empty() && keeper::LacksDevices());
   return hardware;
 }
 
@@ -106,6 +108,7 @@ std::optional<Topology> Sketch() {
   Topology sketch{.complete = [] { return DiscoverTopology(Detail::kWhole); }};
   wire::Hardware& hardware = sketch.hardware;
   hardware.set_cpu_quota(cpu_limits.cpu_quota);
+  hardware.set_lacks_devices(keeper::LacksDevices());
   for (int level = 0; level < v1::Level_ARRAYSIZE; ++level) hardware.add_levels();
   std::map<std::string, uint32_t> cores;
   for (const uint32_t cpu : cpu_limits.cpus) {

@@ -58,12 +58,16 @@ keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job, con
       .limits = LimitsOf(spec),
       .nspace = info.nspace,
       .replace_shared_files = !launch.outline().has_origin(),
-      .pty = spec.pty()};
+      .pty = spec.pty(),
+      .spares_probing = launch.spares_probing()};
   if (spec.pmi() == v1::PMI_UNSPECIFIED || spec.pmi() == v1::PMI_OPENPMIX) {
     plan.gateway =
         spec.pmi() == v1::PMI_OPENPMIX ? keeper::Gateway::kAlways : keeper::Gateway::kIfNeeded;
     plan.gateway_brief = Encode(keeper::GatewayBrief{info, site.node});
   }
+  if (const v1::OutputFormat::Ring& ring = spec.output().ring();
+      spec.attached() && !formatter.adds_to_lines())
+    plan.ring = {ring.pid(), ring.fd(), ring.token()};
   for (const v1::File& file : spec.files())
     plan.files.push_back({FromText(file.name()), file.content(), file.executable()});
   plan.environment = JobVariables(launch, job, user, site);

@@ -46,7 +46,8 @@ void LocalJob::OnShepherdFrame(Frame& frame) {
            keeper::Prepared, keeper::Started, keeper::LaunchFailed, keeper::AllGone,
            keeper::OutputEnd, keeper::OutputRewind, keeper::MpiLoaded, keeper::MpiApart,
            keeper::Remark, keeper::Waiting, keeper::SignalsDelivered, keeper::GraceOver,
-           keeper::CanSpill>(frame, [this](const auto& event) { Handle(event); });
+           keeper::CanSpill, keeper::OutputInRing>(frame,
+                                                   [this](const auto& event) { Handle(event); });
 }
 
 void LocalJob::OnShepherdGone() {

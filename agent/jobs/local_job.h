@@ -71,6 +71,7 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::CanSpill& /*event*/) { output_.AllowSpilling(); }
   void Handle(const keeper::OutputEnd& event);
   void Handle(const keeper::Output& event);
+  void Handle(const keeper::OutputInRing& event) { output_.Add(event); }
   void Handle(const keeper::OutputRewind& /*event*/) { output_.NoteRewound(); }
   void Handle(const keeper::LaunchFailed& event);
   void Handle(const keeper::RankExited& event);

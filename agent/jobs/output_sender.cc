@@ -7,19 +7,37 @@ namespace {
 
 constexpr absl::Duration kRetryDelay = absl::Milliseconds(250);
 
+// What is in the ring costs by the message and not by the byte, and more of it is about to come.
+constexpr size_t kRingBatchBytes = 1 << 20;
+constexpr absl::Duration kRingBatchWait = absl::Milliseconds(3);
+
 }  // namespace
 
-void OutputSender::Add(const keeper::Output& output) {
+void OutputSender::Add(const keeper::OutputInRing& piece) {
+  v1::OutputChunk chunk = formatter_.Format(piece.output);
+  chunk.set_ring_position(piece.position);
+  chunk.set_ring_bytes(piece.bytes);
+  Add(piece.output.sequence, std::move(chunk));
+}
+
+void OutputSender::Add(uint64_t sequence, v1::OutputChunk chunk) {
   if (retry_) return;
-  if (batch_.sequence() + batch_.chunks_size() != output.sequence) Flush();
-  if (batch_.chunks().empty()) batch_.set_sequence(output.sequence);
-  *batch_.add_chunks() = formatter_.Format(output);
+  if (batch_.sequence() + batch_.chunks_size() != sequence) Flush();
+  if (batch_.chunks().empty()) batch_.set_sequence(sequence);
+  const bool in_ring = chunk.ring_bytes() > 0;
+  bytes_in_ring_ += chunk.ring_bytes();
+  *batch_.add_chunks() = std::move(chunk);
+  if (bytes_in_ring_ >= kRingBatchBytes) return Flush();
   // All that came in one read from the shepherd goes in one message.
-  if (!flush_) flush_ = context_.executor.After(absl::ZeroDuration(), [this] { Flush(); });
+  if (!flush_) {
+    flush_ = context_.executor.After(in_ring ? kRingBatchWait : absl::ZeroDuration(),
+                                     [this] { Flush(); });
+  }
 }
 
 void OutputSender::Flush() {
   flush_.reset();
+  bytes_in_ring_ = 0;
   if (batch_.chunks().empty()) return;
   if (!stream_) Open();
   stream_->Send(std::exchange(batch_, {}).SerializeAsString());
@@ -38,7 +56,7 @@ void OutputSender::Open() {
 }
 
 void OutputSender::OnAnswer(const wire::OutputResponse& answer) const {
-  shepherd_.Send(EncodeFrame(keeper::OutputAck{answer.sequence()}));
+  shepherd_.Send(EncodeFrame(keeper::OutputAck{answer.sequence(), answer.has_other_readers()}));
   if (answer.spill()) shepherd_.Send(EncodeFrame(keeper::Spill{}));
 }
 

@@ -18,7 +18,8 @@ class OutputSender {
         nspace_(launch.outline().nspace()),
         formatter_(launch, context.own_node) {}
 
-  void Add(const keeper::Output& output);
+  void Add(const keeper::Output& output) { Add(output.sequence, formatter_.Format(output)); }
+  void Add(const keeper::OutputInRing& piece);
 
   void AllowSpilling() { can_spill_ = true; }
 
@@ -26,6 +27,7 @@ class OutputSender {
   void NoteRewound() { retry_.reset(); }
 
  private:
+  void Add(uint64_t sequence, v1::OutputChunk chunk);
   void Flush();
   void Open();
   void OnAnswer(const wire::OutputResponse& answer) const;
@@ -39,6 +41,7 @@ class OutputSender {
 
   bool can_spill_ = false;
   wire::OutputRequest batch_;
+  size_t bytes_in_ring_ = 0;  // Of the batch.
   Subscription flush_;
   // After a stream has failed, output is dropped until the shepherd has begun again.
   Subscription retry_;

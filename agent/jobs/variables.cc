@@ -120,6 +120,13 @@ void AddCallersVariables(const v1::JobSpec& spec, const LaunchSite& site, Edits&
       if (from_rank) stale.emplace_back(variable.name);
     }
   }
+  if (const auto spared = spec.environment().find(mpi::kSparedVariable);
+      spared != spec.environment().end()) {
+    stale.emplace_back(mpi::kSparedVariable);
+    for (const auto& [name, value] : spec.environment()) {
+      if (mpi::IsSpared(spared->second, Cat(name, "=", value))) stale.emplace_back(name);
+    }
+  }
   Unset(stale, edits);
   for (const auto& [name, value] : spec.environment()) {
     if (Matches(stale, name)) continue;
@@ -250,6 +257,14 @@ void AddTorchVariables(const JobData& job, const std::string& own_node, Edits& e
 bool IsInSlurmJob(const v1::JobSpec& spec) { return spec.environment().contains("SLURM_JOB_ID"); }
 
 }  // namespace
+
+Edits AskedVariables(const v1::JobSpec& spec, const v1::App& app) {
+  Edits edits;
+  AddCallersVariables(spec, {}, edits);
+  AddDirectives(spec.environment_directives(), edits);
+  AddDirectives(app.environment_directives(), edits);
+  return edits;
+}
 
 Edits JobVariables(const wire::LaunchJob& launch, const JobData& job, const JobUser& user,
                    const LaunchSite& site) {

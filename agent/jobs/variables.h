@@ -16,6 +16,9 @@ inline bool UsesWire(const v1::JobSpec& spec) {
 
 using Edits = std::vector<keeper::EnvironmentEdit>;
 
+// Only what the caller has passed on or asked for.
+Edits AskedVariables(const v1::JobSpec& spec, const v1::App& app);
+
 // A rank gets all three, in this order.
 Edits JobVariables(const wire::LaunchJob& launch, const JobData& job, const JobUser& user,
                    const LaunchSite& site);

@@ -50,6 +50,11 @@ const std::string* Environment::Find(std::string_view name) const {
   return found == variables_.end() ? nullptr : &found->second;
 }
 
+std::string Environment::Get(std::string_view name) const {
+  const std::string* found = Find(name);
+  return found == nullptr ? "" : *found;
+}
+
 std::vector<std::string> Environment::Entries() const {
   std::vector<std::string> entries;
   entries.reserve(variables_.size());

@@ -14,6 +14,8 @@ namespace muster::keeper {
 
 class Environment {
  public:
+  using Variables = std::map<std::string, std::string, std::less<>>;
+
   static Environment OfThisProcess();
 
   void Apply(const EnvironmentEdit& edit);
@@ -21,12 +23,15 @@ class Environment {
 
   // Null if it is not set.
   const std::string* Find(std::string_view name) const;
+  // Empty if it is not set.
+  std::string Get(std::string_view name) const;
+  const Variables& all() const { return variables_; }
 
   // As NAME=VALUE.
   std::vector<std::string> Entries() const;
 
  private:
-  std::map<std::string, std::string, std::less<>> variables_;
+  Variables variables_;
 };
 
 }  // namespace muster::keeper

@@ -138,8 +138,7 @@ std::optional<LaunchFailed> Launcher::PrepareApp(const RankPlan& first) {
   Environment environment = surroundings_.EnvironmentOf(plan);
   const Found found = FindProgram(plan.argv.front(), environment);
   if (found.error != 0) return CannotRun(first.rank, plan.argv.front(), found.error);
-  const std::string* library_path = environment.Find("LD_LIBRARY_PATH");
-  const ProgramKind kind = ExamineProgram(found.path, library_path == nullptr ? "" : *library_path);
+  const ProgramKind kind = ExamineProgram(found.path, environment.Get("LD_LIBRARY_PATH"));
   if (plan_.gateway == Gateway::kAlways ||
       (plan_.gateway == Gateway::kIfNeeded && kind.needs_gateway))
     needs_gateway_ = true;

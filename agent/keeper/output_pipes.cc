@@ -21,6 +21,9 @@ constexpr size_t kReadBytes = 256 << 10;
 constexpr size_t kMaxWidenedPipes = 16;
 // Enough to keep the way to the reader busy while acknowledgements come back.
 constexpr size_t kWindowBytes = 1 << 20;
+// So many of them may be in the ring, which also holds what its reader has yet to write.
+constexpr size_t kRingWindows = 3;
+constexpr size_t kLeastBytesInRing = 16 << 10;
 
 // Lines grow when they are tagged or quoted, and these keep what they grow to within bounds.
 constexpr size_t kFormattedReadBytes = 16 << 10;
@@ -78,10 +81,10 @@ bool HasWriter(const Fd& pipe) {
 
 void OutputPipes::Add(Rank rank, OutputSource source) {
   if (!source.fd) return;
-  if (open_pipes_ < pipes_.size() / 2)
-    std::erase_if(pipes_, [](const Pipe& pipe) { return !pipe.fd; });
-  pipes_.push_back({std::move(source), rank});
-  ++open_pipes_;
+  const int fd = source.fd.get();
+  if (!ready_.Change(fd, fd, 0, EPOLLIN))
+    return handlers_.on_loss(rank, "cannot watch a pipe: " + ErrorText(errno));
+  pipes_.emplace(fd, Pipe{std::move(source), rank});
 }
 
 bool OutputPipes::HasRoom() const { return kept_cost_ < kWindowBytes; }
@@ -89,21 +92,34 @@ bool OutputPipes::HasRoom() const { return kept_cost_ < kWindowBytes; }
 void OutputPipes::Watch(Poller& poller) {
   poller.WakeAt(spill_again_at_);
   if (!HasRoom()) return;
-  for (size_t step = 0; step < pipes_.size(); ++step) {
-    const size_t index = (next_turn_ + step) % pipes_.size();
-    if (pipes_[index].fd) poller.OnReadable(pipes_[index].fd.get(), [this, index] { Read(index); });
-    poller.WakeAt(pipes_[index].show_at);
+  poller.OnReadable(ready_.fd(), [this] { ReadReady(); });
+  for (const auto& [fd, time] : show_at_) poller.WakeAt(time);
+}
+
+void OutputPipes::ReadReady() {
+  for (size_t turns = pipes_.size(); turns > 0 && HasRoom(); --turns) {
+    const std::optional<uint32_t> fd = ready_.Next();
+    if (!fd) return;
+    Read(pipes_.at(static_cast<int>(*fd)));
   }
 }
 
-void OutputPipes::Read(size_t index) {
-  Pipe& pipe = pipes_[index];
-  if (!pipe.fd || !HasRoom()) return;
+// Only once there has been much, since `muster logs` cannot show what has gone this way.
+char* OutputPipes::RoomInRing(const Pipe& pipe) {
+  constexpr size_t kMuchBytes = 4 << 20;
+  if (pipe.is_stderr || bytes_read_ < kMuchBytes) return nullptr;
+  if (!ring_address_.token.empty()) ring_ = OutputRing::Claim(std::exchange(ring_address_, {}));
+  return ring_ ? ring_->Room(kLineBytes + kReadBytes) : nullptr;
+}
+
+void OutputPipes::Read(Pipe& pipe) {
   if (!buffer_) buffer_ = std::make_unique_for_overwrite<char[]>(kLineBytes + kReadBytes);
-  const size_t held = pipe.unfinished.copy(buffer_.get(), kLineBytes);
+  char* const in_ring = RoomInRing(pipe);
+  char* const buffer = in_ring != nullptr ? in_ring : buffer_.get();
+  const size_t held = pipe.unfinished.copy(buffer, kLineBytes);
   const size_t wanted =
       std::min(plan_.formatted ? kFormattedReadBytes : kReadBytes, pipe.bytes_left);
-  const ssize_t count = read(pipe.fd.get(), buffer_.get() + held, wanted);
+  const ssize_t count = read(pipe.fd.get(), buffer + held, wanted);
   if (count < 0 && errno == EAGAIN) return;
   if (count <= 0) return Close(pipe);
   if (count == kLineBytes && widened_pipes_ < kMaxWidenedPipes &&
@@ -112,37 +128,39 @@ void OutputPipes::Read(size_t index) {
     fcntl(pipe.fd.get(), F_SETPIPE_SZ, kReadBytes);
   }
 
-  const std::string_view bytes(buffer_.get(), held + count);
+  const std::string_view bytes(buffer, held + count);
+  bytes_read_ += count;
   const void* newline = memrchr(bytes.data() + held, '\n', count);
   size_t ready = newline == nullptr ? 0 : static_cast<const char*>(newline) + 1 - bytes.data();
   if (!plan_.whole_lines || pipe.interactive || bytes.size() - ready >= kLineBytes)
     ready = plan_.formatted ? WholeCharacters(bytes) : bytes.size();
-  if (ready > 0) PassOn(pipe, bytes.substr(0, ready));
+  if (ready > 0) PassOn(pipe, bytes.substr(0, ready), {.in_ring = in_ring != nullptr});
   pipe.unfinished = bytes.substr(ready);
   if (!pipe.unfinished.empty()) {
     const auto due =
         Clock::now() + (LooksCutByBuffer(bytes.substr(held)) ? kCutLineWait : kFlushedLineWait);
-    pipe.show_at = std::min(pipe.show_at.value_or(due), due);
+    Clock::time_point& time = show_at_.try_emplace(pipe.fd.get(), due).first->second;
+    time = std::min(time, due);
   }
 
-  if (!HasRoom()) next_turn_ = index + 1;
   pipe.bytes_left -= count;
   if (pipe.bytes_left == 0) Close(pipe);
 }
 
 void OutputPipes::ShowUnfinishedLines() {
-  for (Pipe& pipe : pipes_) {
-    if (!HasRoom() || !HasPassed(pipe.show_at)) continue;
+  for (const auto& [fd, time] : std::map(show_at_)) {
+    if (!HasRoom() || !HasPassed(time)) continue;
+    Pipe& pipe = pipes_.at(fd);
     const size_t ready =
         plan_.formatted ? WholeCharacters(pipe.unfinished) : pipe.unfinished.size();
-    pipe.show_at.reset();
-    if (ready > 0) PassOn(pipe, std::string_view(pipe.unfinished).substr(0, ready));
+    show_at_.erase(fd);
+    if (ready > 0) PassOn(pipe, std::string_view(pipe.unfinished).substr(0, ready), {});
     pipe.unfinished.erase(0, ready);
   }
 }
 
-void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
-  pipe.show_at.reset();
+void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, Passing how) {
+  show_at_.erase(pipe.fd.get());
   if (pipe.file && !WriteAll(pipe.file.get(), bytes)) {
     handlers_.on_loss(pipe.rank, "cannot write " + pipe.file_path + ": " + ErrorText(errno));
     pipe.file.Reset();
@@ -154,27 +172,43 @@ void OutputPipes::PassOn(Pipe& pipe, std::string_view bytes, bool last) {
         plan_.formatted ? FormattedPiece(bytes) : std::pair(PlainPiece(bytes), size_t{0});
     const std::string_view piece = bytes.substr(0, length);
     bytes.remove_prefix(length);
-    std::string frame = EncodeFrame(Output{first_kept_ + kept_.size(), pipe.rank, pipe.is_stderr,
-                                           piece, !pipe.within_line, last && bytes.empty(),
-                                           now / std::chrono::microseconds(1)});
+    const bool by_ring = how.in_ring && length >= kLeastBytesInRing;
+    const Output output{first_kept_ + kept_.size(),
+                        pipe.rank,
+                        pipe.is_stderr,
+                        by_ring ? "" : piece,
+                        !pipe.within_line,
+                        how.last && bytes.empty(),
+                        now / std::chrono::microseconds(1)};
+    std::string frame =
+        by_ring
+            ? EncodeFrame(OutputInRing{output, ring_->Keep(piece), static_cast<uint32_t>(length)})
+            : EncodeFrame(output);
     pipe.within_line = !piece.ends_with('\n');
     if (!spill_) link_.SendCopy(frame);
-    const size_t cost = frame.size() + lines * kFormattedLineCost;
+    const size_t cost =
+        frame.size() + lines * kFormattedLineCost + (by_ring ? length / kRingWindows : 0);
     kept_cost_ += kept_.emplace_back(Kept{std::move(frame), cost}).cost;
   } while (!bytes.empty());
 }
 
 void OutputPipes::Close(Pipe& pipe) {
   if (pipe.within_line || !pipe.unfinished.empty())
-    PassOn(pipe, std::exchange(pipe.unfinished, {}), /*last=*/true);
-  pipe.fd.Reset();
+    PassOn(pipe, std::exchange(pipe.unfinished, {}), {.last = true});
   if (!CloseWritten(pipe.file))
     handlers_.on_loss(pipe.rank, "cannot write " + pipe.file_path + ": " + ErrorText(errno));
-  --open_pipes_;
+  const int fd = pipe.fd.get();
+  ready_.Change(fd, fd, EPOLLIN, 0);
+  show_at_.erase(fd);
+  pipes_.erase(fd);
 }
 
-void OutputPipes::Acknowledge(uint64_t sequence) {
-  for (; first_kept_ < sequence && !kept_.empty(); ++first_kept_) {
+void OutputPipes::Acknowledge(const OutputAck& ack) {
+  if (ack.has_other_readers) {
+    ring_address_ = {};
+    ring_.reset();
+  }
+  for (; first_kept_ < ack.sequence && !kept_.empty(); ++first_kept_) {
     kept_cost_ -= kept_.front().cost;
     kept_.pop_front();
   }
@@ -194,7 +228,7 @@ void OutputPipes::Spill() {
   if (!spill_ || kept_.empty() || (insisting_ && spill_again_at_ && !HasPassed(spill_again_at_)))
     return;
   spill_again_at_.reset();
-  for (; !kept_.empty(); Acknowledge(first_kept_ + 1)) {
+  for (; !kept_.empty(); Acknowledge({first_kept_ + 1})) {
     const Output output =
         Decode<Output>(std::string_view(kept_.front().frame).substr(sizeof(FrameHeader))).value();
     const bool had_path = !spill_->path().empty();
@@ -220,16 +254,16 @@ void OutputPipes::CloseSpill(Rank first) {
 
 std::set<FileId> OutputPipes::ids() const {
   std::set<FileId> ids;
-  for (const Pipe& pipe : pipes_) {
-    if (!pipe.fd) continue;
-    const char* terminal = ptsname(pipe.fd.get());
-    ids.insert(IdOfFile(terminal != nullptr ? terminal : PathOfFd(pipe.fd.get())));
+  for (const auto& [fd, pipe] : pipes_) {
+    const char* terminal = ptsname(fd);
+    ids.insert(IdOfFile(terminal != nullptr ? terminal : PathOfFd(fd)));
   }
   return ids;
 }
 
 void OutputPipes::StopWaitingForWriters() {
-  for (Pipe& pipe : pipes_) {
+  for (auto next = pipes_.begin(); next != pipes_.end();) {
+    Pipe& pipe = next++->second;
     if (!HasWriter(pipe.fd)) continue;
     int held = 0;
     ioctl(pipe.fd.get(), FIONREAD, &held);

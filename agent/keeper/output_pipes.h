@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -32,13 +33,16 @@ class OutputPipes {
 
   OutputPipes(AgentLink& link, Handlers handlers) : link_(link), handlers_(std::move(handlers)) {}
 
-  void set_plan(const OutputPlan& plan) { plan_ = plan; }
+  void set_plan(const OutputPlan& plan, const OutputRing::Address& ring) {
+    plan_ = plan;
+    ring_address_ = ring;
+  }
   void Add(Rank rank, OutputSource source);
   void Watch(Poller& poller);
   // Passes on the starts of lines that have waited long enough.
   void ShowUnfinishedLines();
 
-  void Acknowledge(uint64_t sequence);
+  void Acknowledge(const OutputAck& ack);
   void Resend();
 
   // From now on, files take the place of the agent.
@@ -58,37 +62,46 @@ class OutputPipes {
   // From now on a pipe ends with what it holds, even if some stranger keeps it open.
   void StopWaitingForWriters();
   // Every pipe has ended and all its bytes are acknowledged.
-  bool delivered() const { return open_pipes_ == 0 && kept_.empty(); }
+  bool delivered() const { return pipes_.empty() && kept_.empty(); }
 
  private:
   struct Pipe : OutputSource {
     Rank rank;
     size_t bytes_left = SIZE_MAX;
     std::string unfinished;
-    Deadline show_at;
     bool widened = false;
     bool within_line = false;  // As far as it has been passed on.
+  };
+  struct Passing {
+    bool in_ring = false;  // The bytes lie in its room.
+    bool last = false;
   };
   struct Kept {
     std::string frame;
     size_t cost;
   };
 
-  void Read(size_t index);
-  void PassOn(Pipe& pipe, std::string_view bytes, bool last = false);
-  void Close(Pipe& pipe);
+  void ReadReady();
+  void Read(Pipe& pipe);
+  char* RoomInRing(const Pipe& pipe);
+  void PassOn(Pipe& pipe, std::string_view bytes, Passing how);
+  void Close(Pipe& pipe);  // And destroys it.
 
   AgentLink& link_;
   Handlers handlers_;
   OutputPlan plan_;
-  std::vector<Pipe> pipes_;
-  size_t open_pipes_ = 0;
-  size_t next_turn_ = 0;  // The pipe that is asked first, so that none starves when room is short.
+  std::map<int, Pipe> pipes_;  // By descriptor, as are the next two.
+  ReadySet ready_;
+  std::map<int, Clock::time_point> show_at_;  // Of the pipes that hold the start of a line.
   size_t widened_pipes_ = 0;
   std::unique_ptr<char[]> buffer_;
   std::deque<Kept> kept_;  // The first has the number `first_kept_`.
   uint64_t first_kept_ = 0;
   size_t kept_cost_ = 0;
+
+  OutputRing::Address ring_address_;  // Until it has been tried.
+  std::optional<OutputRing> ring_;
+  size_t bytes_read_ = 0;
 
   std::optional<SpillFiles> spill_;
   std::string spill_obstacle_;

@@ -11,13 +11,31 @@ constexpr size_t kMaxUnansweredBytes = 256 << 10;
 
 }  // namespace
 
-void PmiSocket::Watch(Poller& poller) {
+void PmiSocket::Open(Fd socket) {
+  Close();
+  socket_ = std::move(socket);
+  answered_ += std::exchange(unanswered_, {}).size();
+  unwritten_.clear();
+  memo_.clear();
+  Rewatch();
+}
+
+void PmiSocket::Close() {
+  ready_.Change(socket_.get(), rank_, std::exchange(watched_, 0), 0);
+  socket_.Reset();
+}
+
+// A rank that does not read its answers is not listened to.
+void PmiSocket::Rewatch() {
   if (!socket_) return;
-  // A rank that does not read its answers is not listened to.
-  if (!unwritten_.empty()) return poller.OnWritable(socket_.get(), [this] { Write(); });
-  if (unanswered_.size() < kMaxUnansweredBytes) {
-    poller.OnReadable(socket_.get(), [this] { Read(); });
-  }
+  const uint32_t reading = unanswered_.size() < kMaxUnansweredBytes ? uint32_t{EPOLLIN} : 0;
+  const uint32_t events = unwritten_.empty() ? reading : uint32_t{EPOLLOUT};
+  if (!ready_.Change(socket_.get(), rank_, std::exchange(watched_, events), events)) Close();
+}
+
+void PmiSocket::OnReady() {
+  unwritten_.empty() ? void(Read()) : Write();
+  Rewatch();
 }
 
 bool PmiSocket::Read() {
@@ -25,7 +43,7 @@ bool PmiSocket::Read() {
   std::array<char, 4096> buffer{};
   const ssize_t count = read(socket_.get(), buffer.data(), buffer.size());
   if (count <= 0) {
-    if (count == 0 || errno != EAGAIN) socket_.Reset();
+    if (count == 0 || errno != EAGAIN) Close();
     return false;
   }
   const std::string_view bytes(buffer.data(), count);
@@ -42,6 +60,7 @@ void PmiSocket::Answer(const PmiReply& reply) {
   if (!socket_) return;
   unwritten_.append(reply.bytes);
   Write();
+  Rewatch();
 }
 
 void PmiSocket::Write() {
@@ -62,7 +81,7 @@ void PmiSocket::Resend() {
 void PmiSocket::Drain() {
   while (unanswered_.size() < kMaxUnansweredBytes && Read()) {
   }
-  socket_.Reset();
+  Close();
 }
 
 }  // namespace muster::keeper

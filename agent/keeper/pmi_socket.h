@@ -12,17 +12,14 @@ namespace muster::keeper {
 
 class PmiSocket {
  public:
-  PmiSocket(AgentLink& link, Rank rank) : link_(link), rank_(rank) {}
+  // Its key in `ready` is its rank.
+  PmiSocket(AgentLink& link, ReadySet& ready, Rank rank)
+      : link_(link), ready_(ready), rank_(rank) {}
 
   // Offsets go on from those of the rank's earlier processes.
-  void Open(Fd socket) {
-    socket_ = std::move(socket);
-    answered_ += std::exchange(unanswered_, {}).size();
-    unwritten_.clear();
-    memo_.clear();
-  }
+  void Open(Fd socket);
 
-  void Watch(Poller& poller);
+  void OnReady();
   void Answer(const PmiReply& reply);
   void Resend();
 
@@ -33,10 +30,14 @@ class PmiSocket {
   // Returns whether it got anything.
   bool Read();
   void Write();
+  void Close();
+  void Rewatch();
 
   AgentLink& link_;
+  ReadySet& ready_;
   Rank rank_;
   Fd socket_;
+  uint32_t watched_ = 0;
   uint64_t answered_ = 0;  // The offset of `unanswered_`.
   std::string unanswered_;
   std::string unwritten_;

@@ -48,6 +48,20 @@ void Poller::Wait() {
   }
 }
 
+ReadySet::ReadySet() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {}
+
+bool ReadySet::Change(int fd, uint32_t key, uint32_t before, uint32_t events) {
+  epoll_event wanted{.events = events, .data = {.u32 = key}};
+  const int step = before == 0 ? EPOLL_CTL_ADD : events == 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
+  return before == events || epoll_ctl(epoll_.get(), step, fd, &wanted) == 0;
+}
+
+std::optional<uint32_t> ReadySet::Next() {
+  epoll_event ready{};
+  if (epoll_wait(epoll_.get(), &ready, 1, 0) != 1) return std::nullopt;
+  return uint32_t{ready.data.u32};
+}
+
 SignalQueue::SignalQueue(std::initializer_list<int> signals) {
   sigset_t set;
   sigemptyset(&set);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <poll.h>
+#include <sys/epoll.h>
 
 #include <chrono>
 #include <functional>
@@ -37,6 +38,23 @@ class Poller {
   std::vector<pollfd> fds_;
   std::vector<std::function<void()>> handlers_;
   Deadline deadline_;
+};
+
+// For the descriptors of which each rank has one: they stay registered, and cost nothing while they
+// are quiet. Its own descriptor is readable while any of them is ready.
+class ReadySet {
+ public:
+  ReadySet();
+
+  int fd() const { return epoll_.get(); }
+  // From the EPOLLIN or EPOLLOUT that it was last given, to `events`. It must be given 0 before it
+  // is closed.
+  bool Change(int fd, uint32_t key, uint32_t before, uint32_t events);
+  // Those that are ready take turns.
+  std::optional<uint32_t> Next();
+
+ private:
+  Fd epoll_;
 };
 
 // Blocks some signals and receives them through a descriptor.

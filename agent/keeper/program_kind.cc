@@ -3,35 +3,18 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
-#include <cstring>
 #include <set>
 #include <sstream>
 #include <vector>
 
 #include "agent/keeper/account.h"
 #include "agent/keeper/children.h"
-#include "agent/keeper/elf_file.h"
+#include "agent/keeper/libraries.h"
 #include "common/base/mpi_libraries.h"
 #include "common/base/posix.h"
 
 namespace muster::keeper {
 namespace {
-
-void AddDirectories(const std::vector<std::string>& lists, const std::string& program,
-                    std::vector<std::string>& directories) {
-  for (const std::string& list : lists) {
-    std::istringstream items(list);
-    for (std::string item; std::getline(items, item, ':');) {
-      const size_t origin = item.starts_with("$ORIGIN") ? 7 : item.starts_with("${ORIGIN}") ? 9 : 0;
-      std::array<char, PATH_MAX> real{};
-      if (origin > 0 && realpath(program.c_str(), real.data()) != nullptr)
-        item.replace(0, origin, real.data(), std::strrchr(real.data(), '/') - real.data());
-      directories.push_back(item);
-    }
-  }
-}
 
 // Open MPI's own copy of PMIx has renamed symbols. It is a plug-in, or else within its base
 // library.
@@ -85,20 +68,17 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   if (kind.needs_gateway) return kind;
   if (const auto found = std::ranges::find_if(needed, mpi::IsLibrary); found != needed.end())
     kind.mpi_library = *found;
-  if (!kind.mpi_library.empty() && !kind.mpi_library.ends_with(".so.40")) return kind;
-  // In the loader's order. An interpreter names no MPI library, but may be installed beside one.
-  std::vector<std::string> directories;
-  AddDirectories(program.Dynamic(DT_RPATH), path, directories);
-  if (!kind.mpi_library.empty()) AddDirectories({library_path}, path, directories);
-  AddDirectories(program.Dynamic(DT_RUNPATH), path, directories);
-  if (!kind.mpi_library.empty())
-    AddDirectories({"/usr/local/lib:/usr/local/lib64:/usr/lib64:/usr/lib"}, path, directories);
-  const auto home = std::ranges::find_if(directories, [](const std::string& each) {
-    return Access((each + "/libmpi.so.40").c_str(), F_OK) == 0;
-  });
-  if (home == directories.end()) return kind;
-  kind.open_mpi_directory = *home;
-  kind.needs_gateway = HasBundledPmix(*home);
+  // An interpreter names no MPI library, but may be installed beside one.
+  const bool is_linked = !kind.mpi_library.empty();
+  kind.search_path = SearchPathOf(program, path, is_linked ? library_path : "");
+  kind.is_python_beside_mpi = !is_linked &&
+                              path.substr(path.rfind('/') + 1).starts_with("python") &&
+                              !DirectoryAmong(kind.search_path, "libmpi.so").empty();
+  if (is_linked && !kind.mpi_library.ends_with(".so.40")) return kind;
+  kind.open_mpi_directory = is_linked ? DirectoryOfLibrary("libmpi.so.40", kind.search_path)
+                                      : DirectoryAmong(kind.search_path, "libmpi.so.40");
+  if (kind.open_mpi_directory.empty()) return kind;
+  kind.needs_gateway = HasBundledPmix(kind.open_mpi_directory);
   return kind;
 }
 

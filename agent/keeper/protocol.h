@@ -19,6 +19,7 @@
 #include "common/base/frame_socket.h"
 #include "common/base/ids.h"
 #include "common/base/local_protocol.h"
+#include "common/base/output_ring.h"
 
 namespace muster::keeper {
 
@@ -73,6 +74,7 @@ enum class Type : uint16_t {
   kSignalsDelivered = 44,
   kGraceOver = 45,
   kCanSpill = 46,
+  kOutputInRing = 47,
 };
 
 template <Type type>
@@ -216,12 +218,14 @@ struct Launch {
   // Output files that are not a rank's own are emptied by the first of the job's nodes to open
   // them.
   bool replace_shared_files = false;
-  bool pty = false;  // For the rank that takes stdin.
+  bool pty = false;             // For the rank that takes stdin.
+  bool spares_probing = false;  // See probing.h.
+  OutputRing::Address ring;     // Its token is empty if there is none.
   static auto Fields(auto& m) {
     return std::tie(m.environment, m.apps, m.ranks, m.topology_xml, m.memo, m.restartable, m.files,
                     m.output, m.with_shim, m.with_pmi_socket, m.debugged, m.stop_on_exec, m.gateway,
                     m.gateway_brief, m.watch_for_mpi, m.account, m.umask, m.limits, m.nspace,
-                    m.replace_shared_files, m.pty);
+                    m.replace_shared_files, m.pty, m.spares_probing, m.ring);
   }
 };
 
@@ -304,7 +308,8 @@ struct PmiReply {
 struct OutputAck {
   static constexpr Type kType = Type::kOutputAck;
   uint64_t sequence = 0;
-  static auto Fields(auto& m) { return std::tie(m.sequence); }
+  bool has_other_readers = false;  // So no more is to go through the ring.
+  static auto Fields(auto& m) { return std::tie(m.sequence, m.has_other_readers); }
 };
 
 // All output that has not been acknowledged, and all that follows, goes to files on this node.
@@ -437,6 +442,15 @@ struct Output {
     return std::tie(m.sequence, m.rank, m.is_stderr, m.bytes, m.starts_line, m.last,
                     m.unix_microseconds);
   }
+};
+
+// The same, of a piece of stdout whose bytes are in the launch's ring.
+struct OutputInRing {
+  static constexpr Type kType = Type::kOutputInRing;
+  Output output;
+  uint64_t position = 0;
+  uint32_t bytes = 0;
+  static auto Fields(auto& m) { return std::tie(m.output, m.position, m.bytes); }
 };
 
 // All output has been acknowledged and no more can come. It follows AllGone.

@@ -55,7 +55,7 @@ void Shepherd::Wait() {
   Poller poller;
   poller.OnFrames(link_.socket, [this](Frame& frame) { OnAgentFrame(frame); });
   poller.OnFrames(keeper_, [this](Frame& frame) { OnNewAgent(std::move(frame.fd)); });
-  for (auto& [rank, socket] : pmi_) socket.Watch(poller);
+  poller.OnReadable(pmi_ready_.fd(), [this] { ServePmi(); });
   output_.Watch(poller);
   input_.Watch(poller);
   if (phase_ == Phase::kRunning) gateway_.Watch(poller);
@@ -71,6 +71,14 @@ void Shepherd::Wait() {
   output_.ShowUnfinishedLines();
   // Without a plan there is nothing that a later agent could resume.
   if (!keeper_ || (!link_.socket && !plan_)) released_ = true;
+}
+
+void Shepherd::ServePmi() {
+  for (size_t turn = 0; turn < pmi_.size(); ++turn) {
+    const std::optional<Rank> rank = pmi_ready_.Next();
+    if (!rank) return;
+    pmi_.at(*rank).OnReady();
+  }
 }
 
 void Shepherd::EnterPhase(Phase phase, Deadline deadline) {
@@ -181,7 +189,7 @@ void Shepherd::OnSignals() {
 void Shepherd::Handle(Launch& launch, Fd& segment) {
   if (plan_ || launch.ranks.empty()) return;
   plan_ = std::move(launch);
-  output_.set_plan(plan_->output);
+  output_.set_plan(plan_->output, plan_->ring);
   segment_ = std::move(segment);
   // The agent trusts what is in the segment, so a gateway may only read it.
   gateway_segment_.Reset(plan_->gateway == Gateway::kNever
@@ -267,7 +275,7 @@ void Shepherd::Adopt(RankProcess& process) {
   live_ranks_[pid] = rank;
   pids_[rank] = pid;
   has_children_ = true;
-  pmi_.try_emplace(rank, link_, rank).first->second.Open(std::move(streams.pmi));
+  pmi_.try_emplace(rank, link_, pmi_ready_, rank).first->second.Open(std::move(streams.pmi));
   output_.Add(rank, std::move(streams.output));
   output_.Add(rank, std::move(streams.errors));
   if (streams.input) input_.Add(std::move(streams.input));

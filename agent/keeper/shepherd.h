@@ -46,6 +46,7 @@ class Shepherd {
   };
 
   void Wait();
+  void ServePmi();
   void Advance();
   bool AwaitsStragglers();
   void KillAll();
@@ -61,7 +62,7 @@ class Shepherd {
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
-  void Handle(const OutputAck& ack, Fd& /*none*/) { output_.Acknowledge(ack.sequence); }
+  void Handle(const OutputAck& ack, Fd& /*none*/) { output_.Acknowledge(ack); }
   void Handle(const Spill& request, Fd& /*none*/);
   void Handle(const OutputRewind& request, Fd& /*none*/);
   void Handle(const AddCleanupPaths& request, Fd& /*none*/);
@@ -112,6 +113,7 @@ class Shepherd {
 
   std::map<pid_t, Rank> live_ranks_;
   bool has_children_ = false;
+  ReadySet pmi_ready_;
   std::map<Rank, PmiSocket> pmi_;
   OutputPipes output_{link_,
                       {.on_loss =

@@ -9,6 +9,8 @@
 #include <sstream>
 
 #include "agent/keeper/account.h"
+#include "agent/keeper/open_mpi_parameters.h"
+#include "agent/keeper/probing.h"
 #include "common/base/mpi_libraries.h"
 #include "common/base/posix.h"
 
@@ -40,24 +42,27 @@ void RemoveShim(Environment& environment) {
 // Whether the user or the site has told Open MPI where to keep shared memory. A variable of ours
 // would win over their files, and clash with the parameter's other name.
 bool NamesBackingDirectory(const Environment& environment, const ProgramKind& kind) {
-  const auto value = [&](const char* name) {
-    const std::string* found = environment.Find(name);
-    return found == nullptr ? "" : *found;
-  };
   for (const char* name : mpi::kOpenMpiSharedMemorySettings) {
-    if (!value(name).empty()) return true;
+    if (!environment.Get(name).empty()) return true;
   }
   const std::string site_file = "/openmpi-mca-params.conf";
-  const std::array files = {value("HOME") + "/.openmpi/mca-params.conf", "/etc/openmpi" + site_file,
-                            kind.open_mpi_directory + "/../etc" + site_file,
-                            value("OPAL_PREFIX") + "/etc" + site_file,
-                            value("MPI_SYSCONFIG") + site_file};
+  const std::array files = {environment.Get("HOME") + "/.openmpi/mca-params.conf",
+                            "/etc/openmpi" + site_file,
+                            OpenMpiSiteDirectory(kind, environment) + site_file};
   return std::ranges::any_of(files, [](const std::string& path) {
-    constexpr size_t kMaxBytes = 1 << 20;
-    struct stat status {};
-    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-           ReadFile(path, kMaxBytes).value_or("").find("_backing_directory") != std::string::npos;
+    return ReadSettingsFile(path).value_or("").find("_backing_directory") != std::string::npos;
   });
+}
+
+// The list is how a rank's own spawns and launches tell these from the user's settings.
+void SpareProbing(const ProgramKind& kind, Environment& environment) {
+  const std::vector<EnvironmentEdit> settings = SettingsAgainstProbing(kind, environment);
+  // The agent has looked too, but maybe long ago, or in another container.
+  if (settings.empty() || !LacksDevices()) return;
+  environment.Apply(settings);
+  for (const EnvironmentEdit& setting : settings)
+    environment.Apply(
+        {Action::kAppend, mpi::kSparedVariable, setting.name + "=" + setting.value, " "});
 }
 
 }  // namespace
@@ -84,6 +89,7 @@ Environment Surroundings::EnvironmentOf(const AppPlan& app) const {
 }
 
 void Surroundings::AdaptTo(const ProgramKind& kind, Environment& environment) const {
+  if (plan_.spares_probing) SpareProbing(kind, environment);
   const std::string& directory = files_.memory_directory();
   if (plan_.with_shim && !directory.empty() && !NamesBackingDirectory(environment, kind))
     environment.Apply({Action::kDefault, mpi::kOpenMpiSharedMemoryDirectory, directory});

@@ -1,8 +1,11 @@
 #include "cli/client/client.h"
 
+#include <sys/stat.h>
+
 #include "cli/client/client_file.h"
 #include "cli/client/standalone.h"
 #include "common/base/posix.h"
+#include "common/base/unix_socket.h"
 #include "common/check.h"
 #include "common/program/report.h"
 #include "common/rpc/socket_channel.h"
@@ -16,6 +19,13 @@ namespace {
 constexpr absl::Duration kQuietOutage = absl::Seconds(6);
 // Failures that are further apart are of different outages.
 constexpr absl::Duration kOutageGap = absl::Seconds(10);
+
+// In a directory that others may write to, a stranger could have made the second socket.
+bool TakesCommands(const std::string& socket) {
+  struct stat file {};
+  const Fd probe = ConnectUnix(rpc::CommandSocketBeside(socket));
+  return probe && stat(socket.c_str(), &file) == 0 && PeerUser(probe.get()) == file.st_uid;
+}
 
 }  // namespace
 
@@ -55,7 +65,7 @@ std::unique_ptr<Client> Client::ConnectTo(std::vector<rpc::Address> addresses,
                                           transport::Security security) {
   std::unique_ptr<Client> client(new Client);
   client->addresses_ = std::move(addresses);
-  client->transport_.emplace(client->loop_, std::move(security));
+  client->security_ = std::move(security);
   client->Dial();
   return client;
 }
@@ -70,9 +80,15 @@ std::unique_ptr<Client> Client::ConnectTo(const ServiceFiles& service) {
 
 void Client::Dial() {
   if (is_service_) return;  // Each call dials for itself.
-
-  channel_ = transport_->Dial(addresses_[current_].ToString(), rpc::Role::kController,
-                              PatienceFor(addresses_.size()));
+  const rpc::Address& address = addresses_[current_];
+  // Of several controllers, only gRPC notices one that has stalled.
+  if (addresses_.size() == 1 && address.is_unix() && TakesCommands(address.path)) {
+    channel_ = std::make_unique<rpc::SocketChannel>(loop_, rpc::CommandSocketBeside(address.path));
+    return;
+  }
+  if (!transport_) transport_.emplace(loop_, security_);
+  channel_ =
+      transport_->Dial(address.ToString(), rpc::Role::kController, PatienceFor(addresses_.size()));
 }
 
 Subscription Client::TryAgain(const absl::Status& status, std::function<void()> again) {

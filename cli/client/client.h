@@ -134,6 +134,7 @@ class Client {
 
   EventLoop loop_;
   std::unique_ptr<Standalone> standalone_;
+  transport::Security security_;
   std::optional<transport::Transport> transport_;
   std::vector<rpc::Address> addresses_;
   size_t current_ = 0;

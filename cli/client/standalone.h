@@ -45,7 +45,7 @@ class Standalone {
 
  private:
   struct NoAgent final : controller::AgentSession {
-    void Send(const wire::SessionResponse& /*order*/) override {}
+    void Send(std::string /*order*/) override {}
     void Dismiss(const absl::Status& /*why*/) override {}
   };
 

@@ -8,6 +8,7 @@
 #include "cli/client/client.h"
 #include "cli/commands/batch_scripts.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/dry_run.h"
 #include "cli/commands/redirected_input.h"
 #include "cli/commands/singleton.h"
 #include "cli/dialects/mpi_installations.h"
@@ -101,26 +102,6 @@ absl::StatusOr<RemoteOptions> HostsWithoutService(const RunArguments& arguments)
   for (const v1::App& app : spec.apps())
     remote.hosts.insert(remote.hosts.end(), app.added_hosts().begin(), app.added_hosts().end());
   return remote;
-}
-
-absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
-  // This call finds the controller that leads.
-  MUSTER_RETURN_IF_ERROR(client.Call(rpc::kListNodes, {}).status());
-  v1::PlanRequest request;
-  *request.mutable_spec() = spec;
-  absl::Status outcome;
-  const auto show = [&](v1::PlanResponse& node) {
-    const std::string drawing = std::move(*node.mutable_drawing());
-    node.clear_drawing();
-    outcome.Update(spec.output().json() ? PrintJson(node, JsonLayout::kOneLine) : Print(drawing));
-  };
-  const rpc::ScopedStream call = rpc::CallForStream(client.channel(), rpc::kPlan, request, show,
-                                                    [&](const absl::Status& status) {
-                                                      outcome.Update(client.Explain(status));
-                                                      client.loop().Stop();
-                                                    });
-  outcome.Update(client.Run());
-  return outcome;
 }
 
 // Ranks then find a terminal of the same size, as they would without us.
@@ -222,14 +203,14 @@ int Launch(const std::string& command, std::span<const std::string> words, bool 
   v1::SpawnRequest request;
   v1::JobSpec& spec = *request.mutable_spec() = std::move(arguments->spec);
   spec.set_attached(attached);
+  AddEnvironment(arguments->inherited, embedded, spec);
   if (dry) return ExitStatusOf(ShowPlan(**client, spec));
   if (!embedded) request.set_request_id(RandomHex(16));
-  AddEnvironment(arguments->inherited, embedded, spec);
   LeaveGpusToNodes(spec);
   if (!attached) return ExitStatusOf(SubmitTo(**client, *arguments, request));
   spec.set_nested(!GetEnv("MUSTER_JOB_ID").empty());
   PassOnTerminal(spec);
-  return RunAttached(**client, request, {arguments->quiet, arguments->forwarded_signals},
+  return RunAttached(**client, std::move(request), {arguments->quiet, arguments->forwarded_signals},
                      interrupted);
 }
 

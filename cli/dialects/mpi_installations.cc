@@ -10,7 +10,7 @@
 
 #include "agent/keeper/environment.h"
 #include "agent/keeper/exec.h"
-#include "agent/keeper/program_kind.h"
+#include "agent/keeper/open_mpi_parameters.h"
 #include "common/base/posix.h"
 #include "common/program/settings.h"
 #include "common/spec/words.h"
@@ -117,11 +117,7 @@ std::vector<std::string> OpenMpiParameterFiles(const std::string& program) {
   const std::string home(GetEnv("HOME"));
   std::vector<std::string> files = {home + "/.openmpi/mca-params.conf",
                                     home + "/.prte/mca-params.conf"};
-  const std::string site = !GetEnv("OPAL_PREFIX").empty()     ? Cat(GetEnv("OPAL_PREFIX"), "/etc")
-                           : !GetEnv("MPI_SYSCONFIG").empty() ? Cat(GetEnv("MPI_SYSCONFIG"))
-                           : !kind.open_mpi_directory.empty() ? kind.open_mpi_directory + "/../etc"
-                           : !kind.mpi_library.empty()        ? "/etc/openmpi"
-                                                              : "";
+  const std::string site = keeper::OpenMpiSiteDirectory(kind, keeper::Environment::OfThisProcess());
   if (!site.empty())
     files.insert(files.end(), {site + "/openmpi-mca-params.conf", site + "/prte-mca-params.conf"});
   return files;

@@ -89,6 +89,8 @@ constexpr Option kOptions[] = {
     {"genvnone", "", "pass on none of your variables", InheritOnly},
     {"mca omca gmca", "NAME VALUE", "set a parameter of Open MPI", SetParameter},
     {"tune am", "FILE", "read parameters of Open MPI from a file", Accept},
+    {"probe-transports", "", "let MPI look for fabrics even if no node has one",
+     MUSTER_DO(p.spec().set_probe_transports(true))},
     {"torch-env", "", "set RANK, WORLD_SIZE, MASTER_ADDR and the like",
      MUSTER_DO(p.spec().set_torch_environment(true))},
     {"pmi", "MODE", "auto, shim, openpmix, pmi, or none for a launcher within"},

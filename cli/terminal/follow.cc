@@ -51,7 +51,14 @@ class AttachedRun {
       signals_.push_back(loop_.OnSignal(signal, [this, signal] { Forward(signal); }));
   }
 
-  int Run(const v1::SpawnRequest& request) {
+  int Run(v1::SpawnRequest request) {
+    std::shared_ptr<const OutputRing> ring = OutputRing::Create();
+    if (ring) {
+      v1::OutputFormat::Ring& offered = *request.mutable_spec()->mutable_output()->mutable_ring();
+      offered.set_pid(ring->address().pid);
+      offered.set_fd(ring->address().fd);
+      offered.set_token(ring->address().token);
+    }
     const absl::StatusOr<v1::SpawnResponse> spawned = client_.Call(rpc::kSpawn, request);
     if (ending_signals_ > 1) return ExitForSignal(first_signal_);
     if (!spawned.ok()) return ExitStatusOf(spawned.status());
@@ -66,7 +73,7 @@ class AttachedRun {
                  " lets it go on"));
       held_ = client_.embedded();
     }
-    Attach();
+    Attach(std::move(ring));
     if (TakesStdin(request.spec()))
       input_.emplace(client_, job_.id(), /*offset=*/0, [this] { OnInputChange(); });
     if (request.spec().pty()) resized_ = loop_.OnSignal(SIGWINCH, [this] { PassOnSize(); });
@@ -80,12 +87,13 @@ class AttachedRun {
   int first_signal() const { return first_signal_; }
 
  private:
-  void Attach() {
+  void Attach(std::shared_ptr<const OutputRing> ring) {
     v1::StreamOutputRequest output;
     output.set_job_id(job_.id());
     output.set_owner(true);
-    output.set_acknowledges(!client_.embedded());
-    output_.emplace(client_, output, [this] { OnOutputChange(); });
+    output.set_acknowledges(true);
+    output_.emplace(
+        client_, output, [this] { OnOutputChange(); }, std::move(ring));
 
     Watch();
   }
@@ -280,10 +288,10 @@ class AttachedRun {
 
 }  // namespace
 
-int RunAttached(Client& client, const v1::SpawnRequest& request, const RunManners& manners,
+int RunAttached(Client& client, v1::SpawnRequest request, const RunManners& manners,
                 bool& interrupted) {
   AttachedRun run(client, manners);
-  const int status = run.Run(request);
+  const int status = run.Run(std::move(request));
   interrupted = run.first_signal() == SIGINT && status == ExitForSignal(SIGINT);
   return status;
 }

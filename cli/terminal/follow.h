@@ -18,7 +18,7 @@ struct RunManners {
 
 // Spawns an attached job and stays with it: output, input and signals. Returns the exit status, and
 // sets `interrupted` if Ctrl-C is its cause. JobControl::BlockSignals must have been called.
-int RunAttached(Client& client, const v1::SpawnRequest& request, const RunManners& manners,
+int RunAttached(Client& client, v1::SpawnRequest request, const RunManners& manners,
                 bool& interrupted);
 
 // Writes a job's output, up to now or, with `follow`, to its end.

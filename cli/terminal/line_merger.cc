@@ -12,7 +12,7 @@ size_t CostOf(const v1::OutputChunk& chunk) {
 
 }  // namespace
 
-void LineMerger::Add(v1::StreamOutputResponse& output) {
+void LineMerger::Add(v1::StreamOutputResponse& output, const BeforeWaiting& before_waiting) {
   for (v1::OutputChunk& chunk : *output.mutable_chunks()) {
     Lane& lane = lanes_[!one_stream_ && chunk.stream() == v1::OutputChunk::STREAM_STDERR ? 1 : 0];
     if (!lane.holder || lane.holder == SourceOf(chunk)) {
@@ -20,6 +20,7 @@ void LineMerger::Add(v1::StreamOutputResponse& output) {
       if (!lane.holder) PassWaiting(lane);
       continue;
     }
+    if (before_waiting) before_waiting(chunk);
     lane.waiting_bytes += CostOf(chunk);
     lane.waiting.push_back(std::move(chunk));
     while (lane.waiting_bytes > kMaxWaitingBytes) Interrupt(lane);

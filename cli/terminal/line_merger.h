@@ -23,7 +23,9 @@ class LineMerger {
              std::function<void(v1::StreamOutputResponse)> write)
       : executor_(executor), one_stream_(one_stream), write_(std::move(write)) {}
 
-  void Add(v1::StreamOutputResponse& output);
+  using BeforeWaiting = std::function<void(v1::OutputChunk&)>;
+  // It calls `before_waiting` with each chunk that has to wait for the end of another's line.
+  void Add(v1::StreamOutputResponse& output, const BeforeWaiting& before_waiting = nullptr);
   // While nothing is being received, the holder's newline cannot come, and its time does not run.
   void SetPaused(bool paused);
   // No more will come.

@@ -20,11 +20,12 @@ bool StdoutIsStderr() {
 }  // namespace
 
 OutputFeed::OutputFeed(Client& client, v1::StreamOutputRequest request,
-                       std::function<void()> on_change)
+                       std::function<void()> on_change, std::shared_ptr<const OutputRing> ring)
     : client_(client),
       request_(std::move(request)),
       on_change_(std::move(on_change)),
-      writer_(client.loop(),
+      ring_(std::move(ring)),
+      writer_(client.loop(), ring_,
               [this] {
                 Pace();
                 on_change_();
@@ -46,6 +47,7 @@ void OutputFeed::OnClosed(const absl::Status& status) {
   retry_ = client_.TryAgain(status, [this] { Open(); });
   if (retry_) return;
   merger_.Finish();
+  NoteGap();
   ended_ = client_.Explain(status);
   on_change_();
 }
@@ -59,6 +61,35 @@ void OutputFeed::DropRepeats(v1::StreamOutputResponse& output) {
   };
   auto& chunks = *output.mutable_chunks();
   chunks.erase(std::remove_if(chunks.begin(), chunks.end(), is_repeat), chunks.end());
+}
+
+// Of a chunk in the ring, the merger needs only the last byte.
+void OutputFeed::LookIntoRing(v1::StreamOutputResponse& output) {
+  for (v1::OutputChunk& chunk : *output.mutable_chunks()) {
+    if (chunk.ring_bytes() == 0) continue;
+    if (ring_) {
+      chunk.set_data(std::string(ring_->Read(chunk.ring_position() + chunk.ring_bytes() - 1, 1)));
+    } else {
+      gap_bytes_ += chunk.ring_bytes();
+    }
+  }
+}
+
+// The ring is freed in the order of writing, so a chunk that others pass cannot stay there.
+void OutputFeed::TakeOutOfRing(v1::OutputChunk& chunk) const {
+  if (!ring_ || chunk.ring_bytes() == 0) return;
+  chunk.set_data(std::string(ring_->Read(chunk.ring_position(), chunk.ring_bytes())));
+  chunk.clear_ring_bytes();
+}
+
+// Through the writer, so that it appears where the gap is.
+void OutputFeed::NoteGap() {
+  if (gap_bytes_ == 0 || abandoned_) return;
+  v1::StreamOutputResponse note;
+  note.add_chunks()->set_stream(v1::OutputChunk::STREAM_STDERR);
+  note.mutable_chunks(0)->set_data(
+      Cat("muster: about ", std::exchange(gap_bytes_, 0), " bytes of output are no longer kept\n"));
+  writer_.Write(std::move(note));
 }
 
 void OutputFeed::Acknowledge() {
@@ -77,17 +108,13 @@ void OutputFeed::Acknowledge() {
 void OutputFeed::OnOutput(v1::StreamOutputResponse& output) {
   request_.set_offset(output.next_offset());
   request_.set_log_id(output.log_id());
-  if (request_.acknowledges() && !acknowledgement_) Acknowledge();
   DropRepeats(output);
+  LookIntoRing(output);
+  if (request_.acknowledges() && !acknowledgement_) Acknowledge();
   if (abandoned_) return;
-  if (output.skipped_bytes() > 0) {
-    v1::StreamOutputResponse note;  // Through the writer, so that it appears where the gap is.
-    note.add_chunks()->set_stream(v1::OutputChunk::STREAM_STDERR);
-    note.mutable_chunks(0)->set_data(
-        Cat("muster: about ", output.skipped_bytes(), " bytes of output are no longer kept\n"));
-    writer_.Write(std::move(note));
-  }
-  merger_.Add(output);
+  gap_bytes_ += output.skipped_bytes();
+  if (!std::ranges::all_of(output.chunks(), &std::string::empty, &v1::OutputChunk::data)) NoteGap();
+  merger_.Add(output, std::bind_front(&OutputFeed::TakeOutOfRing, this));
   Pace();
 }
 

@@ -11,13 +11,16 @@
 #include "cli/client/client.h"
 #include "cli/terminal/line_merger.h"
 #include "cli/terminal/output_writer.h"
+#include "common/base/output_ring.h"
 
 namespace muster::cli {
 
 class OutputFeed {
  public:
-  // `on_change` runs whenever something has been written, and when the stream ends.
-  OutputFeed(Client& client, v1::StreamOutputRequest request, std::function<void()> on_change);
+  // `on_change` runs whenever something has been written, and when the stream ends. The `ring`
+  // is the one in the job's spec, if this process has made that.
+  OutputFeed(Client& client, v1::StreamOutputRequest request, std::function<void()> on_change,
+             std::shared_ptr<const OutputRing> ring = nullptr);
 
   // Set when the stream has ended and all of it is written.
   std::optional<absl::Status> outcome() const;
@@ -34,6 +37,9 @@ class OutputFeed {
   void Open();
   void OnClosed(const absl::Status& status);
   void DropRepeats(v1::StreamOutputResponse& output);
+  void LookIntoRing(v1::StreamOutputResponse& output);
+  void TakeOutOfRing(v1::OutputChunk& chunk) const;
+  void NoteGap();
   void Acknowledge();
   void OnOutput(v1::StreamOutputResponse& output);
   void Pace();
@@ -41,6 +47,8 @@ class OutputFeed {
   Client& client_;
   v1::StreamOutputRequest request_;  // For what has not come yet.
   std::function<void()> on_change_;
+  const std::shared_ptr<const OutputRing> ring_;
+  uint64_t gap_bytes_ = 0;  // That the user has not been told of.
   OutputWriter writer_;
   LineMerger merger_;
   rpc::ScopedStream stream_;

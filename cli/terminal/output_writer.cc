@@ -18,18 +18,23 @@ constexpr int kWidePipeBytes = 512 << 10;
 
 size_t BytesIn(const v1::StreamOutputResponse& output) {
   size_t bytes = 0;
-  for (const v1::OutputChunk& chunk : output.chunks()) bytes += chunk.data().size();
+  for (const v1::OutputChunk& chunk : output.chunks())
+    bytes += std::max<size_t>(chunk.data().size(), chunk.ring_bytes());
   return bytes;
 }
 
 // Returns an errno value, or 0.
-int WriteChunks(const v1::StreamOutputResponse& output) {
+int WriteChunks(const v1::StreamOutputResponse& output, const OutputRing* ring) {
   int error = 0;
   for (const v1::OutputChunk& chunk : output.chunks()) {
     const int fd = chunk.stream() == v1::OutputChunk::STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO;
-    if (chunk.data().size() > kUsualPipeBytes && fcntl(fd, F_GETPIPE_SZ) == kUsualPipeBytes)
+    const bool in_ring = chunk.ring_bytes() > 0;
+    const std::string_view bytes = in_ring ? ring->Read(chunk.ring_position(), chunk.ring_bytes())
+                                           : std::string_view(chunk.data());
+    if (bytes.size() > kUsualPipeBytes && fcntl(fd, F_GETPIPE_SZ) == kUsualPipeBytes)
       fcntl(fd, F_SETPIPE_SZ, kWidePipeBytes);
-    if (!WriteAll(fd, chunk.data())) error = errno;
+    if (!WriteAll(fd, bytes)) error = errno;
+    if (in_ring) ring->FreeUpTo(chunk.ring_position() + chunk.ring_bytes());
   }
   return error;
 }
@@ -46,20 +51,24 @@ struct OutputWriter::Shared {
       const v1::StreamOutputResponse output = std::move(queue.front());
       queue.pop_front();
       lock.unlock();
-      const int error = WriteChunks(output);
+      const int error = WriteChunks(output, ring.get());
       lock.lock();
       if (!stopped) report(BytesIn(output), error);
     }
   }
 
+  std::shared_ptr<const OutputRing> ring;
   std::mutex mutex;
   std::condition_variable wake;
   std::deque<v1::StreamOutputResponse> queue;
   bool stopped = false;
 };
 
-OutputWriter::OutputWriter(EventLoop& loop, std::function<void()> on_progress)
-    : on_progress_(std::move(on_progress)), shared_(std::make_shared<Shared>()), lifetime_(loop) {}
+OutputWriter::OutputWriter(EventLoop& loop, std::shared_ptr<const OutputRing> ring,
+                           std::function<void()> on_progress)
+    : on_progress_(std::move(on_progress)), shared_(std::make_shared<Shared>()), lifetime_(loop) {
+  shared_->ring = std::move(ring);
+}
 
 OutputWriter::~OutputWriter() {
   if (!thread_.joinable()) return;

@@ -9,6 +9,7 @@
 #include <memory>
 #include <thread>
 
+#include "common/base/output_ring.h"
 #include "common/event_loop.h"
 #include "muster/v1/jobs.pb.h"
 
@@ -17,7 +18,9 @@ namespace muster::cli {
 class OutputWriter {
  public:
   // `on_progress` runs on the loop whenever something has been written or has failed to be.
-  OutputWriter(EventLoop& loop, std::function<void()> on_progress);
+  // Chunks that name bytes in the `ring` are written from there.
+  OutputWriter(EventLoop& loop, std::shared_ptr<const OutputRing> ring,
+               std::function<void()> on_progress);
 
   // Does not wait for a write that is stuck.
   ~OutputWriter();

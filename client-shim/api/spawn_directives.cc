@@ -8,6 +8,7 @@
 #include "client-shim/api/arguments.h"
 #include "client-shim/values/memory.h"
 #include "client-shim/values/packing.h"
+#include "common/base/mpi_libraries.h"
 #include "common/base/posix.h"
 
 namespace muster::shim {
@@ -146,7 +147,7 @@ class SpawnReader {
       app.count = of_job.Number(key).value_or(app.count);
     for (const std::string& entry : StringsOf(given.env)) {
       const size_t equals = entry.find('=');
-      if (equals != std::string::npos)
+      if (equals != std::string::npos && !mpi::IsSpared(GetEnv(mpi::kSparedVariable), entry))
         app.environment.push_back(
             {.name = entry.substr(0, equals), .value = entry.substr(equals + 1)});
     }

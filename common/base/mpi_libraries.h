@@ -167,6 +167,14 @@ inline std::vector<std::string> MpichSharedMemoryFiles(std::string_view nspace, 
           std::string("/dev/shm/mpich_vci_") + suffix.data()};
 }
 
+// Lists, with blanks between, each NAME=VALUE that spares a rank's library a search for devices.
+// They are true only of that job's nodes, and so are not passed on to another job.
+inline constexpr const char* kSparedVariable = "MUSTER_SPARED_PROBING";
+inline bool IsSpared(std::string_view list, std::string_view setting) {
+  const auto padded = [](std::string_view text) { return std::string(" ").append(text) + " "; };
+  return !list.empty() && padded(list).find(padded(setting)) != std::string::npos;
+}
+
 inline constexpr std::array kLibraries = {&kOpenMpi, &kMpich};
 
 // These pass LD_PRELOAD on to an image, which may lack the shim, or have a C library too old for

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
@@ -57,6 +58,15 @@ std::optional<std::string> ReadFile(const std::string& path, size_t max_bytes) {
     if (count < 0 && errno != EINTR) return std::nullopt;
   }
   errno = EFBIG;
+  return std::nullopt;
+}
+
+std::optional<std::string> ReadSettingsFile(const std::string& path) {
+  constexpr size_t kMaxBytes = 1 << 20;
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  if (S_ISREG(status.st_mode)) return ReadFile(path, kMaxBytes);
+  errno = EINVAL;
   return std::nullopt;
 }
 

@@ -31,6 +31,9 @@ bool WriteAll(int fd, std::string_view bytes);
 // A longer file than `max_bytes` is EFBIG.
 std::optional<std::string> ReadFile(const std::string& path, size_t max_bytes = SIZE_MAX);
 
+// The same for a small file that a user may have made anything: only a regular one is read.
+std::optional<std::string> ReadSettingsFile(const std::string& path);
+
 // The names in an open directory, without "." and "..". None if it cannot be read.
 std::vector<std::string> ListDirectory(const Fd& directory);
 

@@ -1,6 +1,6 @@
 // Calls over a Unix socket, each on a connection of its own. This is how commands reach the service
-// of `muster up`: over gRPC, `muster submit` takes twice as long, and a short MPI job a tenth
-// longer.
+// of `muster up`, or any controller that listens on a Unix socket: over gRPC, `muster submit` takes
+// twice as long, and a short MPI job a tenth longer.
 //
 // The caller sends the method's path and then messages; the server sends messages and then a
 // status. Pausing is not reading, and cancelling is hanging up.
@@ -16,6 +16,9 @@
 #include "common/rpc/stream.h"
 
 namespace muster::rpc {
+
+// Where a controller that serves gRPC on that socket takes such calls.
+inline std::string CommandSocketBeside(const std::string& socket) { return socket + ".commands"; }
 
 // Its streams may outlive it, and are kept alive by the caller alone.
 class SocketChannel final : public Channel {

@@ -243,19 +243,28 @@ void JobTable::Perform(Entry& entry, const effect::SaveOutcome& /*save*/) {
 }
 
 void JobTable::Perform(Entry& entry, const effect::Launch& launch) {
-  wire::SessionResponse order = entry.job.LaunchOrder();
+  const auto order = std::make_shared<wire::SessionResponse>(entry.job.LaunchOrder());
+  const auto lacks_devices = [this](const wire::Peer& node) {
+    const Node* found = nodes_.Find(node.name());
+    return found != nullptr && found->record.hardware().lacks_devices();
+  };
+  order->mutable_launch()->set_spares_probing(
+      !entry.job.spec().probe_transports() &&
+      std::ranges::all_of(entry.job.record().layout().nodes(), lacks_devices));
   for (const std::string& node : launch.nodes) {
     const NodeResources& resources = nodes_.resources().at(node);
-    order.mutable_launch()->set_oversubscribed(resources.used_slots > resources.cores);
-    *order.mutable_launch()->mutable_allocation() = entry.job.AllocationOn(node);
-    nodes_.Send(node, order);
+    wire::SessionResponse own;
+    own.mutable_launch()->set_oversubscribed(resources.used_slots > resources.cores);
+    *own.mutable_launch()->mutable_allocation() = entry.job.AllocationOn(node);
+    nodes_.Send(node, order, std::move(own));
   }
   log::Debug("job ", Number(entry.job.id()), " is launched on ",
              Count(launch.nodes.size(), "node"));
 }
 
 void JobTable::Perform(Entry& /*entry*/, const effect::Order& order) {
-  for (const std::string& node : order.nodes) nodes_.Send(node, order.order);
+  const auto shared = std::make_shared<const wire::SessionResponse>(order.order);
+  for (const std::string& node : order.nodes) nodes_.Send(node, shared);
 }
 
 void JobTable::Perform(Entry& entry, effect::Hold& hold) {

@@ -1,5 +1,7 @@
 #include "controller/nodes/node_table.h"
 
+#include <bit>
+
 #include "common/log.h"
 #include "controller/store/keys.h"
 #include "controller/store/records.h"
@@ -12,11 +14,15 @@ namespace {
 constexpr int kTicksPerTimeout = 5;
 constexpr absl::Duration kLongestTick = absl::Seconds(1);
 
+// Agents beat at every tick, but less often in a cluster so large that more than this would arrive.
+constexpr size_t kHeartbeatsPerTick = 512;
+constexpr int64_t kMaxTicksPerHeartbeat = 8;
+
 // An agent that has missed no more heartbeats than this is taken to be alive.
-constexpr int kLiveTicks = 2;
+constexpr int kLiveHeartbeats = 2;
 
 // One that has missed more than this is away, though its connection may still be open.
-constexpr int kAwayTicks = 4;
+constexpr int kAwayHeartbeats = 4;
 
 // The restart of an agent or a controller is over by then, and is not worth a word.
 constexpr absl::Duration kOverdueAfter = absl::Seconds(15);
@@ -98,8 +104,9 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
     const std::string taken =
         Cat("another agent, at ", node.record.peer().address(), ", is registered as '", name, "'");
     // One that has gone quiet may be this agent's own earlier life, and will soon be away.
-    return node.silent_ticks <= kLiveTicks ? absl::AlreadyExistsError(taken)
-                                           : absl::UnavailableError(taken);
+    return node.silent_ticks <= kLiveHeartbeats * node.ticks_per_heartbeat
+               ? absl::AlreadyExistsError(taken)
+               : absl::UnavailableError(taken);
   }
   if (node.session != nullptr) {
     std::exchange(node.session, nullptr)
@@ -116,8 +123,10 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   resources_.SetNode(node.record);
   if (node.record.SerializeAsString() != before) Save(node, LogFailure);
   node.session = &session;
+  node.registration = ++registrations_;
   node.attempt = request.attempt();
   node.registered_at = executor_.Now();
+  node.ticks_per_heartbeat = 1;
   node.silent_ticks = 0;
   node.silent = false;
   node.lost = false;
@@ -140,6 +149,17 @@ void NodeTable::NoteHeard(const std::string& name) {
   if (!std::exchange(node.silent, false)) return;
   log::Info("node ", name, " is up again");
   NoteChanged(node);
+}
+
+void NodeTable::NoteHeartbeat(const std::string& name) {
+  const int64_t most = std::min(timeout_ / tick_ / kTicksPerTimeout, kMaxTicksPerHeartbeat);
+  const auto wanted = std::bit_ceil((nodes_.size() - 1) / kHeartbeatsPerTick + 1);
+  const auto ticks = static_cast<int>(
+      std::clamp<int64_t>(static_cast<int64_t>(wanted), 1, std::max<int64_t>(most, 1)));
+  if (std::exchange(nodes_.at(name).ticks_per_heartbeat, ticks) == ticks) return;
+  wire::SessionResponse order;
+  order.set_heartbeat_interval_ms(absl::ToInt64Milliseconds(tick_ * ticks));
+  Send(name, order);
 }
 
 void NodeTable::DeclareLost(const std::string& name, const std::string& reason) {
@@ -216,8 +236,32 @@ void NodeTable::DrainFaulty(const std::string& name, const std::string& reason) 
 }
 
 void NodeTable::Send(const std::string& name, const wire::SessionResponse& order) {
+  Send(name, std::make_shared<const wire::SessionResponse>(order));
+}
+
+void NodeTable::Send(const std::string& name, std::shared_ptr<const wire::SessionResponse> shared,
+                     wire::SessionResponse own) {
   const Node* node = Find(name);
-  if (node != nullptr && node->session != nullptr) node->session->Send(order);
+  if (node == nullptr || node->session == nullptr) return;
+  outbox_.push_back({name, node->registration, std::move(shared), std::move(own)});
+  SendSome();
+}
+
+void NodeTable::SendSome() {
+  constexpr int kOrdersPerTurn = 128;
+  for (; !outbox_.empty() && sent_in_turn_ < kOrdersPerTurn; outbox_.pop_front()) {
+    const auto& [name, registration, shared, own] = outbox_.front();
+    const Node* node = Find(name);
+    if (node == nullptr || node->session == nullptr || node->registration != registration) continue;
+    node->session->Send(shared->SerializeAsString() + own.SerializeAsString());
+    ++sent_in_turn_;
+  }
+  if (outbox_.empty() || next_turn_) return;
+  next_turn_ = executor_.After(absl::ZeroDuration(), [this] {
+    next_turn_.reset();
+    sent_in_turn_ = 0;
+    SendSome();
+  });
 }
 
 void NodeTable::Tick() {
@@ -232,8 +276,9 @@ void NodeTable::Tick() {
     if (node.lost) continue;
     if (silence > timeout_) {
       DeclareLost(name, Cat("its agent has been silent for ", absl::FormatDuration(timeout_)));
-    } else if (node.is_up() && node.silent_ticks > kAwayTicks) {
-      log::Warning("node ", name, " is away: its agent has missed ", kAwayTicks, " heartbeats");
+    } else if (node.is_up() && node.silent_ticks > kAwayHeartbeats * node.ticks_per_heartbeat) {
+      log::Warning("node ", name, " is away: its agent has missed ", kAwayHeartbeats,
+                   " heartbeats");
       node.silent = true;
       NoteChanged(node);
     } else if (node.silent_ticks == kOverdueAfter / tick_) {

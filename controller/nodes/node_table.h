@@ -4,7 +4,9 @@
 
 #include <absl/status/status.h>
 
+#include <deque>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "common/executor.h"
@@ -21,7 +23,8 @@ namespace muster::controller {
 // The controller's end of an agent's session.
 class AgentSession {
  public:
-  virtual void Send(const wire::SessionResponse& order) = 0;
+  // A serialized SessionResponse.
+  virtual void Send(std::string order) = 0;
   // Ends the session without telling the table.
   virtual void Dismiss(const absl::Status& why) = 0;
 
@@ -37,9 +40,11 @@ struct Node {
 
   wire::NodeRecord record;
   AgentSession* session = nullptr;
-  uint64_t attempt = 0;  // Of the last Register.
+  uint64_t attempt = 0;       // Of the last Register.
+  uint64_t registration = 0;  // Tells its sessions apart.
   absl::Time registered_at;
   int64_t certificate_expiry = 0;  // As its agent last said.
+  int ticks_per_heartbeat = 1;
   int silent_ticks = 0;
   bool silent = false;  // It has missed a few heartbeats.
   bool lost = false;
@@ -68,6 +73,8 @@ class NodeTable {
   void Disconnect(const std::string& name);
   void SetHardware(const std::string& name, const wire::Hardware& hardware);
   void NoteHeard(const std::string& name);
+  // Answers with another interval if the cluster has grown or shrunk.
+  void NoteHeartbeat(const std::string& name);
   void NoteCertificateExpiry(const std::string& name, int64_t seconds);
 
   // Loses a node without waiting for the timeout, because its ranks are known to be gone. `reason`
@@ -82,8 +89,12 @@ class NodeTable {
   // Drains a node that cannot start jobs.
   void DrainFaulty(const std::string& name, const std::string& reason);
 
-  // Dropped if the agent is away: the next Register shows what it has missed.
+  // Dropped if the agent is away: the next Register shows what it has missed. Orders leave in the
+  // order of these calls, and of very many only some leave before the loop has had a turn.
   void Send(const std::string& name, const wire::SessionResponse& order);
+  // For one of many nodes. `own` is merged into what is `shared`.
+  void Send(const std::string& name, std::shared_ptr<const wire::SessionResponse> shared,
+            wire::SessionResponse own = {});
 
   // Null if there is none.
   const Node* Find(const std::string& name) const;
@@ -94,6 +105,7 @@ class NodeTable {
   ResourceTable& resources() { return resources_; }
   const ResourceTable& resources() const { return resources_; }
 
+  // Of an agent that has just registered.
   absl::Duration heartbeat_interval() const { return tick_; }
 
   // All that ran on the node is gone, for the reason given.
@@ -107,6 +119,14 @@ class NodeTable {
   Observers<> changed;
 
  private:
+  struct Outgoing {
+    std::string node;
+    uint64_t registration;
+    std::shared_ptr<const wire::SessionResponse> shared;
+    wire::SessionResponse own;
+  };
+
+  void SendSome();
   Node* FindMutable(const std::string& name);
   void UpdateAvailability(const Node& node);
   void NoteChanged(const Node& node);
@@ -120,6 +140,11 @@ class NodeTable {
   Nodes nodes_;
   ResourceTable resources_;
   Subscription ticker_;
+
+  uint64_t registrations_ = 0;
+  std::deque<Outgoing> outbox_;
+  int sent_in_turn_ = 0;
+  Subscription next_turn_;
 };
 
 }  // namespace muster::controller

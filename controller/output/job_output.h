@@ -66,6 +66,9 @@ class JobOutput {
   void NoteOwnerAt(uint64_t offset, bool acknowledged);
   void NoteOwnerGone() { NoteOwnerAt(kNoOwner, /*acknowledged=*/true); }
 
+  void NoteOtherReader() { has_other_readers_ = true; }
+  bool has_other_readers() const { return has_other_readers_; }
+
   // The job has finished.
   void Complete();
   bool complete() const { return complete_ && unwritten_.empty() && !writing_; }
@@ -107,6 +110,7 @@ class JobOutput {
   uint64_t owner_credit_ = 0;
   absl::Time last_progress_;  // Or when there came to be something that is not safe.
   bool complete_ = false;
+  bool has_other_readers_ = false;
   Lifetime lifetime_{executor_};
 };
 

@@ -37,6 +37,7 @@ std::string DescribeBinding(const wire::Hardware& hardware, const RankBinding& b
 v1::PlanResponse Draw(const PlacedNode& node) {
   v1::PlanResponse plan;
   plan.set_node(node.name);
+  plan.set_lacks_devices(node.hardware.lacks_devices());
   std::string drawing = Cat(node.name, ": ", Count(node.ranks.size(), "rank"), ", on ",
                             Count(UsableCores(node.hardware), "core"), "\n");
   const auto width = static_cast<int>(Cat(node.ranks.ranges().back().end - 1).size());

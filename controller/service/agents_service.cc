@@ -17,9 +17,7 @@ class Session final : public AgentSession {
   Session(Core& core, StdinService& stdin_service, rpc::Stream& stream)
       : core_(core), stdin_service_(stdin_service), stream_(stream) {}
 
-  void Send(const wire::SessionResponse& order) override {
-    stream_.Send(order.SerializeAsString());
-  }
+  void Send(std::string order) override { stream_.Send(std::move(order)); }
   void Dismiss(const absl::Status& why) override { stream_.Close(why); }
 
   void Receive(wire::SessionRequest& message) {
@@ -79,7 +77,7 @@ class Session final : public AgentSession {
     welcome.mutable_registered()->set_address(peer.address());
     welcome.mutable_registered()->set_heartbeat_interval_ms(
         absl::ToInt64Milliseconds(core_.nodes.heartbeat_interval()));
-    Send(welcome);
+    Send(welcome.SerializeAsString());
     core_.jobs.OnRegistered(agent);
     if (agent.leaving()) core_.node_shutdown.Begin(node_);
     core_.scheduler.NoteNodesChanged();
@@ -89,8 +87,10 @@ class Session final : public AgentSession {
 
   void Handle(const wire::SessionRequest& message) {
     core_.nodes.NoteHeard(node_);
-    if (message.has_heartbeat())
+    if (message.has_heartbeat()) {
+      core_.nodes.NoteHeartbeat(node_);
       core_.nodes.NoteCertificateExpiry(node_, message.heartbeat().certificate_expiry());
+    }
     if (message.has_report()) core_.jobs.OnReport(node_, message.report());
     if (message.has_stdin_taken()) stdin_service_.OnTaken(node_, message.stdin_taken());
     if (message.has_leave()) core_.node_shutdown.Begin(node_);
@@ -101,7 +101,7 @@ class Session final : public AgentSession {
     if (message.has_describe_job()) {
       wire::SessionResponse answer;
       *answer.mutable_description() = core_.jobs.Describe(node_, message.describe_job().nspace());
-      Send(answer);
+      core_.nodes.Send(node_, answer);
     }
   }
 

@@ -73,6 +73,7 @@ class Intake {
 
   void Acknowledge() {
     wire::OutputResponse ack;
+    ack.set_has_other_readers(output_->has_other_readers());
     for (; !unsafe_.empty() && unsafe_.front().offset <= output_->safe(); unsafe_.pop_front()) {
       ack.set_sequence(unsafe_.front().sequence);
       ack.set_spill(spilling_ && unsafe_.size() == 1);
@@ -171,6 +172,7 @@ void StreamOutput(Core& core, v1::StreamOutputRequest request,
   absl::StatusOr<Subscription> claim =
       request.owner() ? core.outputs.Claim(root, grace) : Subscription();
   if (!claim.ok()) return responder.Fail(claim.status());
+  if (!request.owner()) output->NoteOtherReader();
   if (request.owner() && request.acknowledges())
     output->NoteOwnerAt(request.offset(), /*acknowledged=*/true);
   const auto follower = std::make_shared<Follower>(core.executor, responder.stream(), output,

@@ -83,6 +83,7 @@ class RankCall {
     spec.set_attached(inherited.attached());
     spec.set_recoverable(inherited.recoverable());
     spec.set_keep_first_failure(inherited.keep_first_failure());
+    spec.set_probe_transports(inherited.probe_transports());
     if (inherited.has_umask()) spec.set_umask(inherited.umask());
     *spec.mutable_limits() = inherited.limits();
     // Ranks behind a gateway can read only what others behind one have posted.

@@ -188,6 +188,37 @@ TEST_F(ControllerTest, NothingIsAcknowledgedOrLaunchedBeforeItIsStored) {
   EXPECT_EQ(agent.Orders(), "forget ");
 }
 
+TEST_F(ControllerTest, EachOfManyNodesGetsItsOrdersInTurn) {
+  for (int node = 0; node < 300; ++node) Connect(Cat("n", node), 1);
+  const v1::Job job = Spawn(300);
+  agents_.front().Tell(job, Report::PHASE_GONE, /*failure=*/1);
+  clock_.Run();
+  agents_.pop_front();
+  for (FakeAgent& agent : agents_) {
+    EXPECT_EQ(agent.orders.at(1).launch().allocation().slots(), 1);
+    EXPECT_EQ(agent.Orders(), "launch signal ");
+  }
+}
+
+TEST_F(ControllerTest, AgentsOfALargeClusterBeatLessOftenAndAreGivenThatTime) {
+  wire::SessionRequest heartbeat;
+  heartbeat.mutable_heartbeat();
+  FakeAgent& agent = Connect("n0", 1);
+  const auto beat = [&] {
+    agent.Send(heartbeat);
+    clock_.Run();
+  };
+  beat();
+  EXPECT_EQ(agent.Orders(), "");
+  for (int node = 1; node < 520; ++node) Connect(Cat("n", node), 1);
+  beat();
+  EXPECT_EQ(agent.orders.back().heartbeat_interval_ms(), 2000);
+  clock_.Run(absl::Seconds(7));
+  EXPECT_EQ(Call(rpc::kListNodes, {})->nodes(0).state(), v1::NODE_STATE_UP);
+  clock_.Run(absl::Seconds(3));
+  EXPECT_EQ(Call(rpc::kListNodes, {})->nodes(0).state(), v1::NODE_STATE_AWAY);
+}
+
 TEST_F(ControllerTest, AJobThatCannotBeStoredIsRefusedAndHoldsNoSlot) {
   FakeAgent& agent = Connect("n1", 2);
   store_.failure = absl::ResourceExhaustedError("disk full");

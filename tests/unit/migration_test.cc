@@ -55,7 +55,7 @@ class MigrationTest : public EtcdFixture,
     store_ = OpenEtcd();
   }
 
-  void Send(const wire::SessionResponse& order) override { orders_.push_back(order); }
+  void Send(std::string order) override { orders_.emplace_back().ParseFromString(order); }
   void Dismiss(const absl::Status& /*why*/) override {}
 
   // Has `start` run, until it calls the function that it is given.

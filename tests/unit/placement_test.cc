@@ -29,7 +29,7 @@ class PlacementTest : public ::testing::Test, public AgentSession {
     clock_.Run();
   }
 
-  void Send(const wire::SessionResponse& /*order*/) override {}
+  void Send(std::string /*order*/) override {}
   void Dismiss(const absl::Status& /*why*/) override {}
 
   void AddNode(const std::string& name, const std::string& shape, uint32_t slots = 0,
