@@ -1,9 +1,8 @@
-find_package(benchmark REQUIRED)
-
 muster_mpi_program(hello hello.c)
 
 add_executable(bare_spawn bare_spawn.c)
-set_target_properties(bare_spawn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
+add_executable(naps naps.c)
+set_target_properties(bare_spawn naps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
 add_executable(simulate_scale scale/heap.cc scale/main.cc scale/network.cc scale/node.cc
                               scale/timeline.cc)
@@ -20,14 +19,10 @@ foreach(program idle_agents lookups message_costs short_jobs)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 endforeach()
 
-# Both are linked against the system's libpmix, so that every launcher runs the same binary.
+# It is linked against the system's libpmix, so that every launcher runs the same binary.
 add_executable(wire_up wire_up.c)
-add_executable(local_get local_get.cc)
-target_link_libraries(local_get PRIVATE benchmark::benchmark)
-foreach(program wire_up local_get)
-  target_link_libraries(${program} PRIVATE pmix_headers ${PMIX_LINK_LIBRARIES})
-  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
-endforeach()
+target_link_libraries(wire_up PRIVATE pmix_headers ${PMIX_LINK_LIBRARIES})
+set_target_properties(wire_up PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MUSTER_PROGRAM_DIR})
 
 # A sanitized build would measure nothing. It has these targets for clang-tidy.
 if(MUSTER_SANITIZERS)

@@ -1,6 +1,6 @@
-// bare_spawn COUNT AT_ONCE
+// bare_spawn COUNT AT_ONCE COMMAND...
 //
-// Runs /bin/true that many times and does nothing else: the rate that no launcher can pass.
+// Runs the command that many times and does nothing else: the rate that no launcher can pass.
 
 #include <spawn.h>
 #include <stdio.h>
@@ -17,10 +17,10 @@ static double Seconds(void) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc < 4) return 2;
   const int count = atoi(argv[1]);
   const int at_once = atoi(argv[2]);
-  char* const command[] = {"/bin/true", NULL};
+  char* const* command = argv + 3;
   const double start = Seconds();
   for (int turn = 0; turn < count + at_once; ++turn) {
     int status = 0;

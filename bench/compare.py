@@ -9,6 +9,7 @@ import durability
 import eight_hosts
 import one_host
 import scale
+import services
 from measure import noting_theft
 
 
@@ -20,8 +21,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         os.environ.update(MUSTER_HOME=scratch, MUSTER_CONTROLLER="", TMPDIR=scratch)
-        print("| Work | Muster | Peers | Ratio to the fastest peer |\n|---|---|---|---|")
-        benchmarks = one_host.benchmarks() | eight_hosts.BENCHMARKS
+        print("| Work | Muster | Peers | Ratio to the fastest peer | Floor |\n" + "|---" * 5 + "|")
+        benchmarks = one_host.BENCHMARKS | eight_hosts.BENCHMARKS | services.BENCHMARKS
         for title, measure in (benchmarks | durability.BENCHMARKS | scale.BENCHMARKS).items():
             if any(word in title for word in arguments.words):
                 with noting_theft(title):

@@ -17,6 +17,10 @@ UNBOUND = ["--allow-run-as-root", "--bind-to", "none", "--oversubscribe"]
 MPIRUN4 = ["mpirun.openmpi", *UNBOUND]
 MPIRUN5 = [str(TOOLS / "openmpi5/bin/mpirun"), *UNBOUND]
 
+Launchers = dict[str, list[str]]
+MPIRUNS = {"mpirun 4.1": MPIRUN4, "mpirun 5": MPIRUN5}
+HYDRAS = {"Hydra 4": ["mpiexec.hydra"], "Hydra 5": [str(TOOLS / "mpich5/bin/mpiexec")]}
+
 HOSTS = [f"n{number}" for number in range(1, 9)]
 SLOTS = 4
 HOST_LIST = ",".join(f"{host}:{SLOTS}" for host in HOSTS)

@@ -1,6 +1,7 @@
 """Running contenders in turn, and turning their times into a line of the table."""
 
 import contextlib
+import itertools
 import os
 import re
 import select
@@ -10,12 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-
-# A launch that takes this long has hung. It is killed, counted, and left out of the median.
-HUNG_AFTER_SECONDS = 20
 
 # From its title and a number of rounds to lines of Markdown.
 Benchmark = Callable[[str, int], str]
@@ -38,13 +36,18 @@ def printed(pattern: str) -> Callable[[Launch], float]:
 
 @dataclass(frozen=True)
 class Row:
+    """A command may begin with words of the form NAME=VALUE, as in a shell."""
+
     muster: dict[str, list[str]]
     peers: dict[str, list[str]]
     expect: str = ""  # In the output of a launch that did its work.
-    environment: dict[str, str] = field(default_factory=dict)
+    floor: list[str] = field(default_factory=list)  # The same work with nothing to wait for.
     figure: Callable[[Launch], float] = wall_time
     unit: str = "ms"
     rounds_factor: float = 1
+    # A launch that takes this long has hung. It is killed, counted, and left out of the median.
+    hung_after_seconds: float = 20
+    warms_caches: bool = True
 
 
 @contextlib.contextmanager
@@ -63,11 +66,12 @@ def noting_theft(title: str) -> Iterator[None]:
 
 
 def launch_once(command: list[str], row: Row) -> Launch | None:
+    settings = list(itertools.takewhile(lambda word: "=" in word, command))
+    environment = os.environ | dict(word.split("=", 1) for word in settings)
     with tempfile.TemporaryFile("w+") as output:
-        environment = os.environ | row.environment
         start = time.perf_counter()
         process = subprocess.Popen(
-            command,
+            command[len(settings) :],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -75,7 +79,7 @@ def launch_once(command: list[str], row: Row) -> Launch | None:
             start_new_session=True,
         )
         handle = os.pidfd_open(process.pid)
-        ended = select.select([handle], [], [], HUNG_AFTER_SECONDS)[0]
+        ended = select.select([handle], [], [], row.hung_after_seconds)[0]
         milliseconds = (time.perf_counter() - start) * 1000
         os.close(handle)
         if not ended:
@@ -83,15 +87,17 @@ def launch_once(command: list[str], row: Row) -> Launch | None:
         status = process.wait()
         output.seek(0)
         text = output.read()
-    return Launch(milliseconds, text) if status == 0 and row.expect in text else None
+    is_done = status == 0 and (row.expect in text or command == row.floor)
+    return Launch(milliseconds, text) if is_done else None
 
 
 def compare(row: Row, title: str, rounds: int) -> str:
     """A line of a Markdown table. The first round warms caches and is not counted."""
-    contenders = row.muster | row.peers
+    floor = {"floor": row.floor} if row.floor else {}
+    contenders = row.muster | row.peers | floor
     rounds = max(1, round(rounds * row.rounds_factor))
     figures: dict[str, list[float]] = {name: [] for name in contenders}
-    for number in range(rounds + 1):
+    for number in range(0 if row.warms_caches else 1, rounds + 1):
         for name, command in contenders.items():
             launch = launch_once(command, row)
             if launch is not None and number > 0:
@@ -101,9 +107,13 @@ def compare(row: Row, title: str, rounds: int) -> str:
     def cell(name: str) -> str:
         text = f"{name} {medians[name]:.1f} {row.unit}" if name in medians else name
         failed = rounds - len(figures[name])
+        text = text.removeprefix("Muster ")
         return f"{text} ({failed} of {rounds} hung or failed)" if failed else text
 
     best = min((medians[name] for name in row.peers if name in medians), default=None)
-    ratios = (f"{medians[name] / best:#.3g}" for name in row.muster if best and name in medians)
-    cells = (map(cell, row.muster), map(cell, row.peers), ratios)
+
+    def ratios(names: Iterable[str]) -> Iterator[str]:
+        return (f"{medians[name] / best:#.3g}" for name in names if best and name in medians)
+
+    cells = (map(cell, row.muster), map(cell, row.peers), ratios(row.muster), ratios(floor))
     return f"| {title} | " + " | ".join("; ".join(parts) for parts in cells) + " |"

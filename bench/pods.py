@@ -19,8 +19,6 @@ ROOT = Path(__file__).resolve().parent.parent
 MUSTER = str(ROOT / "build/bin/muster")
 
 STACKS = {"openmpi4": "Open MPI 4.1", "openmpi5": "Open MPI 5", "mpich5": "MPICH 5"}
-# The libraries spend most of MPI_Init looking for network hardware, whoever starts them.
-NO_PROBING = ["OMPI_MCA_pml=ob1", "OMPI_MCA_btl=^ofi", "UCX_MEM_EVENTS=n"]
 # The limit is one that ranks cannot reach, so that throttling is no part of the figures.
 WORKERS = (
     "worker.image=app:test,worker.replicas=2,worker.slots=4,"
@@ -58,9 +56,8 @@ def row(commands: list[list[str]], ranks: int, rounds: int) -> list[str]:
 
 
 def print_table(run: list[str], service: str, forwarded: str, rounds: int) -> None:
-    no_probing = [word for setting in NO_PROBING for word in ("-x", setting)]
-    ways = [[service], [service, *no_probing], [forwarded]]
-    print("| Library | Ranks | Default settings | No probing | Default, by port-forward |")
+    ways = [[service], [service, "--probe-transports"], [forwarded]]
+    print("| Library | Ranks | Default settings | `--probe-transports` | Default, by port-forward |")
     print("|---|---|---|---|---|")
     for stack, title in STACKS.items():
         for ranks in (2, 8):

@@ -4,10 +4,12 @@
 // rank, finalize. With a number it goes on to an empty fence, and then times that many more.
 
 #include <pmix.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 static void Require(bool condition, const char* step) {
   if (condition) return;
@@ -21,10 +23,23 @@ static double Microseconds(void) {
   return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
+static void Release(pmix_status_t status, void* active) {
+  Require(status == PMIX_SUCCESS, "fence");
+  *(atomic_bool*)active = false;
+}
+
+// As Open MPI waits for one.
+static void Fence(const pmix_info_t* info, size_t count) {
+  atomic_bool active = true;
+  const pmix_status_t status = PMIx_Fence_nb(NULL, 0, info, count, Release, &active);
+  Require(status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED, "fence");
+  while (status == PMIX_SUCCESS && active) usleep(100);
+}
+
 static double MeanEmptyFence(int count) {
-  Require(PMIx_Fence(NULL, 0, NULL, 0) == PMIX_SUCCESS, "fence");
+  Fence(NULL, 0);
   const double start = Microseconds();
-  for (int i = 0; i < count; ++i) Require(PMIx_Fence(NULL, 0, NULL, 0) == PMIX_SUCCESS, "fence");
+  for (int i = 0; i < count; ++i) Fence(NULL, 0);
   return (Microseconds() - start) / (count > 0 ? count : 1);
 }
 
@@ -45,7 +60,7 @@ int main(int argc, char** argv) {
   Require(PMIx_Commit() == PMIX_SUCCESS, "commit");
   pmix_info_t collect;
   PMIx_Info_load(&collect, PMIX_COLLECT_DATA, NULL, PMIX_BOOL);
-  Require(PMIx_Fence(NULL, 0, &collect, 1) == PMIX_SUCCESS, "fence");
+  Fence(&collect, 1);
 
   for (peer.rank = 0; peer.rank < size; ++peer.rank) {
     Require(PMIx_Get(&peer, "card", NULL, 0, &found) == PMIX_SUCCESS, "get");
