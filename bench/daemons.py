@@ -58,7 +58,13 @@ class Daemons(contextlib.ExitStack):
     def start(self, command: list[str], log: str = os.devnull) -> "subprocess.Popen[bytes]":
         with Path(log).open("w") as output:
             process = self.enter_context(
-                subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+                subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,  # As a daemon has, and with it a share of the cores.
+                )
             )
         self.callback(process.terminate)
         return process

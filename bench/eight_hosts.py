@@ -45,9 +45,11 @@ def running_cluster(title: str, rounds: int) -> str:
         wire_up = replace(launches(muster, peers, [*WIRE_UP, "0"]), expect="ranks 32")
         fences = launches(muster, peers, [*WIRE_UP, "200"])
         fences = replace(fences, expect="ranks 32", figure=printed(r"fence_us (\S+)"), unit="us")
-        ring = ["-n", "32", program("pmi2_ring")]
-        pmi2 = launches(muster, {"`srun --mpi=pmi2`": [*srun, "--mpi", "pmi2"]}, ring)
-        rows = {"Wire-up": wire_up, "Fence": fences, "PMI-2 wire-up": pmi2}
+        pmi2 = {"`srun --mpi=pmi2`": [*srun, "--mpi", "pmi2"]}
+        rows = {"Wire-up": wire_up, "Fence": fences}
+        for name, stack, slurm in (("Open MPI 5", "openmpi5", pmix), ("MPICH 5", "mpich5", pmi2)):
+            hello = launches(muster, slurm, ["-n", "32", program(f"hello-{stack}")])
+            rows[f"{name} hello"] = replace(hello, expect="ranks 32", rounds_factor=0.4)
         lines = [compare(row, f"{work}, {title}", rounds) for work, row in rows.items()]
         largest = max(map(resident_mebibytes, agents))
     return "\n".join([*lines, f"| Largest idle agent after those jobs | {largest:.1f} MiB | | | |"])

@@ -18,6 +18,7 @@ OWN_LAUNCHERS = {
 # A process that is started alone then looks for no launcher, no topology and no network.
 ALONE = [
     "OMPI_MCA_ess_singleton_isolated=1",
+    "OMPI_MCA_orte_create_session_dirs=0",
     "OMPI_MCA_pml=ob1",
     "OMPI_MCA_btl=self",
     "UCX_MEM_EVENTS=n",

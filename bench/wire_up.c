@@ -1,6 +1,6 @@
 // wire_up [FENCES]
 //
-// What an MPI library asks of its runtime at start: init, put 256 bytes, fence, get from every
+// What Open MPI asks of its runtime at start: init, put 256 bytes, fence, get from every
 // rank, finalize. With a number it goes on to an empty fence, and then times that many more.
 
 #include <pmix.h>
@@ -45,7 +45,9 @@ static double MeanEmptyFence(int count) {
 
 int main(int argc, char** argv) {
   pmix_proc_t self;
-  Require(PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS, "init");
+  pmix_info_t library;
+  PMIx_Info_load(&library, PMIX_MODEL_LIBRARY_NAME, "OpenMPI", PMIX_STRING);
+  Require(PMIx_Init(&self, &library, 1) == PMIX_SUCCESS, "init");
   pmix_proc_t peer = self;
   peer.rank = PMIX_RANK_WILDCARD;
   pmix_value_t* found = NULL;

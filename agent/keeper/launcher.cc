@@ -117,6 +117,12 @@ std::optional<std::string> Launcher::PrepareFiles() {
   return std::nullopt;
 }
 
+bool Launcher::names_topology_file() const {
+  return std::ranges::any_of(apps_, [](const std::optional<App>& app) {
+    return app && app->environment.Get("HWLOC_XMLFILE").ends_with(kTopologyFile);
+  });
+}
+
 std::vector<std::string> Launcher::UsersPlaces() const {
   const uint32_t app = plan_.ranks.front().app;
   std::vector<std::string> places;

@@ -41,6 +41,7 @@ class Launcher {
 
   // After Prepare: whether a gateway must be started first, and in which environment.
   bool needs_gateway() const { return needs_gateway_; }
+  bool names_topology_file() const;
   Environment GatewayEnvironment() const {
     return Surroundings::ForGateway(apps_[plan_.ranks.front().app]->environment);
   }

@@ -130,6 +130,15 @@ bool UcxHooksAreChosen(const ProgramKind& kind, const Environment& environment) 
   });
 }
 
+// MPICH 4.0 finds the topology in each rank, before it has met its launcher. Only hwloc 2 can read
+// ours. Should the file not be there yet, hwloc looks at the machine as it would have.
+bool MayBeGivenTopology(const ProgramKind& kind, const Environment& environment) {
+  if (!kind.is_mpich() || HasVariable(environment, "HWLOC_")) return false;
+  const ElfFile mpi(DirectoryOfLibrary(kind.mpi_library, kind.search_path) + "/" +
+                    kind.mpi_library);
+  return std::ranges::count(mpi.Dynamic(DT_NEEDED), "libhwloc.so.15") > 0;
+}
+
 }  // namespace
 
 bool LacksDevices() {
@@ -141,13 +150,19 @@ bool LacksDevices() {
 }
 
 std::vector<EnvironmentEdit> SettingsAgainstProbing(const ProgramKind& kind,
-                                                    const Environment& environment) {
+                                                    const Environment& environment,
+                                                    const std::string& job_directory) {
   std::vector<EnvironmentEdit> settings;
   // A script or a wrapper may go on to make settings of its own, or to start another library.
   if (kind.mpi_library.empty() && !kind.is_python_beside_mpi) return settings;
   if (!kind.open_mpi_directory.empty()) ExcludeTransports(kind, environment, settings);
   if (!UcxHooksAreChosen(kind, environment))
     settings.push_back({.name = "UCX_MEM_EVENTS", .value = "n"});
+  if (MayBeGivenTopology(kind, environment)) {
+    settings.push_back(
+        {.name = "HWLOC_XMLFILE", .value = job_directory + "/" + std::string(kTopologyFile)});
+    settings.push_back({.name = "HWLOC_THISSYSTEM", .value = "1"});
+  }
   return settings;
 }
 

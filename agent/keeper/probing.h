@@ -15,6 +15,7 @@ bool LacksDevices();
 
 // For a job whose nodes all lack them. None replaces a variable of the `environment`.
 std::vector<EnvironmentEdit> SettingsAgainstProbing(const ProgramKind& kind,
-                                                    const Environment& environment);
+                                                    const Environment& environment,
+                                                    const std::string& job_directory);
 
 }  // namespace muster::keeper

@@ -9,6 +9,8 @@
 namespace muster::keeper {
 
 struct ProgramKind {
+  bool is_mpich() const { return mpi_library.ends_with(".so.12"); }
+
   bool is_binary = false;
   bool is_dynamic = false;
   std::string mpi_library;         // One that it names itself; or empty.

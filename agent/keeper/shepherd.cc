@@ -216,6 +216,8 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
   }
   due_gateway_ = launcher_->needs_gateway() && !standby_;
   knows_topology_ = !plan_->topology_xml.empty();
+  ranks_read_topology_ = launcher_->names_topology_file();
+  if (ranks_read_topology_) WriteTopology();
   StartGateway();
 }
 
@@ -223,6 +225,7 @@ void Shepherd::Handle(const LateTopology& topology, Fd& /*none*/) {
   if (!plan_) return;
   plan_->topology_xml = topology.xml;
   knows_topology_ = true;
+  if (ranks_read_topology_ && phase_ == Phase::kRunning) WriteTopology();
   StartGateway();
 }
 
@@ -262,7 +265,8 @@ void Shepherd::StartGateway() {
 void Shepherd::WriteTopology() {
   const std::string xml = std::exchange(plan_->topology_xml, {});
   const std::string path = files_.directory() + "/" + std::string(kTopologyFile);
-  if (!xml.empty() && !WriteNewFile(path, xml, 0600)) unlink(path.c_str());
+  const std::string draft = path + ".new";
+  if (!xml.empty() && WriteNewFile(draft, xml, 0600)) rename(draft.c_str(), path.c_str());
 }
 
 void Shepherd::Handle(const Contacted& news, Fd& /*none*/) {

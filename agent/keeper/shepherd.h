@@ -108,6 +108,7 @@ class Shepherd {
   bool due_gateway_ = false;  // It is started once the topology is known.
   std::optional<StandbyPort> standby_;
   bool knows_topology_ = false;
+  bool ranks_read_topology_ = false;  // Before they call.
   std::deque<RankPlan> to_start_;
   std::map<Rank, pid_t> pids_;  // Of each rank's latest process.
 

@@ -55,8 +55,10 @@ bool NamesBackingDirectory(const Environment& environment, const ProgramKind& ki
 }
 
 // The list is how a rank's own spawns and launches tell these from the user's settings.
-void SpareProbing(const ProgramKind& kind, Environment& environment) {
-  const std::vector<EnvironmentEdit> settings = SettingsAgainstProbing(kind, environment);
+void SpareProbing(const ProgramKind& kind, const std::string& job_directory,
+                  Environment& environment) {
+  const std::vector<EnvironmentEdit> settings =
+      SettingsAgainstProbing(kind, environment, job_directory);
   // The agent has looked too, but maybe long ago, or in another container.
   if (settings.empty() || !LacksDevices()) return;
   environment.Apply(settings);
@@ -89,7 +91,7 @@ Environment Surroundings::EnvironmentOf(const AppPlan& app) const {
 }
 
 void Surroundings::AdaptTo(const ProgramKind& kind, Environment& environment) const {
-  if (plan_.spares_probing) SpareProbing(kind, environment);
+  if (plan_.spares_probing) SpareProbing(kind, files_.directory(), environment);
   const std::string& directory = files_.memory_directory();
   if (plan_.with_shim && !directory.empty() && !NamesBackingDirectory(environment, kind))
     environment.Apply({Action::kDefault, mpi::kOpenMpiSharedMemoryDirectory, directory});

@@ -18,7 +18,8 @@ void ShowSpared(const v1::JobSpec& spec) {
     const keeper::ProgramKind kind = keeper::ExamineProgram(FindProgram(FromText(app.argv(0))),
                                                             environment.Get("LD_LIBRARY_PATH"));
     std::string settings;
-    for (const keeper::EnvironmentEdit& each : keeper::SettingsAgainstProbing(kind, environment))
+    for (const keeper::EnvironmentEdit& each :
+         keeper::SettingsAgainstProbing(kind, environment, Cat("$", local::kJobDirectoryVariable)))
       settings += Cat(" ", each.name, "=", each.value);
     if (!settings.empty()) {
       Remark(Cat("no node has a fabric or a GPU, so ", app.argv(0), " gets", settings,

@@ -14,6 +14,13 @@
 namespace muster::shim {
 namespace {
 
+// Open MPI waits for a fence by waking every 100 microseconds. Where ranks share cores, that takes
+// them from the ranks that are waited for, so the call sleeps for a while before it returns. Not
+// for long, since Open MPI also moves messages while it waits, except in the first fence of its
+// init.
+constexpr std::chrono::milliseconds kLinger(20);
+constexpr std::chrono::milliseconds kLingerInInit(200);
+
 static_assert(kWholeJob == PMIX_RANK_WILDCARD && kAnyRank == PMIX_RANK_UNDEF);
 static_assert(Scope{PMIX_LOCAL} == Scope::kLocal && Scope{PMIX_REMOTE} == Scope::kRemote &&
               Scope{PMIX_GLOBAL} == Scope::kGlobal);
@@ -135,6 +142,9 @@ pmix_status_t PMIx_Fence_nb(const pmix_proc_t procs[], size_t nprocs, const pmix
       std::any_of(fence.members.begin(), fence.members.end(), [&](const local::Members& some) {
         return some.nspace != fence.members.front().nspace;
       });
+  const bool lingers = session->serves_open_mpi && session->data().own_job().oversubscribed &&
+                       !session->connection().OnOwnThread();
+  const uint32_t before = session->fences_over.count();
   session->data().Fence(
       fence, disconnects ? Data::Also::kDisconnect : Data::Also::kNothing,
       [raw = session.get(), callback, data](Answer& answer) {
@@ -143,7 +153,10 @@ pmix_status_t PMIx_Fence_nb(const pmix_proc_t procs[], size_t nprocs, const pmix
           raw->Complain(answer.payload);
         }
         if (callback != nullptr) callback(answer.status, data);
+        raw->fences_over.Advance();
       });
+  if (lingers)
+    session->fences_over.AwaitChangeFrom(before, fence.collect ? kLingerInInit : kLinger);
   return PMIX_SUCCESS;
 }
 

@@ -9,6 +9,7 @@
 
 #include "client-shim/client/connection.h"
 #include "client-shim/client/data.h"
+#include "client-shim/client/event_count.h"
 #include "client-shim/client/events.h"
 #include "client-shim/client/groups.h"
 
@@ -60,6 +61,7 @@ class Session {
   void Complain(std::string_view reason) const;
 
   std::atomic<bool> serves_open_mpi = false;
+  EventCount fences_over;
 
  private:
   Session(std::string address, const local::Hello& hello);

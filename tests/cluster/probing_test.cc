@@ -94,6 +94,16 @@ TEST_F(ProbingTest, SoDoesMpich) {
       std::regex(R"(\b(tag|rma|amo|am)\([a-z0-9_/ ]+\))"));
 }
 
+TEST_F(ProbingTest, Mpich4FindsTheMachinesTopologyInAFileUnlessTheUserSteersHwloc) {
+  const Words job = {
+      "run",    "-n",
+      "2",      Program("mpich4"),
+      "system", "echo $HWLOC_THISSYSTEM $(grep -c 'type=\"Machine\"' ${HWLOC_XMLFILE:-/dev/null})"};
+  EXPECT_THAT(Muster(job), Prints("- - - n\n1 1\n"));
+  environment_["HWLOC_COMPONENTS"] = "-gl";
+  EXPECT_THAT(Muster(job), Prints("- - - n\n0\n"));
+}
+
 TEST_F(ProbingTest, AVariableOfTheUsersStaysAndSoDoesATransportThatItAsksFor) {
   EXPECT_THAT(Alone({"--mca", "btl", "^tcp,ofi", "-x", "UCX_MEM_EVENTS=no"}),
               Prints("^tcp,ofi ^ofi,psm,psm2 - no\n"));
