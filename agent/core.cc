@@ -219,16 +219,11 @@ absl::Status Core::Launch(wire::LaunchJob& launch, const JobUser& user) {
   if (!data.ok()) return data.status();
   JobData& job = **data;
   job.set_oversubscribed(launch.oversubscribed());
-  if (!topology_.xml.empty()) {
-    MUSTER_RETURN_IF_ERROR(
-        job.segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, topology_.xml));
-  }
 
   keeper::Launch plan = PlanLaunch(
       launch, job, user, {options_.name, socket_, options_.sidecar, options_.environment});
   MUSTER_RETURN_IF_ERROR(BindRanks(launch, topology_, job, plan));
   launch.set_uid(user.uid);
-  plan.topology_xml = topology_.xml;
   launch.mutable_spec()->clear_files();
   plan.memo = launch.SerializeAsString();
   auto shepherd = keeper_.Launch(plan, job.segment().ShareForKeeping());

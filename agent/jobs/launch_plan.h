@@ -22,7 +22,7 @@ struct LaunchSite {
   EnvironmentPolicy environment;
 };
 
-// The result lacks the topology and the memo.
+// The result lacks the memo.
 keeper::Launch PlanLaunch(const wire::LaunchJob& launch, const JobData& job, const JobUser& user,
                           const LaunchSite& site);
 

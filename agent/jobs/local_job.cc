@@ -46,8 +46,8 @@ void LocalJob::OnShepherdFrame(Frame& frame) {
            keeper::Prepared, keeper::Started, keeper::LaunchFailed, keeper::AllGone,
            keeper::OutputEnd, keeper::OutputRewind, keeper::MpiLoaded, keeper::MpiApart,
            keeper::Remark, keeper::Waiting, keeper::SignalsDelivered, keeper::GraceOver,
-           keeper::CanSpill, keeper::OutputInRing>(frame,
-                                                   [this](const auto& event) { Handle(event); });
+           keeper::CanSpill, keeper::OutputInRing, keeper::WantsTopology>(
+      frame, [this](const auto& event) { Handle(event); });
 }
 
 void LocalJob::OnShepherdGone() {
@@ -87,10 +87,11 @@ void LocalJob::Handle(const keeper::SignalsDelivered& event) {
   reporter_.Send();
 }
 
+// Only when it is wanted: on a large node, passing it on costs more than starting a short job.
 void LocalJob::ProvideTopology() {
-  if (data_->segment().Find({Scope::kLocal, kWholeJob, kTopologyKey}) != nullptr) return;
+  if (std::exchange(provided_topology_, true)) return;
   const std::string& xml = context_.topology_xml();
-  if (!xml.empty())
+  if (!xml.empty() && data_->segment().Find({Scope::kLocal, kWholeJob, kTopologyKey}) == nullptr)
     data_->segment().Append(Scope::kLocal, kWholeJob, kTopologyKey, xml).IgnoreError();
   Tell(keeper::LateTopology{xml});
 }

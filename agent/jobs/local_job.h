@@ -70,6 +70,7 @@ class LocalJob final : public JobHost {
   void Handle(const keeper::GraceOver& event) { endings_.Note(event); }
   void Handle(const keeper::CanSpill& /*event*/) { output_.AllowSpilling(); }
   void Handle(const keeper::OutputEnd& event);
+  void Handle(const keeper::WantsTopology& /*event*/) { ProvideTopology(); }
   void Handle(const keeper::Output& event);
   void Handle(const keeper::OutputInRing& event) { output_.Add(event); }
   void Handle(const keeper::OutputRewind& /*event*/) { output_.NoteRewound(); }
@@ -99,6 +100,7 @@ class LocalJob final : public JobHost {
   EventBox events_{data_->nspace()};
   RankSet dead_;
   std::string job_directory_;
+  bool provided_topology_ = false;
   size_t cleanup_bytes_ = 0;
 };
 

@@ -56,7 +56,8 @@ void OutputSender::Open() {
 }
 
 void OutputSender::OnAnswer(const wire::OutputResponse& answer) const {
-  shepherd_.Send(EncodeFrame(keeper::OutputAck{answer.sequence(), answer.has_other_readers()}));
+  if (answer.has_other_readers()) shepherd_.Send(EncodeFrame(keeper::AvoidRing{}));
+  shepherd_.Send(EncodeFrame(keeper::OutputAck{answer.sequence()}));
   if (answer.spill()) shepherd_.Send(EncodeFrame(keeper::Spill{}));
 }
 

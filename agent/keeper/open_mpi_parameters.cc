@@ -12,8 +12,9 @@ namespace {
 
 constexpr const char* kSiteFile = "/openmpi-mca-params.conf";
 
+// To Open MPI, a carriage return is part of a value.
 std::string Stripped(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r";
+  constexpr std::string_view kBlanks = " \t";
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
   return std::string(text.substr(0, text.find_last_not_of(kBlanks) + 1));
 }
@@ -25,7 +26,7 @@ bool AddFile(const std::string& path, bool yields, OpenMpiParameters& parameters
   std::istringstream lines(*text);
   for (std::string line; std::getline(lines, line);) {
     line = Stripped(line);
-    if (line.empty() || line.starts_with('#')) continue;
+    if (line.empty() || line == "\r" || line.starts_with('#')) continue;
     const size_t equals = line.find('=');
     const std::string name = Stripped(line.substr(0, equals));
     const auto is_plain = [](unsigned char each) { return std::isalnum(each) != 0 || each == '_'; };
@@ -44,11 +45,12 @@ bool NamesFurtherFiles(std::string_view name) {
 std::string OpenMpiSiteDirectory(const ProgramKind& kind, const Environment& environment) {
   const std::string& libraries = kind.open_mpi_directory;
   const bool is_systems = libraries.starts_with("/usr/lib") || libraries.starts_with("/lib");
-  const std::string prefix = environment.Get("OPAL_PREFIX");
-  for (const std::string& directory :
-       {prefix.empty() ? "" : prefix + "/etc", environment.Get("OPAL_SYSCONFDIR"),
-        libraries.empty() ? "" : libraries + "/../etc", environment.Get("MPI_SYSCONFIG"),
-        std::string(is_systems ? "/etc/openmpi" : "")}) {
+  std::vector<std::string> candidates = {libraries.empty() ? "" : libraries + "/../etc",
+                                         environment.Get("MPI_SYSCONFIG"),
+                                         is_systems ? "/etc/openmpi" : ""};
+  if (const std::string* prefix = environment.Find("OPAL_PREFIX")) candidates = {*prefix + "/etc"};
+  if (const std::string* named = environment.Find("OPAL_SYSCONFDIR")) candidates = {*named};
+  for (const std::string& directory : candidates) {
     if (!directory.empty() && Access((directory + kSiteFile).c_str(), F_OK) == 0) return directory;
   }
   return "";

@@ -203,12 +203,13 @@ void OutputPipes::Close(Pipe& pipe) {
   pipes_.erase(fd);
 }
 
-void OutputPipes::Acknowledge(const OutputAck& ack) {
-  if (ack.has_other_readers) {
-    ring_address_ = {};
-    ring_.reset();
-  }
-  for (; first_kept_ < ack.sequence && !kept_.empty(); ++first_kept_) {
+void OutputPipes::AvoidRing() {
+  ring_address_ = {};
+  ring_.reset();
+}
+
+void OutputPipes::Acknowledge(uint64_t sequence) {
+  for (; first_kept_ < sequence && !kept_.empty(); ++first_kept_) {
     kept_cost_ -= kept_.front().cost;
     kept_.pop_front();
   }
@@ -228,7 +229,7 @@ void OutputPipes::Spill() {
   if (!spill_ || kept_.empty() || (insisting_ && spill_again_at_ && !HasPassed(spill_again_at_)))
     return;
   spill_again_at_.reset();
-  for (; !kept_.empty(); Acknowledge({first_kept_ + 1})) {
+  for (; !kept_.empty(); Acknowledge(first_kept_ + 1)) {
     const Output output =
         Decode<Output>(std::string_view(kept_.front().frame).substr(sizeof(FrameHeader))).value();
     const bool had_path = !spill_->path().empty();

@@ -42,7 +42,8 @@ class OutputPipes {
   // Passes on the starts of lines that have waited long enough.
   void ShowUnfinishedLines();
 
-  void Acknowledge(const OutputAck& ack);
+  void Acknowledge(uint64_t sequence);
+  void AvoidRing();
   void Resend();
 
   // From now on, files take the place of the agent.

@@ -84,6 +84,9 @@ bool IsAskedFor(const Transport& transport, const OpenMpiParameters& parameters)
 // the site has chosen the framework's components in any other way.
 std::optional<std::string> ExclusionsOf(std::string_view framework,
                                         const OpenMpiParameters& parameters) {
+  for (const char* project : {"opal_", "ompi_"}) {
+    if (parameters.contains(project + std::string(framework))) return std::nullopt;
+  }
   const auto found = parameters.find(framework);
   if (found == parameters.end()) return "^";
   const auto& [list, yields] = found->second;
@@ -153,8 +156,9 @@ std::vector<EnvironmentEdit> SettingsAgainstProbing(const ProgramKind& kind,
                                                     const Environment& environment,
                                                     const std::string& job_directory) {
   std::vector<EnvironmentEdit> settings;
-  // A script or a wrapper may go on to make settings of its own, or to start another library.
-  if (kind.mpi_library.empty() && !kind.is_python_beside_mpi) return settings;
+  // A script, an interpreter or a wrapper may go on to make settings of its own, or to start
+  // another library.
+  if (kind.mpi_library.empty()) return settings;
   if (!kind.open_mpi_directory.empty()) ExcludeTransports(kind, environment, settings);
   if (!UcxHooksAreChosen(kind, environment))
     settings.push_back({.name = "UCX_MEM_EVENTS", .value = "n"});

@@ -71,9 +71,6 @@ ProgramKind ExamineProgram(const std::string& path, const std::string& library_p
   // An interpreter names no MPI library, but may be installed beside one.
   const bool is_linked = !kind.mpi_library.empty();
   kind.search_path = SearchPathOf(program, path, is_linked ? library_path : "");
-  kind.is_python_beside_mpi = !is_linked &&
-                              path.substr(path.rfind('/') + 1).starts_with("python") &&
-                              !DirectoryAmong(kind.search_path, "libmpi.so").empty();
   if (is_linked && !kind.mpi_library.ends_with(".so.40")) return kind;
   kind.open_mpi_directory = is_linked ? DirectoryOfLibrary("libmpi.so.40", kind.search_path)
                                       : DirectoryAmong(kind.search_path, "libmpi.so.40");

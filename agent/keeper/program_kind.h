@@ -16,7 +16,6 @@ struct ProgramKind {
   std::string mpi_library;         // One that it names itself; or empty.
   std::string open_mpi_directory;  // That of its libmpi, if that is Open MPI's and can be found.
   std::vector<std::string> search_path;  // For its libraries, ahead of the system's.
-  bool is_python_beside_mpi = false;     // As in a conda environment with mpi4py.
   // Its PMIx client is of a kind that preloading cannot replace.
   bool needs_gateway = false;
   // glibc is linked into it, so only a terminal can have it flush each line.

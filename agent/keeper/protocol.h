@@ -56,6 +56,7 @@ enum class Type : uint16_t {
   kLateTopology = 22,
   kSpill = 23,
   kNudge = 24,
+  kAvoidRing = 25,
   // From shepherd to agent.
   kResume = 30,
   kPrepared = 31,
@@ -75,6 +76,7 @@ enum class Type : uint16_t {
   kGraceOver = 45,
   kCanSpill = 46,
   kOutputInRing = 47,
+  kWantsTopology = 48,
 };
 
 template <Type type>
@@ -199,7 +201,7 @@ struct Launch {
   std::vector<EnvironmentEdit> environment;
   std::vector<AppPlan> apps;
   std::vector<RankPlan> ranks;
-  std::string topology_xml;  // If it is empty, a gateway waits for LateTopology.
+  std::string topology_xml;  // Empty, since it comes as LateTopology.
   std::string memo;          // Kept for the next agent.
   bool restartable = false;  // The job lasts until End, even with no rank running.
   std::vector<local::File> files;
@@ -239,7 +241,7 @@ struct Contacted {
   static auto Fields(auto& m) { return std::tie(m.by_pmi); }
 };
 
-// For a launch that had none. It is empty if there is none to be had.
+// Sent once a gateway or a rank needs it. It is empty if there is none to be had.
 struct LateTopology {
   static constexpr Type kType = Type::kLateTopology;
   std::string_view xml;
@@ -308,9 +310,11 @@ struct PmiReply {
 struct OutputAck {
   static constexpr Type kType = Type::kOutputAck;
   uint64_t sequence = 0;
-  bool has_other_readers = false;  // So no more is to go through the ring.
-  static auto Fields(auto& m) { return std::tie(m.sequence, m.has_other_readers); }
+  static auto Fields(auto& m) { return std::tie(m.sequence); }
 };
+
+// The output has readers who cannot see into the ring.
+using AvoidRing = Empty<Type::kAvoidRing>;
 
 // All output that has not been acknowledged, and all that follows, goes to files on this node.
 using Spill = Empty<Type::kSpill>;
@@ -452,6 +456,9 @@ struct OutputInRing {
   uint32_t bytes = 0;
   static auto Fields(auto& m) { return std::tie(m.output, m.position, m.bytes); }
 };
+
+// The ranks will look for its file before they call.
+using WantsTopology = Empty<Type::kWantsTopology>;
 
 // All output has been acknowledged and no more can come. It follows AllGone.
 using OutputEnd = Empty<Type::kOutputEnd>;

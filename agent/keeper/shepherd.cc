@@ -139,7 +139,7 @@ void Shepherd::Advance() {
 
 void Shepherd::OnAgentFrame(Frame& frame) {
   Dispatch<Launch, Signal, End, StdinData, PmiReply, OutputAck, OutputRewind, AddCleanupPaths,
-           ForgetJob, Restart, ResumeHeldRanks, Contacted, LateTopology, Spill, Nudge>(
+           ForgetJob, Restart, ResumeHeldRanks, Contacted, LateTopology, Spill, Nudge, AvoidRing>(
       frame, [&](auto& message) { Handle(message, frame.fd); });
 }
 
@@ -215,10 +215,8 @@ void Shepherd::Handle(Launch& launch, Fd& segment) {
       standby_ = StandbyPort::Open();
   }
   due_gateway_ = launcher_->needs_gateway() && !standby_;
-  knows_topology_ = !plan_->topology_xml.empty();
   ranks_read_topology_ = launcher_->names_topology_file();
-  if (ranks_read_topology_) WriteTopology();
-  StartGateway();
+  if (ranks_read_topology_) Announce(EncodeFrame(WantsTopology{}));
 }
 
 void Shepherd::Handle(const LateTopology& topology, Fd& /*none*/) {

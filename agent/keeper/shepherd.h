@@ -62,7 +62,8 @@ class Shepherd {
   void Handle(const End& request, Fd& /*none*/);
   void Handle(const StdinData& data, Fd& /*none*/) { input_.Accept(data); }
   void Handle(const PmiReply& reply, Fd& /*none*/);
-  void Handle(const OutputAck& ack, Fd& /*none*/) { output_.Acknowledge(ack); }
+  void Handle(const OutputAck& ack, Fd& /*none*/) { output_.Acknowledge(ack.sequence); }
+  void Handle(const AvoidRing& /*request*/, Fd& /*none*/) { output_.AvoidRing(); }
   void Handle(const Spill& request, Fd& /*none*/);
   void Handle(const OutputRewind& request, Fd& /*none*/);
   void Handle(const AddCleanupPaths& request, Fd& /*none*/);

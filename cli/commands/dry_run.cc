@@ -36,11 +36,11 @@ absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
   v1::PlanRequest request;
   *request.mutable_spec() = spec;
   absl::Status outcome;
-  bool spares_probing = !spec.probe_transports();
+  bool shows_spared = !spec.probe_transports() && !spec.output().json();
   const auto show = [&](v1::PlanResponse& node) {
     const std::string drawing = std::move(*node.mutable_drawing());
     node.clear_drawing();
-    spares_probing = spares_probing && node.lacks_devices();
+    shows_spared = shows_spared && node.lacks_devices();
     outcome.Update(spec.output().json() ? PrintJson(node, JsonLayout::kOneLine) : Print(drawing));
   };
   const rpc::ScopedStream call = rpc::CallForStream(client.channel(), rpc::kPlan, request, show,
@@ -49,7 +49,7 @@ absl::Status ShowPlan(Client& client, const v1::JobSpec& spec) {
                                                       client.loop().Stop();
                                                     });
   outcome.Update(client.Run());
-  if (outcome.ok() && spares_probing) ShowSpared(spec);
+  if (outcome.ok() && shows_spared) ShowSpared(spec);
   return outcome;
 }
 

@@ -5,7 +5,8 @@
 
 namespace muster::cli {
 
-// Prints where the ranks would run. What would be set for their MPI library goes to stderr.
+// Prints where the ranks would run. Unless that is JSON, what would be set for their MPI library
+// follows on stderr.
 absl::Status ShowPlan(Client& client, const v1::JobSpec& spec);
 
 }  // namespace muster::cli

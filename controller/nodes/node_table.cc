@@ -18,10 +18,10 @@ constexpr absl::Duration kLongestTick = absl::Seconds(1);
 constexpr size_t kHeartbeatsPerTick = 512;
 constexpr int64_t kMaxTicksPerHeartbeat = 8;
 
-// An agent that has missed no more heartbeats than this is taken to be alive.
-constexpr int kLiveHeartbeats = 2;
+// An agent that has been silent for no longer than this is taken to be alive.
+constexpr int kLiveTicks = 2;
 
-// One that has missed more than this is away, though its connection may still be open.
+// One that has missed more heartbeats than this is away, though its connection may still be open.
 constexpr int kAwayHeartbeats = 4;
 
 // The restart of an agent or a controller is over by then, and is not worth a word.
@@ -104,9 +104,8 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
     const std::string taken =
         Cat("another agent, at ", node.record.peer().address(), ", is registered as '", name, "'");
     // One that has gone quiet may be this agent's own earlier life, and will soon be away.
-    return node.silent_ticks <= kLiveHeartbeats * node.ticks_per_heartbeat
-               ? absl::AlreadyExistsError(taken)
-               : absl::UnavailableError(taken);
+    return node.silent_ticks <= kLiveTicks ? absl::AlreadyExistsError(taken)
+                                           : absl::UnavailableError(taken);
   }
   if (node.session != nullptr) {
     std::exchange(node.session, nullptr)
@@ -281,7 +280,7 @@ void NodeTable::Tick() {
                    " heartbeats");
       node.silent = true;
       NoteChanged(node);
-    } else if (node.silent_ticks == kOverdueAfter / tick_) {
+    } else if (node.silent_ticks == kOverdueAfter / tick_ * node.ticks_per_heartbeat) {
       overdue.Notify(name, timeout_ - silence);
     }
   }

@@ -73,7 +73,7 @@ class Intake {
 
   void Acknowledge() {
     wire::OutputResponse ack;
-    ack.set_has_other_readers(output_->has_other_readers());
+    ack.set_has_other_readers(output_->log_id() != 0 && output_->has_other_readers());
     for (; !unsafe_.empty() && unsafe_.front().offset <= output_->safe(); unsafe_.pop_front()) {
       ack.set_sequence(unsafe_.front().sequence);
       ack.set_spill(spilling_ && unsafe_.size() == 1);

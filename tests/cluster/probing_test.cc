@@ -120,6 +120,15 @@ TEST_F(ProbingTest, SoDoesWhatIsInTheirFiles) {
   EXPECT_THAT(Alone(), Prints("- ^psm2,ofi,psm ^ucx -\n"));
   WriteUsersFile("btl = ^tcp\nmtl = ^psm # mine\n");
   EXPECT_THAT(Alone(), Prints("^tcp,ofi - ^ucx -\n"));
+  WriteUsersFile("opal_btl = self,sm\nompi_pml = ob1\nmtl = ^psm\r\n");
+  EXPECT_THAT(Alone(), Prints(kNoneSpared));
+}
+
+TEST_F(ProbingTest, TheSitesFileIsTheOneThatOpenMpiReads) {
+  WriteScript(PathOf("openmpi-mca-params.conf"), "btl = self,sm\n");
+  environment_.insert(
+      {{"OPAL_PREFIX", ToolPath("openmpi5")}, {"OPAL_SYSCONFDIR", directory_.path()}});
+  EXPECT_THAT(Alone(), Prints("- ^ofi,psm,psm2 ^ucx n\n"));
 }
 
 TEST_F(ProbingTest, ParametersThatCannotAllBeKnownAreLeftAlone) {
