@@ -66,7 +66,10 @@ def cold_start(title: str, rounds: int) -> str:
 
 def across_hosts(title: str, rounds: int) -> str:
     with Daemons() as daemons:
-        ways = {"TLS": daemons.muster(7002, tls=True)[0], "plain": daemons.muster(7003, tls=False)[0]}
+        ways = {
+            "TLS": daemons.muster(7002, tls=True)[0],
+            "plain": daemons.muster(7003, tls=False)[0],
+        }
         ways = {name: [*start, "-H", "n2,n3"] for name, start in ways.items()}
         peers = hydras(STAND_IN, "n2,n3")
         one = replace(launches(ways, peers, ["-n", "1", "/bin/true"]), rounds_factor=3)

@@ -57,7 +57,9 @@ def row(commands: list[list[str]], ranks: int, rounds: int) -> list[str]:
 
 def print_table(run: list[str], service: str, forwarded: str, rounds: int) -> None:
     ways = [[service], [service, "--probe-transports"], [forwarded]]
-    print("| Library | Ranks | Default settings | `--probe-transports` | Default, by port-forward |")
+    print(
+        "| Library | Ranks | Default settings | `--probe-transports` | Default, by port-forward |"
+    )
     print("|---|---|---|---|---|")
     for stack, title in STACKS.items():
         for ranks in (2, 8):

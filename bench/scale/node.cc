@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <cstring>
+#include <iostream>
 
 #include "common/check.h"
 
@@ -102,7 +103,9 @@ void Node::StartRanks() {
 }
 
 void Node::OnReply(RankModel& rank, const Frame& frame) {
-  MUSTER_CHECK(Decode<local::Reply>(frame.body).value().code == local::Code::kOk);
+  const local::Reply reply = Decode<local::Reply>(frame.body).value();
+  if (reply.code != local::Code::kOk) std::cerr << reply.payload << "\n";
+  MUSTER_CHECK(reply.code == local::Code::kOk);
   TakeStep(rank);
 }
 

@@ -243,28 +243,30 @@ void JobTable::Perform(Entry& entry, const effect::SaveOutcome& /*save*/) {
 }
 
 void JobTable::Perform(Entry& entry, const effect::Launch& launch) {
-  const auto order = std::make_shared<wire::SessionResponse>(entry.job.LaunchOrder());
+  wire::SessionResponse order = entry.job.LaunchOrder();
   const auto lacks_devices = [this](const wire::Peer& node) {
     const Node* found = nodes_.Find(node.name());
     return found != nullptr && found->record.hardware().lacks_devices();
   };
-  order->mutable_launch()->set_spares_probing(
+  order.mutable_launch()->set_spares_probing(
       !entry.job.spec().probe_transports() &&
       std::ranges::all_of(entry.job.record().layout().nodes(), lacks_devices));
+  // Messages that follow each other are read as one, so the bulk is serialized only once.
+  const std::string shared = order.SerializeAsString();
   for (const std::string& node : launch.nodes) {
     const NodeResources& resources = nodes_.resources().at(node);
     wire::SessionResponse own;
     own.mutable_launch()->set_oversubscribed(resources.used_slots > resources.cores);
     *own.mutable_launch()->mutable_allocation() = entry.job.AllocationOn(node);
-    nodes_.Send(node, order, std::move(own));
+    nodes_.SendSerialized(node, shared + own.SerializeAsString());
   }
   log::Debug("job ", Number(entry.job.id()), " is launched on ",
              Count(launch.nodes.size(), "node"));
 }
 
 void JobTable::Perform(Entry& /*entry*/, const effect::Order& order) {
-  const auto shared = std::make_shared<const wire::SessionResponse>(order.order);
-  for (const std::string& node : order.nodes) nodes_.Send(node, shared);
+  const std::string serialized = order.order.SerializeAsString();
+  for (const std::string& node : order.nodes) nodes_.SendSerialized(node, serialized);
 }
 
 void JobTable::Perform(Entry& entry, effect::Hold& hold) {

@@ -122,7 +122,6 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
   resources_.SetNode(node.record);
   if (node.record.SerializeAsString() != before) Save(node, LogFailure);
   node.session = &session;
-  node.registration = ++registrations_;
   node.attempt = request.attempt();
   node.registered_at = executor_.Now();
   node.ticks_per_heartbeat = 1;
@@ -234,33 +233,9 @@ void NodeTable::DrainFaulty(const std::string& name, const std::string& reason) 
   NoteChanged(*node);
 }
 
-void NodeTable::Send(const std::string& name, const wire::SessionResponse& order) {
-  Send(name, std::make_shared<const wire::SessionResponse>(order));
-}
-
-void NodeTable::Send(const std::string& name, std::shared_ptr<const wire::SessionResponse> shared,
-                     wire::SessionResponse own) {
+void NodeTable::SendSerialized(const std::string& name, std::string order) {
   const Node* node = Find(name);
-  if (node == nullptr || node->session == nullptr) return;
-  outbox_.push_back({name, node->registration, std::move(shared), std::move(own)});
-  SendSome();
-}
-
-void NodeTable::SendSome() {
-  constexpr int kOrdersPerTurn = 128;
-  for (; !outbox_.empty() && sent_in_turn_ < kOrdersPerTurn; outbox_.pop_front()) {
-    const auto& [name, registration, shared, own] = outbox_.front();
-    const Node* node = Find(name);
-    if (node == nullptr || node->session == nullptr || node->registration != registration) continue;
-    node->session->Send(shared->SerializeAsString() + own.SerializeAsString());
-    ++sent_in_turn_;
-  }
-  if (outbox_.empty() || next_turn_) return;
-  next_turn_ = executor_.After(absl::ZeroDuration(), [this] {
-    next_turn_.reset();
-    sent_in_turn_ = 0;
-    SendSome();
-  });
+  if (node != nullptr && node->session != nullptr) node->session->Send(std::move(order));
 }
 
 void NodeTable::Tick() {

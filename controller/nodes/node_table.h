@@ -4,9 +4,7 @@
 
 #include <absl/status/status.h>
 
-#include <deque>
 #include <map>
-#include <memory>
 #include <string>
 
 #include "common/executor.h"
@@ -40,8 +38,7 @@ struct Node {
 
   wire::NodeRecord record;
   AgentSession* session = nullptr;
-  uint64_t attempt = 0;       // Of the last Register.
-  uint64_t registration = 0;  // Tells its sessions apart.
+  uint64_t attempt = 0;  // Of the last Register.
   absl::Time registered_at;
   int64_t certificate_expiry = 0;  // As its agent last said.
   int ticks_per_heartbeat = 1;
@@ -89,12 +86,11 @@ class NodeTable {
   // Drains a node that cannot start jobs.
   void DrainFaulty(const std::string& name, const std::string& reason);
 
-  // Dropped if the agent is away: the next Register shows what it has missed. Orders leave in the
-  // order of these calls, and of very many only some leave before the loop has had a turn.
-  void Send(const std::string& name, const wire::SessionResponse& order);
-  // For one of many nodes. `own` is merged into what is `shared`.
-  void Send(const std::string& name, std::shared_ptr<const wire::SessionResponse> shared,
-            wire::SessionResponse own = {});
+  // Dropped if the agent is away: the next Register shows what it has missed.
+  void Send(const std::string& name, const wire::SessionResponse& order) {
+    SendSerialized(name, order.SerializeAsString());
+  }
+  void SendSerialized(const std::string& name, std::string order);
 
   // Null if there is none.
   const Node* Find(const std::string& name) const;
@@ -119,14 +115,6 @@ class NodeTable {
   Observers<> changed;
 
  private:
-  struct Outgoing {
-    std::string node;
-    uint64_t registration;
-    std::shared_ptr<const wire::SessionResponse> shared;
-    wire::SessionResponse own;
-  };
-
-  void SendSome();
   Node* FindMutable(const std::string& name);
   void UpdateAvailability(const Node& node);
   void NoteChanged(const Node& node);
@@ -140,11 +128,6 @@ class NodeTable {
   Nodes nodes_;
   ResourceTable resources_;
   Subscription ticker_;
-
-  uint64_t registrations_ = 0;
-  std::deque<Outgoing> outbox_;
-  int sent_in_turn_ = 0;
-  Subscription next_turn_;
 };
 
 }  // namespace muster::controller

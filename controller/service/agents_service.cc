@@ -98,11 +98,15 @@ class Session final : public AgentSession {
       core_.nodes.SetHardware(node_, message.hardware());
     if (message.has_posted_data()) core_.posted_data.Notify(message.posted_data());
     if (message.has_inspection()) core_.inspector.OnInspection(node_, message.inspection());
-    if (message.has_describe_job()) {
-      wire::SessionResponse answer;
-      *answer.mutable_description() = core_.jobs.Describe(node_, message.describe_job().nspace());
-      core_.nodes.Send(node_, answer);
-    }
+    if (message.has_describe_job()) Describe(message.describe_job().nspace());
+  }
+
+  void Describe(const std::string& nspace) {
+    // Its peers have been quicker, and its own launch is on the way.
+    if (const Job* job = core_.jobs.Find(nspace); job != nullptr && job->RunsOn(node_)) return;
+    wire::SessionResponse answer;
+    *answer.mutable_description() = core_.jobs.Describe(node_, nspace);
+    core_.nodes.Send(node_, answer);
   }
 
   Core& core_;

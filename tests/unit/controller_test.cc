@@ -188,18 +188,6 @@ TEST_F(ControllerTest, NothingIsAcknowledgedOrLaunchedBeforeItIsStored) {
   EXPECT_EQ(agent.Orders(), "forget ");
 }
 
-TEST_F(ControllerTest, EachOfManyNodesGetsItsOrdersInTurn) {
-  for (int node = 0; node < 300; ++node) Connect(Cat("n", node), 1);
-  const v1::Job job = Spawn(300);
-  agents_.front().Tell(job, Report::PHASE_GONE, /*failure=*/1);
-  clock_.Run();
-  agents_.pop_front();
-  for (FakeAgent& agent : agents_) {
-    EXPECT_EQ(agent.orders.at(1).launch().allocation().slots(), 1);
-    EXPECT_EQ(agent.Orders(), "launch signal ");
-  }
-}
-
 TEST_F(ControllerTest, AgentsOfALargeClusterBeatLessOftenAndAreGivenThatTime) {
   wire::SessionRequest heartbeat;
   heartbeat.mutable_heartbeat();
