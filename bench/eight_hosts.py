@@ -61,7 +61,8 @@ def cold_start(title: str, rounds: int) -> str:
         muster = {"Muster": [MUSTER, "run", "--launch-agent", ssh, "-H", HOST_LIST]}
         wire_up = replace(launches(muster, mpiruns(ssh), [*WIRE_UP, "0"]), expect="ranks 32")
         logins = f"for host in 2 3 4 5 6 7 8; do {ssh} n$host true & done; wait"
-        return compare(replace(wire_up, floor=["sh", "-c", logins]), title, rounds)
+        line = compare(replace(wire_up, floor=["sh", "-c", logins]), title, rounds)
+    return line
 
 
 def across_hosts(title: str, rounds: int) -> str:
@@ -76,12 +77,9 @@ def across_hosts(title: str, rounds: int) -> str:
         # The hosts have one /proc, through which output would take the way of a single host.
         apart = ["unshare", "--pid", "--fork", "--mount-proc"]
         ways = {name: [*apart, *start] for name, start in ways.items()}
-        return "\n".join(
-            [
-                compare(one, f"`-n 1 /bin/true` {title}", rounds),
-                lines_into_a_pipe(ways, peers, f"400 MB of lines {title}", rounds),
-            ]
-        )
+        short = compare(one, f"`-n 1 /bin/true` {title}", rounds)
+        bulk = lines_into_a_pipe(ways, peers, f"400 MB of lines {title}", rounds)
+    return f"{short}\n{bulk}"
 
 
 BENCHMARKS: dict[str, Benchmark] = {

@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the first table of docs/performance.md. It needs Matplotlib."""
+"""Draws docs/performance.svg from the first two tables of docs/performance.md. It needs Matplotlib."""
 
 import re
 from pathlib import Path
@@ -10,9 +10,9 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 def ratios() -> dict[str, float]:
     """Of a row with several, the first."""
-    table = re.findall(r"(?:^\|.*\n)+", (DOCS / "performance.md").read_text(), re.MULTILINE)[0]
-    rows = (line.strip("| ").split(" | ") for line in table.splitlines()[2:])
-    return {cells[0].replace("`", ""): float(cells[-1].split(";")[0]) for cells in rows}
+    tables = re.findall(r"(?:^\|.*\n)+", (DOCS / "performance.md").read_text(), re.MULTILINE)[:2]
+    rows = (line.split("|")[1:] for table in tables for line in table.splitlines()[2:])
+    return {cells[0].strip().replace("`", ""): float(cells[3].split(";")[0]) for cells in rows}
 
 
 def main() -> None:
