@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 ROOT = Path(__file__).resolve().parent.parent
 MUSTER = str(ROOT / "build/bin/muster")
@@ -54,6 +55,10 @@ def await_nodes(tool: list[str], count: int) -> None:
 
 class Daemons(contextlib.ExitStack):
     """Starts the daemons of eight hosts in the working directory, and ends them on exit."""
+
+    def __exit__(self, *_exception: object) -> Literal[False]:
+        self.close()
+        return False
 
     def start(self, command: list[str], log: str = os.devnull) -> "subprocess.Popen[bytes]":
         with Path(log).open("w") as output:

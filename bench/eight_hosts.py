@@ -61,8 +61,7 @@ def cold_start(title: str, rounds: int) -> str:
         muster = {"Muster": [MUSTER, "run", "--launch-agent", ssh, "-H", HOST_LIST]}
         wire_up = replace(launches(muster, mpiruns(ssh), [*WIRE_UP, "0"]), expect="ranks 32")
         logins = f"for host in 2 3 4 5 6 7 8; do {ssh} n$host true & done; wait"
-        line = compare(replace(wire_up, floor=["sh", "-c", logins]), title, rounds)
-    return line
+        return compare(replace(wire_up, floor=["sh", "-c", logins]), title, rounds)
 
 
 def across_hosts(title: str, rounds: int) -> str:

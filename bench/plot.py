@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the first two tables of docs/performance.md. It needs Matplotlib."""
+"""Draws docs/performance.svg from the first two tables of that page. It needs Matplotlib."""
 
 import re
 from pathlib import Path
