@@ -66,7 +66,10 @@ std::string DirectoryAmong(const std::vector<std::string>& search_path,
 std::string DirectoryOfLibrary(const std::string& library,
                                const std::vector<std::string>& search_path) {
   if (std::string near = DirectoryAmong(search_path, library); !near.empty()) return near;
-  return std::filesystem::path(PathInLoadersCache(library)).parent_path();
+  const std::filesystem::path cached = PathInLoadersCache(library);
+  if (!cached.empty()) return cached.parent_path();
+  return DirectoryAmong(
+      {"/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"}, library);
 }
 
 }  // namespace muster::keeper
