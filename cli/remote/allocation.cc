@@ -8,6 +8,7 @@
 
 #include "common/base/posix.h"
 #include "common/check.h"
+#include "common/program/settings.h"
 #include "common/spec/builder.h"
 #include "common/spec/hosts.h"
 #include "common/spec/words.h"
