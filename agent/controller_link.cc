@@ -85,7 +85,7 @@ int64_t ControllerLink::CertificateExpiry() const {
 
 void ControllerLink::OnClosed(const absl::Status& status) {
   timer_.reset();
-  registered_ = false;
+  if (std::exchange(registered_, false)) handlers_.on_lost();
   if (after_last_) return after_last_();
   const std::string& address = addresses_[current_];
   if (IsFinal(status)) {

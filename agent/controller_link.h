@@ -25,6 +25,7 @@ class ControllerLink {
     // The controller has refused this agent for a reason that another try would not change.
     std::function<void(const absl::Status&)> on_refused;
     std::function<absl::Time()> certificate_expiry;  // Null without TLS.
+    std::function<void()> on_lost = [] {};  // A session in which it had registered has ended.
   };
 
   // The addresses are tried in turn.

@@ -1,5 +1,7 @@
 #include "agent/core.h"
 
+#include <csignal>
+
 #include "agent/jobs/bindings.h"
 #include "common/check.h"
 #include "common/hardware.h"
@@ -20,7 +22,8 @@ Core::Core(Executor& executor, KeeperApi& keeper, Topology topology, std::string
                   {.describe_node = std::bind_front(&Core::DescribeNode, this),
                    .on_order = std::bind_front(&Core::OnOrder, this),
                    .on_refused = options_.on_fatal,
-                   .certificate_expiry = options_.certificate_expiry}),
+                   .certificate_expiry = options_.certificate_expiry,
+                   .on_lost = std::bind_front(&Core::AwaitController, this)}),
       relay_(executor, options_.name, options_.dial_peer,
              {.on_message = std::bind_front(&Exchange::Receive, &exchange_),
               .on_link_lost =
@@ -55,8 +58,23 @@ Core::Core(Executor& executor, KeeperApi& keeper, Topology topology, std::string
 void Core::Start(std::string keeper_instance) {
   keeper_instance_ = std::move(keeper_instance);
   if (options_.serves_one_job) controller_.BeImpatientAtFirst();
+  AwaitController();
   controller_.Start();
   if (!socket_.starts_with('@')) RemoveStrayCgroups();
+}
+
+// The launcher's pod may have gone with its node, and then nothing else would stop these ranks.
+void Core::AwaitController() {
+  if (!options_.serves_one_job) return;
+  controller_deadline_ = executor_.After(options_.controller_grace, [this] {
+    wire::SignalJob order;
+    order.set_end_job(true);
+    order.set_signal(SIGTERM);
+    *order.mutable_result() =
+        MakeResult(v1::JobResult::CAUSE_NODE_LOST, kExitInternal,
+                   Cat(options_.name, " could not reach the launcher's pod for too long"));
+    for (const auto& [nspace, job] : jobs_) job->Signal(order);
+  });
 }
 
 void Core::SetHealth(const std::string& complaint) {
@@ -141,6 +159,7 @@ const std::string& Core::TopologyXml() {
 void Core::OnOrder(wire::SessionResponse& order) {
   switch (order.kind_case()) {
     case wire::SessionResponse::kRegistered:
+      controller_deadline_.reset();
       relay_.set_own_address(order.registered().address());
       if (++sessions_ > 1) reconnected.Notify();
       if (options_.on_registered) options_.on_registered();

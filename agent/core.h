@@ -34,6 +34,8 @@ struct AgentOptions {
   bool sidecar = false;
   // As in an MPIJob. Its controller starts when it does, and its container is not started again.
   bool serves_one_job = false;
+  // With that, how long ranks go on without a controller. Otherwise they go on without end.
+  absl::Duration controller_grace = absl::InfiniteDuration();
   std::string muster_program;  // For the steps of allocations.
 
   uint64_t memory_bytes = 0;
@@ -110,6 +112,7 @@ class Core {
   const std::string& TopologyXml();
   void OnOrder(wire::SessionResponse& order);
   void LeaveWhenIdle();
+  void AwaitController();
   void AskAboutJob(const std::string& nspace);
   void OnDescription(const wire::JobDescription& description);
   void Inspect(const wire::Inspect& order);
@@ -133,6 +136,7 @@ class Core {
   std::string keeper_instance_;
   uint64_t sessions_ = 0;
   Subscription leaving_;
+  Subscription controller_deadline_;
 
   Executor& executor_;
   KeeperApi& keeper_;

@@ -65,6 +65,11 @@ absl::Status DescribeResources(const AgentFlags& flags, agent::AgentOptions& opt
   return absl::OkStatus();
 }
 
+absl::Duration GraceOf(const AgentFlags& flags) {
+  return flags.keeper_grace_seconds ? absl::Seconds(*flags.keeper_grace_seconds)
+                                    : agent::KeeperOptions().grace;
+}
+
 absl::StatusOr<agent::AgentOptions> OptionsOf(const AgentFlags& flags,
                                               const std::vector<rpc::Address>& controllers) {
   const agent::ExchangeOptions usual;
@@ -76,7 +81,8 @@ absl::StatusOr<agent::AgentOptions> OptionsOf(const AgentFlags& flags,
                    .max_direct_nodes = flags.max_direct_nodes.value_or(usual.max_direct_nodes)},
       .accounts = {flags.allow_root, flags.users},
       .sidecar = flags.sidecar,
-      .serves_one_job = flags.awaits_next_keeper};
+      .serves_one_job = flags.in_mpijob,
+      .controller_grace = GraceOf(flags)};
   for (const std::string& name : flags.pass_env) {
     if (name.empty() || name.find('=') != std::string::npos)
       return absl::InvalidArgumentError(
@@ -99,8 +105,8 @@ absl::StatusOr<agent::NodeSetup> SetUpNode(const AgentFlags& flags) {
   std::error_code error;
   const std::string directory = std::filesystem::absolute(flags.run_directory, error);
   if (error) return absl::InvalidArgumentError("--run-dir needs a directory");
-  agent::KeeperOptions keeper{.program = flags.sidecar ? "" : KeeperProgram()};
-  if (flags.keeper_grace_seconds) keeper.grace = absl::Seconds(*flags.keeper_grace_seconds);
+  const agent::KeeperOptions keeper{.program = flags.sidecar ? "" : KeeperProgram(),
+                                    .grace = GraceOf(flags)};
   absl::StatusOr<agent::NodeSetup> setup = agent::NodeSetup::Take(directory, keeper);
   // Every user's ranks must get to the socket.
   if (struct stat status{}; geteuid() == 0 && setup.ok() && stat(directory.c_str(), &status) == 0)
@@ -178,7 +184,7 @@ absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent_flag
   agent.set_address(rpc::Address{bound->path, own_host, bound->port}.ToString());
   loop.Run();
   // The end of a pod's work takes the keeper along, and an exit would count as the pod's failure.
-  if (agent_flags.awaits_next_keeper && absl::IsInternal(outcome) && !stop.heard())
+  if (agent_flags.in_mpijob && absl::IsInternal(outcome) && !stop.heard())
     StartAfresh(program, Cat(outcome.message()));
   if (address->is_unix()) unlink(address->path.c_str());
   return outcome;

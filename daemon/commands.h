@@ -30,6 +30,7 @@ struct ControllerFlags {
   uint64_t keep_output_bytes = 0;
   uint64_t name_quota_bytes = 0;
   uint64_t etcd_quota_bytes = 0;
+  bool in_mpijob = false;
 };
 struct AgentFlags {
   WatchFlags watch;
@@ -49,7 +50,7 @@ struct AgentFlags {
   std::string memory;
   std::string health_check;
   absl::Duration health_interval = absl::Minutes(1);
-  bool awaits_next_keeper = false;
+  bool in_mpijob = false;
 };
 absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller);
 absl::Status RunAgent(const ConnectionFlags& flags, const AgentFlags& agent);

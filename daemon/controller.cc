@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "common/base/posix.h"
@@ -73,6 +74,21 @@ std::vector<Subscription> Show(controller::Controller& controller, const bool& l
   return controller::Measure(controller.core(), monitor->metrics());
 }
 
+// The controller of an MPIJob stops with its pod, and no other will come for these jobs. It stays
+// until they have ended, but not for ranks that are slow to: their agents have the order by then.
+void EndJobs(EventLoop& loop, controller::JobTable& jobs) {
+  constexpr absl::Duration kPatience = absl::Seconds(2);
+  const controller::event::End end{
+      MakeResult(v1::JobResult::CAUSE_KILLED, ExitForSignal(SIGTERM), "the launcher has ended"),
+      SIGTERM};
+  for (const auto& [id, unused] : std::map(jobs.all())) jobs.EndFamily(id, end);
+  for (const absl::Time deadline = loop.Now() + kPatience;
+       !jobs.all().empty() && loop.Now() < deadline;) {
+    const Subscription look = loop.After(absl::Milliseconds(10), [&] { loop.Stop(); });
+    loop.Run();
+  }
+}
+
 }  // namespace
 
 absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& controller_flags) {
@@ -125,6 +141,7 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
     });
   }
   loop.Run();
+  if (controller_flags.in_mpijob) EndJobs(loop, controller.core().jobs);
   if (address->is_unix()) unlink(address->path.c_str());
   state->store->Resign([&] { loop.Stop(); });
   loop.Run();

@@ -44,6 +44,8 @@ class DaemonCommandLine : public CommandLine {
                      "Nodes that an autoscaler adds, for which jobs wait; it may be repeated")
         ->type_name("name=NAME,group=NAME,max-nodes=N,slots=N[,...]")
         ->allow_extra_args(false);
+    command->add_flag("--in-mpijob", controller_.in_mpijob,
+                      "It is the sidecar of an MPIJob's launcher");
     AddWatching(command, controller_.watch);
     AddNodeTimeout(command, controller_.node_timeout);
     command
@@ -111,8 +113,7 @@ class DaemonCommandLine : public CommandLine {
     AddTimeout(command, "--health-interval", agent_.health_interval,
                "Seconds between those checks (default: 60)");
     command->get_option("--health-interval")->needs(check);
-    command->add_flag("--await-next-keeper", agent_.awaits_next_keeper,
-                      "If its keeper dies, start afresh and do not exit");
+    command->add_flag("--in-mpijob", agent_.in_mpijob, "It is the sidecar of an MPIJob's pod");
   }
 
   void AddAgent() {

@@ -24,6 +24,13 @@ bool IsFree(const rpc::Address& address) {
   return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) == 0;
 }
 
+void MaskStopSignals(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+  pthread_sigmask(how, &signals, nullptr);
+}
+
 }  // namespace
 
 rpc::Address WithLastPort(rpc::Address address, const std::string& port_file, bool resumes) {
@@ -64,6 +71,7 @@ StopSignals::StopSignals(EventLoop& loop) {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int /*signal*/) { _exit(0); });
   interrupt_ = loop.OnSignal(SIGINT, stop);
   terminate_ = loop.OnSignal(SIGTERM, stop);
+  MaskStopSignals(SIG_UNBLOCK);
 }
 
 absl::Status LoadController(EventLoop& loop, controller::Controller& controller) {
@@ -98,6 +106,8 @@ void StartAfresh(const std::string& program, const std::string& why) {
   words.pop_back();
   // Not at once: gRPC's threads still use theirs.
   close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
+  // A container's first process would lose those that come before it has a handler again.
+  MaskStopSignals(SIG_BLOCK);
   execv(program.c_str(), NullTerminated(words).data());
   log::Error("cannot run ", program, ": ", ErrorText(errno));
   _exit(kExitInternal);

@@ -92,12 +92,32 @@ absl::Status Reconciler::Create(const kube::Resource& resource, const std::strin
     const auto credentials = NewCredentials();
     if (!credentials.ok()) return credentials.status();
     object["data"] = *credentials;
-    object["immutable"] = true;
   }
+  if (resource == kube::kPods) MUSTER_RETURN_IF_ERROR(AddPullSecrets(space, object["spec"]));
+  if (resource == kube::kJobs)
+    MUSTER_RETURN_IF_ERROR(AddPullSecrets(space, object["spec"]["template"]["spec"]));
   // Otherwise a misspelt field of a template would be dropped in silence.
   const absl::Status status =
       Write(resource, "POST", kube::PathOf(resource, space) + "?fieldValidation=Strict", object);
   return resource == kube::kSecrets && absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
+}
+
+// Kubernetes gives a pod the secrets of its account only if it lists none itself.
+absl::Status Reconciler::AddPullSecrets(const std::string& space, Json& pod) {
+  if (settings_.pull_secrets.empty()) return absl::OkStatus();
+  Json& secrets = pod["imagePullSecrets"];
+  if (secrets.empty()) {
+    const std::string name =
+        Text(pod, "serviceAccountName", Text(pod, "serviceAccount", "default").c_str());
+    const absl::StatusOr<Json> account =
+        client_.Call("GET", kube::PathOf(kube::kServiceAccounts, space, name));
+    if (!account.ok()) return account.status();
+    secrets = At(*account, "imagePullSecrets");
+  }
+  for (const std::string& name : settings_.pull_secrets) {
+    if (kube::Find(secrets, "name", name).is_null()) secrets.push_back({{"name", name}});
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Reconciler::Delete(const kube::Resource& resource, const std::string& path,

@@ -23,6 +23,7 @@ class Reconciler {
   Observed Observe(const Job& job, const std::string& key) const;
   absl::Status Perform(const Job& job, Action action);
   absl::Status Create(const kube::Resource& resource, const std::string& space, Json object);
+  absl::Status AddPullSecrets(const std::string& space, Json& pod);
   absl::Status Delete(const kube::Resource& resource, const std::string& path, const Json& object);
   absl::Status Write(const kube::Resource& resource, const char* method, const std::string& path,
                      const Json& body);

@@ -64,6 +64,17 @@ std::error_code Copy(const fs::path& source, const fs::path& target) {
   return error;
 }
 
+// A package manager fails if it cannot replace a file, and those that the tools cover are mounts.
+constexpr std::pair<const char*, const char*> kPackagersSettings[] = {
+    {"/dpkg.cfg", "path-exclude=/usr/bin/ssh\npath-exclude=/usr/sbin/sshd\n"},
+    {"/rpm-macros", "%_netsharedpath /usr/bin/ssh:/usr/sbin/sshd\n"}};
+
+int Write(const std::string& path, std::string_view text) {
+  unlink(path.c_str());
+  if (WriteNewFile(path, text, 0644)) return 0;
+  return Fail("cannot write " + path + ": " + ErrorText(errno));
+}
+
 }  // namespace
 
 int Install(const Tools& tools, std::span<const std::string> variables) {
@@ -89,10 +100,12 @@ int Install(const Tools& tools, std::span<const std::string> variables) {
     if (link((tools.bin() + "/muster").c_str(), path.c_str()) != 0)
       return Fail("cannot make " + path + ": " + ErrorText(errno));
   }
+  for (const auto& [name, text] : kPackagersSettings) {
+    if (Write(tools.root + name, text) != 0) return 1;
+  }
   std::string lines;
   for (const std::string& variable : variables) lines.append(variable).append("\n");
-  if (WriteNewFile(tools.variables(), lines, 0644)) return 0;
-  return Fail("cannot write " + tools.variables() + ": " + ErrorText(errno));
+  return Write(tools.variables(), lines);
 }
 
 }  // namespace muster::pod

@@ -104,12 +104,12 @@ muster_test(unit_tests
   SOURCES unit/base_test.cc unit/channel_test.cc unit/controller_test.cc unit/doctor_test.cc
           unit/exchange_test.cc
           unit/host_files_test.cc unit/job_test.cc unit/line_merger_test.cc unit/migration_test.cc
-          unit/names_test.cc unit/output_test.cc
+          unit/mpijob_test.cc unit/names_test.cc unit/output_test.cc
           unit/placement_test.cc unit/pmi_wire_test.cc unit/policy_test.cc unit/relay_test.cc
           unit/pools_test.cc unit/run_arguments_test.cc
           unit/segment_test.cc unit/slurm_shape_test.cc
           unit/storage_test.cc unit/values_test.cc unit/words_test.cc
-  USES muster_cli muster_shim muster_test_support hwloc rapidcheck GTest::gmock_main
+  USES muster_cli muster_operator muster_shim muster_test_support hwloc rapidcheck GTest::gmock_main
   TSAN "-*Etcd*")
 target_compile_definitions(unit_tests PRIVATE MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The shim finds hwloc among the program's symbols.

@@ -12,6 +12,7 @@
 #include "common/base/mpi_libraries.h"
 #include "common/rpc/address.h"
 #include "common/rpc/socket_channel.h"
+#include "common/spec/variable_names.h"
 #include "common/spec/words.h"
 #include "common/text.h"
 
@@ -19,6 +20,7 @@ namespace muster::agent {
 namespace {
 
 using keeper::EnvironmentEdit;
+using spec::Matches;
 using Action = EnvironmentEdit::Action;
 
 // A name that ends in '*' stands for all that begin like it.
@@ -79,21 +81,8 @@ constexpr auto kOfHost = std::to_array<std::string_view>({
     "SLURM_TOPOLOGY_*",
 });
 
-// These describe the caller's files and account, of which a container has its own.
-constexpr std::array<std::string_view, 16> kOfFileSystem = {
-    "PATH",       "LD_*",        "HOME",    "TMPDIR",     "SHELL", "USER",
-    "LOGNAME",    "XDG_*",       "LANG",    "LANGUAGE",   "LC_*",  "PYTHONPATH",
-    "PYTHONHOME", "VIRTUAL_ENV", "CONDA_*", "OPAL_PREFIX"};
-
 // Linux refuses to run a program that has a variable above 128 KiB.
 constexpr size_t kMaxInformativeBytes = 32 << 10;
-
-bool Matches(std::span<const std::string_view> patterns, std::string_view name) {
-  return std::ranges::any_of(patterns, [&](std::string_view pattern) {
-    return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1))
-                                  : name == pattern;
-  });
-}
 
 void Unset(std::span<const std::string_view> patterns, Edits& edits) {
   for (std::string_view pattern : patterns) {
@@ -149,7 +138,9 @@ void AddCallersVariables(const v1::JobSpec& spec, const LaunchSite& site, Edits&
   for (const auto& [name, value] : spec.environment()) {
     if (Matches(stale, name)) continue;
     if (!site.environment.callers_are_local && Matches(kOfHost, name)) continue;
-    if (site.in_container && Matches(kOfFileSystem, name)) continue;
+    if (site.in_container &&
+        (Matches(spec::kOfAccount, name) || Matches(spec::kOfFileSystem, name)))
+      continue;
     edits.push_back({Action::kSet, FromText(name), ValueFor(name, value)});
   }
 }

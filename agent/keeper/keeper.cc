@@ -46,8 +46,11 @@ void Keeper::Wait() {
   }
   poller.OnFrames(agent_, [this](Frame& frame) { OnAgentFrame(frame); });
   if (HasPassed(accept_again_at_)) accept_again_at_.reset();
-  if (options_.listener && !accept_again_at_)
-    poller.OnReadable(options_.listener.get(), [this] { Accept(); });
+  if (options_.listener && !accept_again_at_) {
+    poller.OnReadable(options_.listener.get(), [this] { AcceptAgent(); });
+    for (const Fd& each : options_.probed)
+      poller.OnReadable(each.get(), [this, &each] { Accept(each); });
+  }
   poller.WakeAt(accept_again_at_);
   poller.OnReadable(signals_.fd(), [this] { OnSignals(); });
   poller.WakeAt(give_up_at_);
@@ -63,14 +66,17 @@ void Keeper::OnAgentFrame(Frame& frame) {
   });
 }
 
+Fd Keeper::Accept(const Fd& listener) {
+  Fd connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  // For lack of descriptors, say. The listener stays readable meanwhile.
+  if (!connection) accept_again_at_ = Clock::now() + std::chrono::milliseconds(100);
+  return connection;
+}
+
 // Agents hold a lock on the run directory, so a new one means that the last has gone.
-void Keeper::Accept() {
-  Fd agent(accept4(options_.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!agent) {
-    // For lack of descriptors, say. The listener stays readable meanwhile.
-    accept_again_at_ = Clock::now() + std::chrono::milliseconds(100);
-    return;
-  }
+void Keeper::AcceptAgent() {
+  Fd agent = Accept(options_.listener);
+  if (!agent) return;
   const std::optional<uid_t> user = PeerUser(agent.get());
   if (user && (user == geteuid() || user == 0 || user == options_.agents_user))
     Greet(std::move(agent));
@@ -132,6 +138,7 @@ void Keeper::ForkShepherd(const std::string& files_name, Fd link) {
     // A copy of any of these would keep their peers from seeing the keeper go.
     control->first.Reset();
     options_.listener.Reset();
+    options_.probed.clear();
     agent_.reset();
     jobs_.clear();
     spares_.clear();

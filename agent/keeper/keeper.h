@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "agent/keeper/job_files.h"
 #include "agent/keeper/launcher.h"
@@ -26,6 +27,7 @@ class Keeper {
     // As a container's first process it waits for agents without end, and SIGTERM lets jobs finish.
     bool stays = false;
     std::optional<uid_t> agents_user;  // Who may be its agent, besides its own user and root.
+    std::vector<Fd> probed;            // Listeners whose connections are closed at once.
   };
 
   explicit Keeper(Options options);
@@ -49,7 +51,8 @@ class Keeper {
   void TakeSpares();
   void DismissSpares();
   void AssignShepherd(Fd link);
-  void Accept();
+  Fd Accept(const Fd& listener);
+  void AcceptAgent();
   void Greet(Fd agent);
   void OnAgentFrame(Frame& frame);
   void ForkShepherd(const std::string& files_name, Fd link);

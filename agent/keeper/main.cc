@@ -1,5 +1,5 @@
 // muster-keeper [--inherited] [--listen SOCKET --grace-ms N] [--stay] [--clear-shm]
-//               [--agent-user UID]
+//               [--agent-user UID] [--probed-listener FD]...
 // muster-keeper --install DIR | --sweep | --version
 //
 // An agent starts it, passes its connection as descriptor 3 and says --inherited. Or it is a
@@ -98,6 +98,9 @@ int Main(std::span<char*> arguments) {
       socket = arguments[++i];
     } else if (flag == "--agent-user" && has_value) {
       options.agents_user = std::strtoul(arguments[++i], nullptr, 10);
+    } else if (flag == "--probed-listener" && has_value) {
+      options.probed.emplace_back(std::atoi(arguments[++i]));
+      fcntl(options.probed.back().get(), F_SETFD, FD_CLOEXEC);
     } else if (flag == "--stay") {
       options.stays = true;
     } else if (flag == "--clear-shm") {

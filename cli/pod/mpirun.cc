@@ -12,6 +12,7 @@
 #include "common/base/posix.h"
 #include "common/spec/gpu_visibility.h"
 #include "common/spec/hosts.h"
+#include "common/spec/variable_names.h"
 #include "common/spec/words.h"
 
 namespace muster::cli::pod {
@@ -22,8 +23,8 @@ constexpr const char* kWorkersVariables = "MUSTER_POD_WORKERS_VARIABLES";
 
 // These describe the launcher's container. Each worker has its own.
 constexpr const char* kOfLauncher[] = {
-    "K_MPI_JOB_ROLE",  "MUSTER_CERTS",           "MUSTER_CONTROLLER",         "MUSTER_POD_HOSTFILE",
-    kWorkersVariables, "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"};
+    "K_MPI_JOB_ROLE",  "MUSTER_CERTS",    "MUSTER_CONTROLLER",      "MUSTER_POD_HOSTFILE",
+    "MUSTER_POD_NODE", kWorkersVariables, "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"};
 
 // The kubelet makes the file, and puts what it holds into the container's status.
 void LeaveTerminationMessage(const std::string& message) {
@@ -38,9 +39,16 @@ int GiveUp(const absl::Status& status) {
   return ExitStatusOf(status);
 }
 
+void CallOwnHostByItsNode(google::protobuf::RepeatedPtrField<v1::Host>& hosts) {
+  const std::string host_name = DefaultNodeName();
+  for (v1::Host& host : hosts) {
+    if (host.name() == host_name) host.set_name(OwnNode());
+  }
+}
+
 // A launcher that holds no ranks has no agent, and yet a script may run a step of its own there.
 bool StaysInLauncher(const v1::JobSpec& spec) {
-  const std::string own = DefaultNodeName();
+  const std::string own = OwnNode();
   const std::vector<v1::Host> hosts = HostsNamedIn(spec);
   const auto is_own = [&](const v1::Host& host) { return spec::MayBeSameHost(host.name(), own); };
   if (hosts.empty()) return ListedWorkers().empty() && !GetEnv("MUSTER_POD_HOSTFILE").empty();
@@ -52,13 +60,13 @@ bool IsForHydra() {
 }
 
 // Hydra passes these on, and scripts set them for that. Muster would leave ranks the image's.
-void PassSearchPathsAsHydraDoes(v1::JobSpec& spec) {
+void PassPathsAsHydraDoes(v1::JobSpec& spec) {
   google::protobuf::RepeatedPtrField<v1::EnvironmentDirective> directives;
-  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH"}) {
-    if (!spec.environment().contains(name)) continue;
+  for (const auto& [name, value] : spec.environment()) {
+    if (!spec::Matches(spec::kOfFileSystem, name)) continue;
     v1::EnvironmentDirective& directive = *directives.Add();
     directive.set_name(name);
-    directive.set_value(spec.environment().at(name));
+    directive.set_value(value);
   }
   directives.MergeFrom(spec.environment_directives());
   spec.mutable_environment_directives()->Swap(&directives);
@@ -69,19 +77,24 @@ void PassSearchPathsAsHydraDoes(v1::JobSpec& spec) {
 void LeaveWorkersTheirOwn(v1::JobSpec& spec) {
   for (const char* name : kOfLauncher) spec.mutable_environment()->erase(name);
   spec.clear_limits();
-  if (IsForHydra()) return PassSearchPathsAsHydraDoes(spec);
+  if (IsForHydra()) return PassPathsAsHydraDoes(spec);
   for (const char* name : kGpuVariables) spec.mutable_environment()->erase(name);
   for (const std::string& name : spec::Split(std::string(GetEnv(kWorkersVariables)), ','))
     spec.mutable_environment()->erase(name);
 }
 
-int RunOnWorkers(RunArguments arguments, bool& interrupted) {
+// Nothing if the workers are no longer those that were `listed` when the arguments were read.
+std::optional<int> RunOnWorkers(RunArguments arguments, const std::vector<std::string>& listed,
+                                bool& interrupted) {
+  CallOwnHostByItsNode(*arguments.spec.mutable_placement()->mutable_hosts());
+  for (v1::App& app : *arguments.spec.mutable_apps()) CallOwnHostByItsNode(*app.mutable_hosts());
   if (StaysInLauncher(arguments.spec)) arguments.connection.no_service = true;
   absl::StatusOr<Launch> launch = Launch::Prepare(std::move(arguments), /*attached=*/true);
   if (!launch.ok()) return GiveUp(launch.status());
   if (!launch->client->embedded()) {
     if (const absl::Status status = AwaitWorkers(*launch, ListedWorkers); !status.ok())
       return GiveUp(status);
+    if (ListedWorkers() != listed) return std::nullopt;
     LeaveWorkersTheirOwn(launch->spec());
   }
   // The workers are this job's alone, so one mpirun does not queue behind another.
@@ -90,7 +103,8 @@ int RunOnWorkers(RunArguments arguments, bool& interrupted) {
     LeaveTerminationMessage(Cat(status.message()));
   };
   const int status = launch->Follow([](const v1::Job& job) {
-    if (job.state() == v1::JOB_STATE_FAILED) LeaveTerminationMessage(job.result().message());
+    // A script that has gone on after a failure does not end because of that one.
+    LeaveTerminationMessage(job.state() == v1::JOB_STATE_FAILED ? job.result().message() : "");
     return ExitStatusOf(job);
   });
   interrupted = launch->interrupted;
@@ -102,6 +116,7 @@ int RunOnWorkers(RunArguments arguments, bool& interrupted) {
 int Mpirun(const std::string& name, std::span<const std::string> words) {
   const absl::StatusOr<std::string> directory = WorkingDirectory();
   if (!directory.ok() || WordsForSingleton(words)) return Run(name, words);
+  const std::vector<std::string> listed = ListedWorkers();
   absl::StatusOr<RunArguments> arguments =
       ParseRunArguments(words, *directory, /*attached=*/true, name);
   if (!arguments.ok()) LeaveTerminationMessage(Cat(name, ": ", arguments.status().message()));
@@ -109,8 +124,8 @@ int Mpirun(const std::string& name, std::span<const std::string> words) {
   if (!arguments.ok() || arguments->action != RunArguments::Action::kLaunch)
     return Run(name, words);
   bool interrupted = false;
-  const int status = RunOnWorkers(*std::move(arguments), interrupted);
-  return ExitOrDieOfInterrupt(status, interrupted);
+  const std::optional<int> status = RunOnWorkers(*std::move(arguments), listed, interrupted);
+  return status ? ExitOrDieOfInterrupt(*status, interrupted) : Mpirun(name, words);
 }
 
 }  // namespace muster::cli::pod

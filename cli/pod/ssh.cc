@@ -19,6 +19,12 @@ constexpr std::string_view kOptionsWithValues = "BbcDEeFIiJLlmOoPpQRSWw";
 constexpr const char* kLogin =
     R"(cd 2>/dev/null; [ -x /bin/bash ] && exec /bin/bash -c "$0"; exec /bin/sh -c "$0")";
 
+// What scp and sftp ask for. Debian, Red Hat and SUSE each keep it in their own place.
+constexpr const char* kSftp =
+    R"(for server in /usr/lib*/openssh/sftp-server /usr/lib*/ssh/sftp-server
+do [ -x $server ] && exec $server; done
+echo "muster: the worker's image has no sftp-server; install it, or use scp -O" >&2; exit 127)";
+
 struct SshCall {
   std::string host;
   std::string command;
@@ -44,7 +50,8 @@ SshCall ReadSshCall(std::span<const std::string> words) {
     }
   }
   call.command = absl::StrJoin(words.subspan(std::min(next, words.size())), " ");
-  if (call.host == "localhost" || call.host == "127.0.0.1") call.host = DefaultNodeName();
+  if (call.host == "localhost" || call.host == "127.0.0.1") call.host = OwnNode();
+  if (absl::StrContains(call.flags, 's') && call.command == "sftp") call.command = kSftp;
   return call;
 }
 

@@ -122,6 +122,11 @@ std::vector<std::string> ListedWorkers() {
   return names;
 }
 
+std::string OwnNode() {
+  const std::string_view named = GetEnv("MUSTER_POD_NODE");
+  return named.empty() ? DefaultNodeName() : std::string(named);
+}
+
 absl::Status AwaitWorkers(Launch& launch, const std::function<std::vector<std::string>()>& wanted) {
   // A container's first process gets no signal for which it has no handler.
   std::signal(SIGTERM, [](int signal) { _exit(ExitForSignal(signal)); });

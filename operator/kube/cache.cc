@@ -33,7 +33,7 @@ Json Cache::Trimmed(Json object) const {
   object["metadata"].erase("managedFields");
   if (resource() == kJobs && object.contains("spec")) object["spec"].erase("template");
   if (resource() == kPods) {
-    object.erase("spec");
+    object["spec"] = Json{{"activeDeadlineSeconds", At(object, "spec.activeDeadlineSeconds")}};
     object["metadata"].erase("annotations");
   }
   return object;

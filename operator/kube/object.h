@@ -83,6 +83,7 @@ constexpr Resource kJobs{"batch/v1", "Job", "jobs"};
 constexpr Resource kLeases{"coordination.k8s.io/v1", "Lease", "leases"};
 constexpr Resource kPods{"v1", "Pod", "pods"};
 constexpr Resource kSecrets{"v1", "Secret", "secrets"};
+constexpr Resource kServiceAccounts{"v1", "ServiceAccount", "serviceaccounts"};
 constexpr Resource kServices{"v1", "Service", "services"};
 
 }  // namespace muster::kube

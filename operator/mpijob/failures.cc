@@ -48,8 +48,10 @@ Failure FailureOfPod(const Json& pod) {
   }
   // Sidecars are among these, and a running pod is none the worse for their restarts.
   if (PhaseOf(pod) == "Running") return {};
-  for (const Json& container : At(status, "initContainerStatuses")) {
-    if (Failure failure = FailureOfContainer(pod, container)) return failure;
+  // The last to start comes first, since its failure is what stops those before it.
+  const Json& containers = At(status, "initContainerStatuses");
+  for (auto each = containers.rbegin(); each != containers.rend(); ++each) {
+    if (Failure failure = FailureOfContainer(pod, *each)) return failure;
   }
   return {failed ? Cat("pod ", kube::NameOf(pod), " failed") : ""};
 }
@@ -129,6 +131,27 @@ std::string WorkerFailures(const Job& job, const Observed& observed) {
     all.push_back(Cat("and ", Count(count - kShown, "more worker")));
   }
   return absl::StrJoin(all, "; ");
+}
+
+std::vector<const Json*> LeavingPods(const Job& job, const Observed& observed) {
+  std::vector<const Json*> leaving;
+  for (const Json& pod : observed.launchers) {
+    if (kube::IsLeaving(pod) && IsActive(pod)) leaving.push_back(&pod);
+  }
+  for (const Json& pod : observed.workers) {
+    if (kube::IsLeaving(pod) && IsWanted(job, pod)) leaving.push_back(&pod);
+  }
+  return leaving;
+}
+
+std::string Disruption(const Job& job, const Observed& observed) {
+  for (const Json* pod : LeavingPods(job, observed)) {
+    if (!kube::Is(*pod, "DisruptionTarget")) continue;
+    const Json& condition = kube::Condition(*pod, "DisruptionTarget");
+    return Cat("pod ", kube::NameOf(*pod), " was removed (", Text(condition, "reason"), ")",
+               Detail(condition));
+  }
+  return "";
 }
 
 std::string Obstacle(const Observed& observed) {

@@ -23,6 +23,12 @@ Failure LostWorker(const Job& job, const Observed& observed);
 // The workers' first few, also of containers that have been restarted.
 std::string WorkerFailures(const Job& job, const Observed& observed);
 
+// Those that are being deleted, and not because the job has been given fewer workers.
+std::vector<const Json*> LeavingPods(const Job& job, const Observed& observed);
+
+// Who is taking one of those away, such as a scheduler that preempts it.
+std::string Disruption(const Job& job, const Observed& observed);
+
 // Why a pod does not start, such as an image that cannot be pulled.
 std::string Obstacle(const Observed& observed);
 

@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "common/check.h"
 
@@ -59,6 +60,13 @@ absl::Status CheckReplicas(const Json& replicas, const char* type, int64_t least
   MUSTER_RETURN_IF_ERROR(
       fields.OfType(kList, {"template.spec.initContainers", "template.spec.volumes",
                             "template.spec.imagePullSecrets", "template.spec.dnsConfig.searches"}));
+  for (const char* path : {"template.spec.serviceAccountName", "template.spec.serviceAccount"}) {
+    // It becomes a part of a URL.
+    const std::string name = Text(replicas, path);
+    if (name.starts_with('.') ||
+        name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos)
+      return fields.Wrong(path, "have only small letters, digits, dots and hyphens");
+  }
   const Json& containers = At(replicas, "template.spec.containers");
   if (!containers.is_array() || containers.empty() || !containers[0].is_object())
     return fields.Wrong("template.spec.containers", "have a container");
@@ -118,6 +126,14 @@ absl::Status Job::Check() const {
                            "runPolicy.backoffLimit", "runPolicy.schedulingPolicy.minAvailable"})
     MUSTER_RETURN_IF_ERROR(spec.Between(path, 0, INT32_MAX));
   return CheckName(*this);
+}
+
+// On the host's network, pods that have the same port cannot share a node.
+int Job::ControllerPort() const {
+  constexpr unsigned kPairs = 3000;
+  constexpr char kField[] = "template.spec.hostNetwork";
+  if (At(launcher, kField) != true && At(worker, kField) != true) return kServicePort;
+  return kServicePort - 2 * static_cast<int>(std::strtoul(uid.c_str(), nullptr, 16) % kPairs);
 }
 
 Json Job::Labels() const {

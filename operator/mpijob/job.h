@@ -23,6 +23,10 @@ constexpr char kIndexLabel[] = "training.kubeflow.org/replica-index";
 // It tells a job's objects from those of an earlier job of the same name.
 constexpr char kUidLabel[] = "muster/mpijob-uid";
 
+// That of the controller's Service. It is below the ports of NodePort Services and of outgoing
+// connections, and clear of PyTorch's.
+constexpr int kServicePort = 27710;
+
 // It refers to `object`, which need not be valid.
 struct Job {
   explicit Job(const Json& mpi_job);
@@ -36,6 +40,10 @@ struct Job {
   std::string ControllerName() const { return name + "-muster"; }
   // The operator may not read Secrets, so the name alone must show whose it is.
   std::string SecretName() const { return Cat(name, "-muster-", uid.substr(0, 8)); }
+
+  // What the sidecars listen on.
+  int ControllerPort() const;
+  int AgentPort() const { return ControllerPort() + 1; }
 
   // In the template, the one in which ranks run. Null if there is none.
   const Json& WorkersContainer() const {

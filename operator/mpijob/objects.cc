@@ -1,7 +1,5 @@
 #include "operator/mpijob/objects.h"
 
-#include "operator/mpijob/pods.h"
-
 namespace muster::mpijob {
 
 Json HostsConfig(const Job& job, const std::vector<Json>& workers) {
@@ -24,6 +22,14 @@ Json HostsConfig(const Job& job, const std::vector<Json>& workers) {
   return config;
 }
 
+Json Secret(const Job& job) {
+  constexpr char kNoKey[] = "# Muster's ssh needs no key.\n";
+  Json secret = job.NewObject(job.SecretName());
+  secret["stringData"] = {{"ssh-privatekey", kNoKey}, {"ssh-publickey", kNoKey}};
+  secret["immutable"] = true;
+  return secret;
+}
+
 Json HostsService(const Job& job) {
   Json service = job.NewObject(job.name);
   service["spec"] = {
@@ -36,7 +42,8 @@ Json ControllerService(const Job& job) {
   service["spec"] = {{"selector", job.Labels()}, {"publishNotReadyAddresses", true}};
   service["spec"]["selector"][kRoleLabel] = "launcher";
   // By this name, a service mesh leaves the traffic as it is.
-  service["spec"]["ports"].push_back({{"name", "tcp-muster"}, {"port", kControllerPort}});
+  service["spec"]["ports"].push_back(
+      {{"name", "tcp-muster"}, {"port", kServicePort}, {"targetPort", job.ControllerPort()}});
   return service;
 }
 

@@ -23,7 +23,7 @@ class Planner {
   void Run() {
     // The Secret cannot be observed. It is made before the Service, which then stands for both.
     if (observed_.controller_service.is_null()) {
-      Create(kube::kSecrets, job_.NewObject(job_.SecretName()));
+      Create(kube::kSecrets, Secret(job_));
       Create(kube::kServices, ControllerService(job_));
       return;
     }
@@ -47,15 +47,26 @@ class Planner {
     for (const Json& pod : observed_.workers) {
       if (policy == "All" || (policy != "None" && IsActive(pod))) Delete(kube::kPods, pod);
     }
-    // Suspended, a Job stops trying, and keeps the pods that have ended with their logs.
-    const Json& launcher = observed_.launcher_job;
-    if (!launcher.is_null() && !kube::Is(launcher, "Complete") && !kube::Is(launcher, "Failed") &&
-        At(launcher, "spec.suspend") != true)
-      Patch(kube::kJobs, launcher, "spec", {{"suspend", true}});
+    StopLauncher();
     GiveBack();
   }
 
  private:
+  // Suspended, a Job stops trying. It deletes a pod that is still running, though, and with it the
+  // log. A pod that is past its own deadline is stopped by its kubelet, and stays.
+  void StopLauncher() {
+    const Json& launcher = observed_.launcher_job;
+    if (launcher.is_null() || kube::Is(launcher, "Complete") || kube::Is(launcher, "Failed") ||
+        At(launcher, "spec.suspend") == true)
+      return;
+    for (const Json& pod : observed_.launchers) {
+      if (IsRunning(pod) && At(pod, "spec.activeDeadlineSeconds") != 1)
+        Patch(kube::kPods, pod, "spec", {{"activeDeadlineSeconds", 1}});
+    }
+    if (std::ranges::none_of(observed_.launchers, IsRunning))
+      Patch(kube::kJobs, launcher, "spec", {{"suspend", true}});
+  }
+
   // A gang scheduler holds resources for a PodGroup, and a cluster has only so many addresses.
   void GiveBack() {
     Delete(PodGroups(settings_), observed_.pod_group);

@@ -13,6 +13,9 @@ constexpr char kTools[] = "/.muster/tools";
 constexpr char kRunDirectory[] = "/.muster/run";
 constexpr char kCertificates[] = "/.muster/tls";
 constexpr char kHostFile[] = "/etc/mpi/hostfile";
+// Templates mount these two by name.
+constexpr char kHostsVolume[] = "mpi-job-config";
+constexpr char kKeysVolume[] = "ssh-auth";
 
 std::string Tool(const char* name) { return Cat(kTools, "/bin/", name); }
 
@@ -24,6 +27,13 @@ void Mount(Json& container, const std::string& volume, const std::string& path, 
   if (!sub_path.empty()) mount["subPath"] = sub_path;
   container["volumeMounts"].push_back(std::move(mount));
 }
+
+void PlaceTool(Json& container, const char* name, const char* directory) {
+  Mount(container, "muster-tools", Cat(directory, "/", name), /*read_only=*/true,
+        Cat("bin/", name));
+}
+
+Json Item(const std::string& key, const char* path) { return {{"key", key}, {"path", path}}; }
 
 void SetVariable(Json& container, const char* name, const std::string& value) {
   const Json variable = {{"name", name}, {"value", value}};
@@ -53,6 +63,9 @@ class PodBuilder {
   Json& main() { return main_; }
   Json Build() {
     InstallTools();
+    // The sidecars go first, for a user's init container may wait for the workers by ssh.
+    for (const Json& container : At(spec_, "initContainers")) sidecars_.push_back(container);
+    spec_["initContainers"] = std::move(sidecars_);
     return {{"metadata", metadata_}, {"spec", spec_}};
   }
 
@@ -79,57 +92,78 @@ class PodBuilder {
   }
 
   void AddTools(const std::string& controller) {
-    for (const std::string& name : settings_.pull_secrets) {
-      if (kube::Find(At(spec_, "imagePullSecrets"), "name", name).is_null())
-        spec_["imagePullSecrets"].push_back({{"name", name}});
+    AddKeys();
+    for (const char* list : {"initContainers", "containers"}) {
+      if (!spec_.contains(list)) continue;
+      for (Json& container : spec_[list]) {
+        const bool has_keys =
+            !kube::Find(At(container, "volumeMounts"), "name", kKeysVolume).is_null();
+        if (has_keys || &container == &main_) GiveTools(container);
+      }
     }
-    Mount(main_, "muster-tools", kTools, /*read_only=*/true);
-    PlaceTool("muster", "/usr/local/sbin");
-    PlaceTool("ssh", "/usr/bin");
-    MountCertificate(main_, "admin");
+    MountEmpty(main_, "muster-run", kRunDirectory);
+    PlaceTool(main_, "sshd", "/usr/sbin");
     TellTools("MUSTER_CONTROLLER", controller);
     TellTools("MUSTER_CERTS", kCertificates);
   }
 
-  void PlaceTool(const char* name, const char* directory) {
-    Mount(main_, "muster-tools", Cat(directory, "/", name), /*read_only=*/true, Cat("bin/", name));
-  }
-
   void AddHostFile() {
-    const Json source = {{"name", job_.ConfigName()}, {"defaultMode", 0555}};
-    spec_["volumes"].push_back({{"name", "muster-hosts"}, {"configMap", source}});
-    Mount(main_, "muster-hosts", "/etc/mpi", /*read_only=*/true);
+    AddVolume(kHostsVolume, "configMap", {{"name", job_.ConfigName()}, {"defaultMode", 0555}});
+    Mount(main_, kHostsVolume, "/etc/mpi", /*read_only=*/true);
     TellTools("MUSTER_POD_HOSTFILE", kHostFile);
   }
 
   void AddController() {
-    Json& controller =
-        AddSidecar("controller", kControllerPort,
-                   {Cat("--listen=0.0.0.0:", kControllerPort), "--state=/.muster/state/store"});
+    Json& controller = AddSidecar(
+        "controller", job_.ControllerPort(),
+        {Cat("--listen=0.0.0.0:", job_.ControllerPort()), "--state=/.muster/state/store"});
     MountEmpty(controller, "muster-state", "/.muster/state");
   }
 
   void AddAgent(const std::string& controller) {
     Json& agent = AddSidecar(
-        "agent", kAgentPort,
-        {"--sidecar", "--controller=" + controller, Cat("--listen=[$(POD_IP)]:", kAgentPort),
-         "--name=" + name_, Cat("--run-dir=", kRunDirectory), "--memory=$(MEMORY)B", "--users=*",
-         "--await-next-keeper"});
+        "agent", job_.AgentPort(),
+        {"--sidecar", "--controller=" + controller, Cat("--listen=[$(POD_IP)]:", job_.AgentPort()),
+         "--name=" + name_, Cat("--run-dir=", kRunDirectory), "--memory=$(MEMORY)B", "--users=*"});
     if (job_.slots > 0) agent["args"].push_back(Cat("--slots=", job_.slots));
     const Json address = {{"fieldRef", {{"fieldPath", "status.podIP"}}}};
     const Json limit = {{"containerName", Text(main_, "name")}, {"resource", "limits.memory"}};
     agent["env"] = {{{"name", "POD_IP"}, {"valueFrom", address}},
                     {{"name", "MEMORY"}, {"valueFrom", {{"resourceFieldRef", limit}}}}};
     MountEmpty(agent, "muster-run", kRunDirectory);
-    Mount(main_, "muster-run", kRunDirectory, /*read_only=*/false);
-    PlaceTool("sshd", "/usr/sbin");
+    TellTools("MUSTER_POD_NODE", name_);
     RedirectProbes();
   }
 
  private:
+  void GiveTools(Json& container) {
+    Mount(container, "muster-tools", kTools, /*read_only=*/true);
+    PlaceTool(container, "muster", "/usr/local/sbin");
+    PlaceTool(container, "ssh", "/usr/bin");
+    Mount(container, "muster-tools", "/etc/dpkg/dpkg.cfg.d/muster", /*read_only=*/true, "dpkg.cfg");
+    Mount(container, "muster-tools", "/etc/rpm/macros.muster", /*read_only=*/true, "rpm-macros");
+    MountCertificate(container, "admin");
+  }
+
+  // Nothing uses these files, but set-up steps copy them. Some mount mpi-operator's Secret for
+  // that.
+  void AddKeys() {
+    const Json files = {Item("ssh-privatekey", "id_rsa"), Item("ssh-publickey", "id_rsa.pub"),
+                        Item("ssh-publickey", "authorized_keys")};
+    AddVolume(kKeysVolume, "secret", {{"secretName", job_.SecretName()}, {"items", files}});
+    Mount(main_, kKeysVolume, Text(job_.object, "spec.sshAuthMountPath", "/root/.ssh"),
+          /*read_only=*/true);
+    for (Json& volume : spec_["volumes"]) {
+      if (Text(volume, "secret.secretName") != job_.name + "-ssh") continue;
+      volume["secret"]["secretName"] = job_.SecretName();
+      volume["secret"].emplace("items", Json{Item("ssh-privatekey", "ssh-privatekey"),
+                                             Item("ssh-publickey", "ssh-publickey")});
+    }
+  }
+
   // The kubelet waits for the hook. An init container would cost it another second.
   void InstallTools() {
-    Json& sidecar = spec_["initContainers"][users_init_containers_];
+    Json& sidecar = sidecars_.front();
     Json command = {"/usr/libexec/muster/muster-pod", "--install", kTools};
     for (const std::string& variable : tools_variables_) command.push_back(variable);
     sidecar["lifecycle"]["postStart"]["exec"]["command"] = std::move(command);
@@ -145,12 +179,12 @@ class PodBuilder {
                       {"securityContext", SecurityContext()}};
     // A pod that has resources as a whole shares them, and may have no room for ours.
     if (At(spec_, "resources").empty()) container["resources"] = Json::parse(settings_.resources);
-    return spec_["initContainers"].emplace_back(std::move(container));
+    return sidecars_.emplace_back(std::move(container));
   }
 
   // It has no probe, which the user's containers would have to wait for.
   Json& AddSidecar(const std::string& daemon, int port, std::vector<std::string> arguments) {
-    arguments.insert(arguments.begin(), {daemon, Cat("--certs=", kCertificates)});
+    arguments.insert(arguments.begin(), {daemon, "--in-mpijob", Cat("--certs=", kCertificates)});
     Json& sidecar = AddContainer("muster-" + daemon);
     sidecar["restartPolicy"] = "Always";
     sidecar["args"] = arguments;
@@ -179,23 +213,27 @@ class PodBuilder {
     return context;
   }
 
+  void AddVolume(const std::string& name, const char* kind, const Json& source) {
+    if (kube::Find(At(spec_, "volumes"), "name", name).is_null())
+      spec_["volumes"].push_back({{"name", name}, {kind, source}});
+  }
+
   void MountEmpty(Json& container, const char* volume, const char* path) {
-    spec_["volumes"].push_back({{"name", volume}, {"emptyDir", Json::object()}});
+    AddVolume(volume, "emptyDir", Json::object());
     Mount(container, volume, path, /*read_only=*/false);
   }
 
   // Each container sees only its own key.
   void MountCertificate(Json& container, const std::string& holder) {
     const std::string volume = Cat("muster-", holder, "-tls");
-    const Json items = {{{"key", "ca.crt"}, {"path", "ca.crt"}},
-                        {{"key", holder + ".crt"}, {"path", "tls.crt"}},
-                        {{"key", holder + ".key"}, {"path", "tls.key"}}};
-    spec_["volumes"].push_back(
-        {{"name", volume}, {"secret", {{"secretName", job_.SecretName()}, {"items", items}}}});
+    const Json items = {Item("ca.crt", "ca.crt"), Item(holder + ".crt", "tls.crt"),
+                        Item(holder + ".key", "tls.key")};
+    AddVolume(volume, "secret", {{"secretName", job_.SecretName()}, {"items", items}});
     Mount(container, volume, kCertificates, /*read_only=*/true);
   }
 
-  // Nothing listens on sshd's port. The agent does on its own, once `sshd` has been called.
+  // An image without sshd may not say which port that has, and a user may not be allowed port 22.
+  // The agent listens on its own once `sshd` has been called.
   void RedirectProbes() {
     for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
       const Json& port = At(At(main_, probe), "tcpSocket.port");
@@ -203,10 +241,10 @@ class PodBuilder {
                                ? At(kube::Find(At(main_, "ports"), "name", port), "containerPort")
                                : port;
       if (number != 22 && number != 2222) continue;
-      main_[probe]["tcpSocket"]["port"] = kAgentPort;
+      main_[probe]["tcpSocket"]["port"] = job_.AgentPort();
     }
     // Ranks outlive their agent, which they would not if its absence ended their container.
-    if (At(main_, "livenessProbe.tcpSocket.port") == kAgentPort) main_.erase("livenessProbe");
+    if (At(main_, "livenessProbe.tcpSocket.port") == job_.AgentPort()) main_.erase("livenessProbe");
   }
 
   const Job& job_;
@@ -215,7 +253,7 @@ class PodBuilder {
   Json metadata_;
   Json spec_;
   Json& main_;
-  const size_t users_init_containers_ = At(spec_, "initContainers").size();
+  Json sidecars_;
   std::vector<std::string> tools_variables_;
 };
 
@@ -265,7 +303,7 @@ Json WorkerPod(const Job& job, const Settings& settings, int64_t index,
                const std::string& controller_ip) {
   const bool is_ipv6 = controller_ip.find(':') != std::string::npos;
   const std::string controller =
-      Cat(is_ipv6 ? Cat("[", controller_ip, "]") : controller_ip, ":", kControllerPort);
+      Cat(is_ipv6 ? Cat("[", controller_ip, "]") : controller_ip, ":", kServicePort);
   PodBuilder pod(job, settings, job.worker, job.WorkerName(index));
   pod.Identify("worker", index + (job.launcher_is_worker ? 1 : 0),
                Text(job.worker, "restartPolicy", "Never"));
@@ -279,7 +317,7 @@ Json WorkerPod(const Job& job, const Settings& settings, int64_t index,
 }
 
 Json LauncherJob(const Job& job, const Settings& settings) {
-  const std::string controller = Cat("127.0.0.1:", kControllerPort);
+  const std::string controller = Cat("127.0.0.1:", job.ControllerPort());
   PodBuilder pod(job, settings, job.launcher, job.LauncherName());
   pod.Identify(
       "launcher", job.launcher_is_worker ? std::optional<int64_t>(0) : std::nullopt,
@@ -287,8 +325,8 @@ Json LauncherJob(const Job& job, const Settings& settings) {
       // deletes the pod with the job's output. With Never it tries again in a new pod.
       At(job.policy, "backoffLimit") == 0 ? "Never" : Text(job.launcher, "restartPolicy", "Never"));
   pod.AddTools(controller);
-  pod.PlaceTool("mpirun", "/usr/local/sbin");
-  pod.PlaceTool("mpiexec", "/usr/local/sbin");
+  PlaceTool(pod.main(), "mpirun", "/usr/local/sbin");
+  PlaceTool(pod.main(), "mpiexec", "/usr/local/sbin");
   pod.AddHostFile();
   pod.TellTools("MUSTER_POD_WORKERS_VARIABLES", VariablesOfWorkers(job));
   pod.AddController();
@@ -307,9 +345,12 @@ Json LauncherJob(const Job& job, const Settings& settings) {
   Json object = job.NewObject(job.LauncherName());
   // Two launchers at once would be two controllers behind one address.
   object["spec"] = {{"template", pod.Build()}, {"podReplacementPolicy", "Failed"}};
-  for (const char* key : {"backoffLimit", "activeDeadlineSeconds"}) {
-    if (job.policy.contains(key)) object["spec"][key] = job.policy[key];
-  }
+  if (job.policy.contains("backoffLimit"))
+    object["spec"]["backoffLimit"] = job.policy["backoffLimit"];
+  // At its deadline a Job deletes the pod with its log, so the operator gets there first.
+  constexpr int64_t kMarginSeconds = 60;
+  if (const int64_t seconds = Number(job.policy, "activeDeadlineSeconds", -1); seconds >= 0)
+    object["spec"]["activeDeadlineSeconds"] = seconds + kMarginSeconds;
   return object;
 }
 

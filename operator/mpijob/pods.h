@@ -6,15 +6,11 @@
 
 namespace muster::mpijob {
 
-// Below the ports of NodePort Services and of outgoing connections, and clear of PyTorch's.
-constexpr int kControllerPort = 27710;
-constexpr int kAgentPort = 27711;
-
 // `controller_ip` is that of the controller's Service.
 Json WorkerPod(const Job& job, const Settings& settings, int64_t index,
                const std::string& controller_ip);
 
-// A batch Job, so that Kubernetes retries it and ends it in time also while no operator runs.
+// A batch Job, so that Kubernetes retries it and ends it also while no operator runs.
 Json LauncherJob(const Job& job, const Settings& settings);
 
 }  // namespace muster::mpijob

@@ -13,6 +13,8 @@ constexpr absl::Duration kWaitForLauncher = absl::Seconds(15);
 // A pod on a node that is down stays for ever, and no other can be made under its name.
 constexpr absl::Duration kWaitForDeletion = absl::Minutes(5);
 
+constexpr char kDisrupted[] = "PodDisrupted";
+
 std::string Joined(const std::string& first, const std::string& second) {
   return Cat(first, first.empty() || second.empty() ? "" : "; ", second);
 }
@@ -74,12 +76,10 @@ class Assessor {
       Fail("DeadlineExceeded", Cat("The job has been active for over ", Count(seconds, "second")));
       return true;
     }
-    for (const Json& pod : observed_.workers) {
-      if (!kube::IsLeaving(pod) || !IsWanted(job_, pod) ||
-          !HasCome(kube::TimeAt(pod, "metadata.deletionTimestamp") + kWaitForDeletion))
-        continue;
-      Fail("WorkerFailed", Cat("Pod ", kube::NameOf(pod),
-                               " has been deleted and does not go away; its node may be down"));
+    for (const Json* pod : LeavingPods(job_, observed_)) {
+      if (!HasCome(kube::TimeAt(*pod, "metadata.deletionTimestamp") + kWaitForDeletion)) continue;
+      Fail("PodLost", Cat("Pod ", kube::NameOf(*pod),
+                          " has been deleted and does not go away; its node may be down"));
       return true;
     }
     // Another try of the launcher would wait for that worker for ever.
@@ -100,6 +100,8 @@ class Assessor {
     if (std::ranges::any_of(observed_.launchers, IsRunning) &&
         std::ranges::count_if(observed_.workers, works) == job_.workers) {
       Set("Running", true, "MPIJobRunning", "All pods are running");
+    } else if (const std::string how = Disruption(job_, observed_); !how.empty()) {
+      Set("Running", false, kDisrupted, how, /*is_warning=*/true);
     } else if (const std::string why = Obstacle(observed_); !why.empty() && AwaitsAllPods()) {
       Set("Running", false, "PodPending", why, /*is_warning=*/true);
     }
@@ -127,6 +129,12 @@ class Assessor {
     const std::string workers = WorkerFailures(job_, observed_);
     std::string causes = launcher ? launcher.words : Text(Get("Restarting"), "message");
     if (causes.find(workers) == std::string::npos) causes = Joined(causes, workers);
+    // By now that pod may have gone, and another have its name.
+    if (Text(Get("Running"), "reason") == kDisrupted) {
+      causes = Joined(causes, Text(Get("Running"), "message"));
+    } else {
+      causes = Joined(causes, Disruption(job_, observed_));
+    }
     if (causes.empty()) causes = Obstacle(observed_);
     Finish("Failed", reason, Cat(summary, causes.empty() ? "" : ": ", causes));
   }

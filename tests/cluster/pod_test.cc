@@ -127,11 +127,79 @@ TEST_F(PodTest, TheCauseOfAFailureIsLeftForKubernetes) {
   EXPECT_THAT(message(), HasSubstr("slots"));
   EXPECT_THAT(Launch("mpirun --nonsense true"), FailsWith(2, "nonsense"));
   EXPECT_THAT(message(), HasSubstr("nonsense"));
+  EXPECT_THAT(Launch("mpirun true"), Prints(""));
+  EXPECT_EQ(message(), "");
+}
+
+// The kubelet ends the launcher's container first, and then stops its sidecar.
+TEST_F(PodTest, RanksEndWithTheLaunchersPod) {
+  StartController({"--in-mpijob"});
+  StartSidecar(1, "65532", {"--in-mpijob"});
+  StartContainer(1, "4001");
+  Process launcher(Launcher("echo n1 >hostfile; exec mpirun sh -c 'echo up; exec sleep 1000'"));
+  ASSERT_TRUE(launcher.AwaitOut("up"));
+  launcher.Signal(SIGKILL);
+  launcher.Wait();
+  controller_->Signal(SIGTERM);
+  EXPECT_THAT(controller_->Wait(), ExitsWith(0));
+  EXPECT_TRUE(Eventually([&] { return ProcessesNamed("sleep").empty(); }));
+  StartController();
+}
+
+TEST_F(PodTest, RanksDoNotGoOnForEverWhenTheLaunchersNodeHasGone) {
+  StartController({"--in-mpijob"});
+  StartSidecar(1, "65532", {"--in-mpijob", "--keeper-grace", "3"});
+  StartContainer(1, "4001");
+  Process launcher(Launcher("echo n1 >hostfile; exec mpirun sh -c 'echo up; exec sleep 1000'"));
+  ASSERT_TRUE(launcher.AwaitOut("up"));
+  controller_.reset();
+  EXPECT_TRUE(Eventually([&] { return ProcessesNamed("sleep").empty(); }));
+  StartController();
+  EXPECT_THAT(launcher.Wait(), FailsWith(125, "n1 could not reach the launcher's pod"));
+}
+
+TEST_F(PodTest, MpirunTakesTheWorkersThatAreListedWhenItsWaitEnds) {
+  StartController();
+  StartSidecar(1);
+  StartContainer(1, "4001");
+  Process launcher(Launcher("exec mpirun hostname"));
+  ASSERT_TRUE(launcher.AwaitErr("waiting for 1 of 2 workers"));
+  EXPECT_THAT(Launch("echo n1 slots=2 >fewer; mv fewer hostfile"), Prints(""));
+  EXPECT_EQ(launcher.Wait().out, "n1\nn1\n");
+}
+
+TEST_F(PodTest, OnTheHostsNetworkLocalhostIsStillThePodsOwnNode) {
+  StartPods();
+  EXPECT_THAT(Launch("export MUSTER_POD_NODE=n2; ssh localhost hostname; "
+                     "mpirun -H localhost -n 1 hostname"),
+              Prints("n2\nn2\n"));
+}
+
+TEST_F(PodTest, HydrasVariablesReachTheRanksButNotThoseOfTheAccount) {
+  StartPods();
+  EXPECT_THAT(
+      Launch("HYDRA_HOST_FILE=hostfile LC_TIME=C VIRTUAL_ENV=/v LD_PRELOAD=libm.so.6 HOME=/ "
+             "mpiexec -n 1 sh -c 'echo $LC_TIME $VIRTUAL_ENV $HOME; "
+             "echo $LD_PRELOAD | grep -o \"lib[a-z]*.so.[26]\" | sort'"),
+      Prints("C /v " + PathOf("tmp") + "\nlibm.so.6\nlibpmix.so.2\n"));
+}
+
+TEST_F(PodTest, ThePortsOfSshdTakeConnections) {
+  StartController();
+  StartSidecar(1);
+  StartSidecar(2);
+  StartContainer(1, "4001", "exec sshd -D -p 2200");
+  StartContainer(2, "4001", R"(printf '#Port 2200\r\n port 2201\r\n' >tmp/config
+                               exec sshd -D -f tmp/config -o Port=2202)");
+  EXPECT_THAT(Launch("mpirun true; for at in 1/2200 2/2200 2/2201 2/2202; do "
+                     "bash -c \"cat </dev/tcp/10.77.0.$at\" 2>/dev/null && echo $at; done"),
+              Prints("1/2200\n2/2201\n2/2202\n"));
+  unlink(PathOf("tmp/config").c_str());
 }
 
 TEST_F(PodTest, TheEndOfAWorkersContainerEndsMpirunAtOnce) {
   StartController();
-  StartSidecar(1, "65532", {"--await-next-keeper"});
+  StartSidecar(1, "65532", {"--in-mpijob"});
   StartContainer(1, "4001");
   Process launcher(Launcher("echo n1 >hostfile; exec mpirun sh -c 'echo up; exec sleep 1000'"));
   ASSERT_TRUE(launcher.AwaitOut("up"));
@@ -201,6 +269,15 @@ TEST_F(PodTest, SshPassesInputOutputAndStatusButNoVariables) {
   // More at once than the worker has slots.
   EXPECT_THAT(Launch("ssh -n 10.77.0.1 ssh n1 ssh localhost hostname"), Prints("n1\n"));
   EXPECT_THAT(Launch("ssh n3 true"), FailsWith(255, "no node named 'n3'"));
+}
+
+TEST_F(PodTest, ScpCopiesBothWays) {
+  MUSTER_REQUIRE(Exists("/usr/lib/openssh/sftp-server"), "OpenSSH's sftp-server is not installed");
+  StartPods("0");
+  EXPECT_THAT(
+      Launch("echo data >file; scp -S head/tools/bin/ssh file n1:there && "
+             "scp -S head/tools/bin/ssh n1:there back && cat tmp/there back && rm tmp/there"),
+      Prints("data\ndata\n"));
 }
 
 TEST_F(PodTest, OpenMpi4sOwnMpirunReachesTheWorkers) {

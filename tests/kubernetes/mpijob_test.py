@@ -144,6 +144,33 @@ class ShapesTest(MpiJobTest):
     def test_workers_that_name_sshd_after_their_own_steps(self) -> None:
         self.run_manifest("set-up")
 
+    def test_an_init_container_that_waits_by_ssh_and_steps_that_copy_keys(self) -> None:
+        self.run_manifest("ssh-habits")
+
+    def test_a_step_installs_a_package_that_has_sshd(self) -> None:
+        job = self.load("shell")
+        steps = "dpkg --force-bad-path --install openssh.deb; ls /installed; exec /usr/sbin/sshd -D"
+        pod_of(job, "Worker")["containers"][0]["command"] = ["sh", "-ec", steps]
+        self.allow_root()
+        self.start(job)
+        self.assert_allreduce_succeeds()
+
+    def test_two_jobs_share_the_hosts_network_and_nothing_else(self) -> None:
+        self.allow_root()
+        for name in ("one", "two"):
+            job = self.load("plain", f"mpirun -n 2 echo {name}; {UNTIL_GO}; muster ps --all")
+            job["metadata"]["name"] = name
+            for role in ("Launcher", "Worker"):
+                pod_of(job, role)["hostNetwork"] = True
+            pod_of(job, "Launcher")["nodeSelector"] = {"kubernetes.io/hostname": "node-1"}
+            self.start(job)
+            self.await_logs(f"{name}\n{name}\n")
+        for self.name, other in (("one", "two"), ("two", "one")):
+            self.go(f"job/{self.name}-launcher")
+            self.assert_succeeds()
+            self.assertEqual(len(re.findall(r"(?m)^ *\d+ ", self.logs())), 1)
+            self.assertNotIn(other, self.logs())
+
     def test_mpich_behind_an_entrypoint(self) -> None:
         self.run_manifest("mpich")
 
@@ -203,6 +230,32 @@ class FailuresTest(MpiJobTest):
         wait_for("the launcher's stop", lambda: self.get("job plain-launcher")["spec"]["suspend"])
         self.assertIn("rank 3 step 1", self.logs())
 
+    def test_an_eviction_is_described(self) -> None:
+        self.start(self.load("plain", "mpirun ./steps-openmpi5 /dev/shm/go"))
+        self.await_logs("rank 3 step 1")
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction"}
+        eviction |= {
+            "metadata": {"name": "plain-worker-1"},
+            "deleteOptions": {"gracePeriodSeconds": 2},
+        }
+        path = f"/api/v1/namespaces/{self.namespace}/pods/plain-worker-1/eviction"
+        self.sh(f"kubectl create --raw {path} --filename -", json.dumps(eviction))
+        self.assert_described("pod plain-worker-1 was removed (EvictionByEvictionAPI)")
+
+    def test_at_the_deadline_the_ranks_end_and_the_log_stays(self) -> None:
+        job = self.load("plain", "mpirun sh -c 'echo up; exec sleep 999'; echo never")
+        job["spec"]["runPolicy"] = {}
+        pod_of(job, "Launcher")["terminationGracePeriodSeconds"] = 2
+        self.start(job)
+        self.await_logs("up")
+        job["spec"]["runPolicy"] = {"activeDeadlineSeconds": 1}
+        self.start(job)
+        self.assertEqual(self.outcome()["reason"], "DeadlineExceeded")
+        wait_for("the launcher's stop", lambda: self.get("job plain-launcher")["spec"]["suspend"])
+        sleeps = "kubectl exec plain-worker-1 -- sh -c 'cat /proc/*/comm' | grep -x sleep"
+        wait_for("the ranks' end", lambda: not self.attempt(sleeps).stdout)
+        self.assertEqual(self.logs().count("up\n"), 4)
+
     def test_why_explains_a_job_that_hangs(self) -> None:
         rank = "echo up; [ $MUSTER_RANK != 3 ] || sleep 1000; exec ./allreduce-openmpi5"
         self.start(self.load("plain", f"mpirun sh -c '{rank}'"))
@@ -244,11 +297,13 @@ class FailuresTest(MpiJobTest):
 
 
 class ChangesTest(MpiJobTest):
-    def test_a_job_outlives_the_operator_and_an_agent(self) -> None:
+    def test_a_job_outlives_the_operator_an_agent_and_its_controller(self) -> None:
         self.start(self.load("plain", "mpirun ./steps-openmpi5 /dev/shm/go; mpirun sh -c exit"))
         self.await_logs("rank 3 step 1")
         self.sh("kubectl --namespace muster delete pods --all --grace-period=1")
         self.kill_container("plain-worker-1", "muster-agent")
+        (launcher,) = self.get("pods --selector job-name")["items"]
+        self.kill_container(launcher["metadata"]["name"], "muster-controller")
         self.go("plain-worker-0")
         self.assert_succeeds()
         self.assert_every_step_once(self.logs(), ranks=4)

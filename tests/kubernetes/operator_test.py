@@ -135,6 +135,9 @@ class OperatorCase(NamespaceTest):
     def made(self, path: str) -> dict:
         return wait_for(path, lambda: self.api.get(path))
 
+    def spec_of(self, path: str) -> dict:
+        return self.made(path)["spec"]
+
     def gone(self, path: str) -> None:
         wait_for(f"the end of {path}", lambda: not self.api.get(path))
 
@@ -270,7 +273,8 @@ class JobTest(OperatorCase):
         self.assertEqual((container.get("command"), container["args"]), (None, main["args"]))
         self.assertEqual(container["volumeMounts"][0]["mountPath"], "/dev/shm")
         added = named(pod["spec"]["initContainers"])
-        self.assertEqual(set(added), {"fetch", "muster-agent"})
+        self.assertEqual(list(added), ["muster-agent", "fetch"])
+        self.assertNotIn("volumeMounts", added["fetch"])
         agent = added["muster-agent"]
         self.assertEqual(agent["securityContext"]["runAsUser"], 1000)
         port = container["readinessProbe"]["tcpSocket"]["port"]
@@ -388,7 +392,12 @@ class JobTest(OperatorCase):
             self.sh("kubectl describe mpijob pi"),
             f"Warning +WorkerFailed .*{CAUSE}.*pod pi-worker-1 ran out of memory",
         )
-        wait_for("the launcher's stop", lambda: self.api.get("jobs/pi-launcher")["spec"]["suspend"])
+        # Its kubelet stops the pod. Only then is the Job stopped, which would delete it.
+        spec = functools.partial(self.spec_of, "pods/pi-launcher-x")
+        wait_for("the pod's deadline", lambda: spec().get("activeDeadlineSeconds"))
+        self.assertFalse(self.spec_of("jobs/pi-launcher")["suspend"])
+        self.set_pod("launcher-x", "Failed", state=ended(143))
+        wait_for("the launcher's stop", lambda: self.spec_of("jobs/pi-launcher")["suspend"])
         self.assertEqual(self.status()["replicaStatuses"]["Worker"]["failed"], 1)
 
     def test_a_worker_has_ended_although_another_container_keeps_its_pod_running(self) -> None:
@@ -407,6 +416,29 @@ class JobTest(OperatorCase):
         waiting = {"reason": "ErrImagePull", "message": "no such image"}
         self.set_pod("worker-1", "Pending", state={"waiting": waiting})
         self.assertIn("no such image", self.condition("Running", "False")["message"])
+
+    def test_a_preemption_is_named_although_its_pod_has_been_replaced(self) -> None:
+        self.submit()
+        self.run_pods()
+        cause = {"reason": "PreemptionByScheduler", "message": "for a pod of higher priority"}
+        target = cause | {"type": "DisruptionTarget", "status": "True"}
+        self.api.patch("pods/pi-worker-1/status", status={"conditions": [target]})
+        self.api.patch("pods/pi-worker-1", metadata={"finalizers": ["example.com/slow"]})
+        self.api.call("DELETE", "pods/pi-worker-1")
+        words = "pod pi-worker-1 was removed (PreemptionByScheduler): for a pod of higher priority"
+        self.assertEqual(self.event("PodDisrupted"), words)
+        self.api.patch("pods/pi-worker-1", metadata={"finalizers": None})
+        wait_for("a new pod", lambda: self.made("pods/pi-worker-1")["status"]["phase"] == "Pending")
+        self.end_launcher("BackoffLimitExceeded")
+        self.assertIn(words, self.condition("Failed")["message"])
+
+    def test_a_status_that_conflicts_with_an_edit_is_made_anew(self) -> None:
+        self.submit()
+        for count in range(3, 40):
+            self.change(mpiReplicaSpecs={"Worker": {"replicas": count}})
+        self.wait_for_active(0, 39)
+        self.assertEqual(self.spec_of("mpijobs/pi")["mpiReplicaSpecs"]["Worker"]["replicas"], 39)
+        self.assertNotIn("the object has been modified", self.log.read_text())
 
     def test_a_worker_that_has_ended_cleanly_is_missing_all_the_same(self) -> None:
         self.submit()
@@ -445,6 +477,7 @@ class JobTest(OperatorCase):
             "Launcher.restartPolicy": {"Launcher": good | {"restartPolicy": "Always"}},
             "Launcher.template.spec.containers": {"Launcher": {"template": {"spec": 1}}},
             "containers[0].command": {"Launcher": {"template": template({"command": "mpirun"})}},
+            "serviceAccountName": {"Launcher": {"template": template(serviceAccountName="../a")}},
             "nodeSelektor": {"Launcher": {"template": template(nodeSelektor={"a": "b"})}},
             "containers[0].image": {
                 "Launcher": good,
@@ -533,6 +566,19 @@ class ServiceTest(OperatorCase):
         self.sh("kubectl delete clusterrolebinding old")
         self.change(runPolicy={"suspend": False})
         self.run_pods()
+
+    def test_pods_have_the_pull_secrets_of_their_account_and_of_muster(self) -> None:
+        self.create("ServiceAccount", {"name": "team"}, imagePullSecrets=[{"name": "teams"}])
+        self.sh(f"{INSTALL} --set 'imagePullSecrets[0].name=musters'")
+        self.addCleanup(self.sh, INSTALL)
+        self.start()
+        self.submit(
+            template(serviceAccountName="team"),
+            template(serviceAccountName="team", imagePullSecrets=[{"name": "own"}]),
+        )
+        launcher, worker = self.make_launcher_pod()["spec"], self.spec_of("pods/pi-worker-0")
+        self.assertEqual(list(named(launcher["imagePullSecrets"])), ["teams", "musters"])
+        self.assertEqual(list(named(worker["imagePullSecrets"])), ["own", "musters"])
 
     def gang(self, scheduler: str, group: str, version: str) -> None:
         """Defines its PodGroup, and starts an operator that has rights only in this namespace."""

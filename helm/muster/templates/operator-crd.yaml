@@ -82,7 +82,7 @@ spec:
                   enum: [OpenMPI, Intel, MPICH]
                   default: OpenMPI
                 sshAuthMountPath:
-                  description: Ignored, since Muster needs no keys for ssh.
+                  description: Where stand-ins for the keys of ssh are mounted. /root/.ssh by default.
                   type: string
                 runPolicy:
                   type: object

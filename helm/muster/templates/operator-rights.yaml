@@ -34,7 +34,11 @@ rules:
   - {apiGroups: [kubeflow.org], resources: [mpijobs], verbs: [list, watch]}
   {{- /* Some clusters ask for the second of whoever names an owner. */}}
   - {apiGroups: [kubeflow.org], resources: [mpijobs/status, mpijobs/finalizers], verbs: [update]}
-  - {apiGroups: [""], resources: [pods, services], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch, create, delete]}
+  {{- if .Values.imagePullSecrets }}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+  {{- end }}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch]}
   - {apiGroups: [""], resources: [secrets, events], verbs: [create]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, patch, delete]}
