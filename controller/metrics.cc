@@ -54,7 +54,9 @@ void AddNodeGauges(const NodeTable& nodes, Metrics& metrics) {
   add_sum(slots("closed"), unused_where(/*open=*/false));
 }
 
-void AddPoolGauges(const Scheduler& scheduler, Metrics& metrics) {
+}  // namespace
+
+void MeasurePools(const Scheduler& scheduler, Metrics& metrics) {
   // Gauges are read in order, so the first counts for all.
   const auto wanted = std::make_shared<std::vector<uint32_t>>();
   for (size_t index = 0; index < scheduler.pools().size(); ++index) {
@@ -69,12 +71,9 @@ void AddPoolGauges(const Scheduler& scheduler, Metrics& metrics) {
   }
 }
 
-}  // namespace
-
 std::vector<Subscription> Measure(Core& core, Metrics& metrics) {
   AddJobGauges(core.jobs, metrics);
   AddNodeGauges(core.nodes, metrics);
-  AddPoolGauges(core.scheduler, metrics);
   const auto finished =
       std::bind_front(ByState, "muster_jobs_finished_total", "Jobs that have finished.");
   const auto succeeded = metrics.AddCounter(finished("succeeded"));

@@ -129,7 +129,11 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
   const StopSignals stop(loop);
   MUSTER_RETURN_IF_ERROR(
       Serve(transport, *security, *address, rpc::Role::kController, controller.router()).status());
-  transport.SetServing(leads);
+  const auto lead = [&] {
+    transport.SetServing(true);
+    if (*monitor) controller::MeasurePools(controller.core().scheduler, (*monitor)->metrics());
+  };
+  leads ? lead() : transport.SetServing(false);
   const Subscription commands =
       address->is_unix() ? ServeCommands(loop, address->path, controller) : nullptr;
   absl::Status outcome;
@@ -137,7 +141,7 @@ absl::Status RunController(const ConnectionFlags& flags, const ControllerFlags& 
     controller.Load([&](const absl::Status& status) {
       outcome = status;
       leads = status.ok();
-      leads ? transport.SetServing(true) : loop.Stop();
+      leads ? lead() : loop.Stop();
     });
   }
   loop.Run();

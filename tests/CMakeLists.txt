@@ -163,7 +163,7 @@ muster_test(cluster_tests
           cluster/dynamic_test.cc cluster/etcd_test.cc cluster/exchange_test.cc
           cluster/faulty_nodes_test.cc cluster/isolation_test.cc cluster/jobs_test.cc
           cluster/listeners_test.cc cluster/monitoring_test.cc cluster/mpirun_test.cc
-          cluster/partition_test.cc cluster/pod_test.cc cluster/probing_test.cc
+          cluster/partition_test.cc cluster/pod_test.cc cluster/pools_test.cc cluster/probing_test.cc
           cluster/relay_test.cc cluster/restart_test.cc
           cluster/security_test.cc cluster/sharing_test.cc cluster/sidecar_test.cc
           cluster/slurm_test.cc cluster/ssh_test.cc

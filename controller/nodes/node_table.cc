@@ -33,6 +33,15 @@ constexpr absl::Duration kForgetAfter = absl::Hours(1);
 // Longer than TCP holds on to a message whose sender has given up.
 constexpr absl::Duration kStragglerLimit = absl::Minutes(2);
 
+// What was broken in a pod has gone with it, unlike what is broken on a machine.
+void ForgetFaultOfPod(wire::NodeRecord& record) {
+  if (record.drain_reason().empty() || !record.admins_reason().empty() ||
+      !record.traits().labels().contains(kPoolLabel))
+    return;
+  record.set_drained(false);
+  record.clear_drain_reason();
+}
+
 }  // namespace
 
 NodeTable::NodeTable(Executor& executor, Store& store, absl::Duration timeout)
@@ -125,6 +134,7 @@ absl::Status NodeTable::Register(const wire::Register& request, AgentSession& se
 
   const std::string before = node.record.SerializeAsString();
   if (node.record.has_peer() && !node.record.left()) returned.Notify();
+  if (!same_keeper) ForgetFaultOfPod(node.record);
   node.record.set_left(false);
   *node.record.mutable_peer() = request.node();
   node.record.set_keeper(request.keeper());
@@ -218,6 +228,8 @@ void NodeTable::GrantLeave(const std::string& name) {
   Send(name, order);
   node.lost = true;
   node.record.set_left(true);
+  ForgetFaultOfPod(node.record);
+  resources_.SetNode(node.record);
   Save(node, LogFailure);
   NoteChanged(node);
 }
@@ -235,6 +247,9 @@ void NodeTable::SetDrained(const std::string& name, bool drained, const std::str
   node->record.set_drained(drained);
   if (!drained || !reason.empty()) node->record.set_admins_reason(reason);
   if (!drained) node->record.clear_drain_reason();
+  // The drain is the admin's from now on.
+  if (node->record.admins_reason().empty())
+    node->record.set_admins_reason(node->record.drain_reason());
   Save(*node, [this, name, before, done = std::move(done)](const absl::Status& status) {
     if (Node* same = FindMutable(name); same != nullptr && !status.ok()) {
       same->record.set_drained(before.drained());
@@ -276,7 +291,7 @@ void NodeTable::Tick() {
     const absl::Duration silence = tick_ * ++node.silent_ticks;
     // Slots that are still counted are given back to this entry.
     if (node.lost && node.session == nullptr && silence > kForgetAfter && !node.record.drained() &&
-        resources_.at(name).holdings.empty())
+        resources_.at(name).holdings.empty() && (node.record.left() || !is_of_autoscaler(name)))
       forgotten.push_back(name);
     if (node.lost) continue;
     if (silence > timeout_) {

@@ -121,6 +121,11 @@ class NodeTable {
   // Nodes were drained, resumed or lost, have left, or have fallen silent or spoken again.
   Observers<> changed;
 
+  // Such a node is not forgotten unless it has left, for its pool must grow past it.
+  std::function<bool(const std::string& name)> is_of_autoscaler = [](const std::string&) {
+    return false;
+  };
+
  private:
   Node* FindMutable(const std::string& name);
   void UpdateAvailability(const Node& node);

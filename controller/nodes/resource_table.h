@@ -15,6 +15,8 @@ namespace muster::controller {
 
 // A job stays on nodes that have the same value for this label.
 inline constexpr const char* kImageLabel = "image";
+// Nodes that have this one are pods of the chart, which are replaced under their old names.
+inline constexpr const char* kPoolLabel = "pool";
 
 enum class Availability {
   kOpen,     // It takes new jobs.

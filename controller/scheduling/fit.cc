@@ -2,6 +2,8 @@
 
 #include <absl/strings/strip.h>
 
+#include <set>
+
 #include "common/check.h"
 #include "common/text.h"
 #include "controller/scheduling/host_names.h"
@@ -39,6 +41,30 @@ Decision Weigh(const Offers& offers, const Supply& supply, bool behind_others) {
   if (when_idle.ok()) decision.admission = Admission::kWaitInTurn;
   decision.has_room = supply.free_slots >= demand.ranks;
   return decision;
+}
+
+// A cluster that reboots keeps its queue.
+bool IsHopeless(const Offers& offers, const Supply& supply, const Decision& decision) {
+  return decision.admission == Admission::kNever &&
+         (supply.lost_slots == 0 ||
+          SizeOf(offers.request.apps()) > supply.slots + supply.lost_slots);
+}
+
+// A pool has several images only while it is being upgraded.
+bool MayFitAfterUpgrade(const Offers& offers) {
+  std::map<std::string, std::set<std::string>> images_of_pool;
+  for (const auto& [name, node] : offers.resources.all())
+    images_of_pool[node.facts->LabelOf(kPoolLabel)].insert(node.facts->LabelOf(kImageLabel));
+  return std::ranges::any_of(images_of_pool, [&](const auto& entry) {
+    const auto& [pool, images] = entry;
+    if (pool.empty() || images.size() == 1) return false;
+    wire::PlacementRequest request = offers.request;
+    auto& labels = *request.mutable_placement()->mutable_required_labels();
+    if (labels.insert({kPoolLabel, pool}).first->second != pool) return false;
+    const Offers whole{offers.job, request, offers.resources, offers.defaults};
+    const Supply supply = whole.Total();
+    return !IsHopeless(whole, supply, Weigh(whole, supply, /*behind_others=*/true));
+  });
 }
 
 }  // namespace
@@ -91,15 +117,13 @@ Decision Fit::Decide(bool behind_others) const {
     }
     const Supply supply = offers.Total();
     Decision decision = Weigh(offers, supply, behind_others);
-    // A cluster that reboots keeps its queue.
-    decision.hopeless =
-        decision.admission == Admission::kNever &&
-        (supply.lost_slots == 0 || SizeOf(request_.apps()) > supply.slots + supply.lost_slots);
+    decision.hopeless = IsHopeless(offers, supply, decision);
     if (!best || std::tuple(decision.admission, decision.hopeless, most_slots) <
                      std::tuple(best->admission, best->hopeless, supply.slots))
       std::tie(best, most_slots) = std::pair(std::move(decision), supply.slots);
     if (best->assignment) break;
   }
+  if (best->hopeless && choices_.size() > 1) best->hopeless = !MayFitAfterUpgrade(choices_.front());
   best->job = id;
   best->resolved = request_;
   return *std::move(best);

@@ -16,7 +16,7 @@ struct Decision {
   absl::Status obstacle;                           // If it may not.
   std::optional<wire::PlacementRequest> resolved;  // If all its hosts are nodes.
   bool has_room = false;  // For as many ranks, though maybe not the right room.
-  bool hopeless = false;  // Even if lost nodes come back.
+  bool hopeless = false;  // Even if lost nodes come back, and upgrades end.
 };
 
 class Fit {

@@ -151,7 +151,7 @@ absl::StatusOr<Pool> Pool::Parse(const std::string& text) {
   }
   if (pool.name.empty() || pool.group.empty() || pool.max_nodes == 0 || pool.slots == 0)
     return spec::Invalid("--pool ", text, ": it needs name, group, max-nodes and slots");
-  pool.labels["pool"] = pool.name;
+  pool.labels[kPoolLabel] = pool.name;
   return pool;
 }
 
@@ -160,12 +160,24 @@ void Pools::NoteNodesChanged() {
   fit_of_shape_.clear();
 }
 
-ResourceTable Pools::Grown() const {
+const Pool* Pools::PoolOf(const std::string& node) const {
+  const auto found =
+      std::ranges::find_if(pools_, [&](const Pool& pool) { return PoolSizeWith(pool, node) > 0; });
+  return found == pools_.end() ? nullptr : &*found;
+}
+
+ResourceTable Pools::Grown(Lost lost) const {
   ResourceTable grown;
   for (const auto& [name, node] : resources_.all()) {
     // A new node takes over the name, and is drained only if an admin has said so.
-    if (node.facts->availability == Availability::kLost && !node.facts->record.drained()) continue;
-    grown.SetNode(node.facts->record);
+    if (node.facts->availability == Availability::kLost && !node.facts->record.drained() &&
+        (lost == Lost::kReplaced || node.facts->record.left()))
+      continue;
+    wire::NodeRecord record = node.facts->record;
+    // An upgrade will give it the pool's image.
+    if (const Pool* pool = PoolOf(name); pool != nullptr && pool->labels.contains(kImageLabel))
+      (*record.mutable_traits()->mutable_labels())[kImageLabel] = pool->labels.at(kImageLabel);
+    grown.SetNode(record);
     // All are away after the controller's restart, which is no reason to double them.
     const bool returns =
         node.facts->availability == Availability::kAway && !node.facts->record.drained();
@@ -216,7 +228,21 @@ std::optional<uint64_t> Pools::NaturalSize(const QueuedJob& job) const {
 
 std::vector<uint32_t> Pools::CountWantedNodes(const std::vector<Waiting>& waiting,
                                               const Rules& rules) const {
-  TrialPlacement trial(Grown(), rules, defaults_);
+  std::vector<uint32_t> counts = CountOn(Grown(), waiting, rules);
+  const bool may_be_stuck = std::ranges::any_of(resources_.all(), [this](const auto& entry) {
+    const NodeFacts& facts = *entry.second.facts;
+    return facts.availability == Availability::kLost && !facts.record.left() && Has(entry.first);
+  });
+  if (may_be_stuck) {
+    std::ranges::transform(counts, CountOn(Grown(Lost::kStuck), waiting, rules), counts.begin(),
+                           [](uint32_t one, uint32_t other) { return std::max(one, other); });
+  }
+  return counts;
+}
+
+std::vector<uint32_t> Pools::CountOn(ResourceTable table, const std::vector<Waiting>& waiting,
+                                     const Rules& rules) const {
+  TrialPlacement trial(std::move(table), rules, defaults_);
   for (const auto& [job, copies] : waiting) {
     for (uint32_t copy = 0; copy < copies && trial.Add(*job);) ++copy;
   }

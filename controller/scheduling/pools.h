@@ -41,6 +41,7 @@ class Pools {
       : pools_(std::move(pools)), resources_(resources), defaults_(defaults) {}
 
   const std::vector<Pool>& all() const { return pools_; }
+  bool Has(const std::string& node) const { return PoolOf(node) != nullptr; }
   void NoteNodesChanged();
 
   // Why the job could not run even if every pool had all its nodes.
@@ -53,7 +54,14 @@ class Pools {
                                          const Rules& rules) const;
 
  private:
-  ResourceTable Grown() const;
+  // A node that is lost and has not left may be replaced under its name. But on a machine that is
+  // down, its pod stays and keeps the name.
+  enum class Lost { kReplaced, kStuck };
+
+  ResourceTable Grown(Lost lost = Lost::kReplaced) const;
+  const Pool* PoolOf(const std::string& node) const;
+  std::vector<uint32_t> CountOn(ResourceTable table, const std::vector<Waiting>& waiting,
+                                const Rules& rules) const;
 
   const std::vector<Pool> pools_;
   const ResourceTable& resources_;

@@ -46,7 +46,9 @@ Scheduler::Scheduler(Executor& executor, NodeTable& nodes, JobStore& job_store, 
           jobs.On(Milestone::kRetried, std::bind_front(&Scheduler::Enqueue, this)),
           jobs.On(Milestone::kAttemptOver, [this](const Job& job) { lanes_.erase(job.id()); }),
           jobs.On(Milestone::kAccepted,
-                  [this](const Job& job) { job.restored() ? Enqueue(job) : Refresh(job); })} {}
+                  [this](const Job& job) { job.restored() ? Enqueue(job) : Refresh(job); })} {
+  nodes.is_of_autoscaler = std::bind_front(&Pools::Has, &pools_);
+}
 
 void Scheduler::SetRules(Rules rules) {
   rules_ = std::move(rules);

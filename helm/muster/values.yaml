@@ -84,7 +84,7 @@ worker:
   # How long a pod that is being removed waits for its jobs to finish. This is a year, so that an
   # upgrade kills none.
   terminationGracePeriodSeconds: 31536000
-  # Ranks run as this user, whatever the image says, and so does the agent.
+  # Ranks run as this user, whatever the image says. So does the agent, unless that is root.
   podSecurityContext:
     runAsUser: 1000
     runAsGroup: 1000

@@ -72,11 +72,12 @@ class EtcdTest : public Cluster {
       ASSERT_TRUE(process.AwaitErr("serving client requests"));
   }
 
-  void Stand(int index) {
+  void Stand(int index, const Words& options = {}) {
     controllers_.erase(index);
-    const Words command = {MusterPath(),   "controller", "--listen", kControllers[index],
-                           "--state",      kState,       "--certs",  "controller",
-                           "--etcd-certs", "to-etcd"};
+    const Words command =
+        Words{MusterPath(), "controller", "--listen",   kControllers[index], "--state",
+              kState,       "--certs",    "controller", "--etcd-certs",      "to-etcd"} +
+        options;
     ASSERT_TRUE(
         controllers_
             .try_emplace(index, Inside(index == 0 ? Words{"on-host", "n5"} + command : command))
@@ -99,6 +100,20 @@ class EtcdTest : public Cluster {
   std::map<int, Process> members_;
   std::map<int, Process> controllers_;
 };
+
+TEST_F(EtcdTest, OnlyTheLeaderTellsAnAutoscalerTheSizeOfAPool) {
+  StartEtcd();
+  Stand(0);
+  ASSERT_TRUE(controllers_.at(0).AwaitErr("leads now"));
+  Stand(1, {"--metrics", "127.0.0.1:7100", "--pool", "name=p,group=p,max-nodes=3,slots=2"});
+  const auto metrics = [&] {
+    return Execute(Inside({"curl", "-s", "127.0.0.1:7100/metrics"})).out;
+  };
+  EXPECT_THAT(metrics(), ::testing::AllOf(HasSubstr("leading 0"),
+                                          ::testing::Not(HasSubstr("muster_pool_wanted_nodes"))));
+  controllers_.at(0).Signal(SIGTERM);
+  EXPECT_TRUE(Eventually([&] { return Value(metrics(), HasSubstr("muster_pool_wanted_nodes")); }));
+}
 
 TEST_F(EtcdTest, JobsNamesAndOutputOutliveTheLeaderAndAMemberOfEtcd) {
   StartEtcd();

@@ -69,6 +69,14 @@ BAD_VALUES = {
     "worker.autoscaling.kind=Own,pools.a.autoscaling.minReplicas=11": "pools.a.*maxReplicas",
     "worker.autoscaling.kind=Own,worker.resources=null": "worker.autoscaling.*worker.slots",
     "worker.autoscaling.kind=HPA": "worker.autoscaling.minReplicas",
+    "worker.autoscaling.maxReplicas=20": "worker.autoscaling.maxReplicas.*worker.autoscaling.kind",
+    "pools.a.autoscaling.minReplicas=2": "pools.a.autoscaling.minReplicas.*autoscaling.kind",
+    "worker.autoscaling.kind=Own,worker.autoscaling.prometheusUrl=http://a": "only for .* KEDA",
+    "worker.autoscaling.kind=Own,agent.extraArgs={--slots=8}": "agent.extraArgs.*worker.slots",
+    "worker.podSpec.hostNetwork=true": "worker.podSpec.hostNetwork.*networkPolicy.clientsFrom",
+    "worker.podSecurityContext.runAsUser=7,worker.podSpec.securityContext.runAsUser=5": (
+        "worker.podSpec.securityContext.runAsUser contradicts"
+    ),
 }
 
 
@@ -253,6 +261,35 @@ class ChartTest(NamespaceTest):
         )
         with self.assertRaisesRegex(AssertionError, "hostNetwrok"):
             self.apply(f"{OWN_SECRETS} --set worker.podSpec.hostNetwrok=true")
+
+    def test_the_charts_own_fields_can_be_replaced_and_taken_away(self) -> None:
+        claim = {"name": "muster-tmp", "persistentVolumeClaim": {"claimName": "scratch"}}
+        spec = {"volumes": [claim], "serviceAccountName": "ranks", "hostNetwork": True}
+        values = {
+            "worker": {"podSpec": spec | {"securityContext": {"seccompProfile": None}}},
+            "networkPolicy": {"clientsFrom": [{"ipBlock": {"cidr": "10.0.0.0/16"}}]},
+        }
+        self.apply(OWN_SECRETS, values)
+        pod = self.get("statefulset muster-worker")["spec"]["template"]["spec"]
+        self.assertEqual(named(pod["volumes"])["muster-tmp"], claim)
+        self.assertNotIn("seccompProfile", pod["securityContext"])
+        self.assertTrue(pod["automountServiceAccountToken"])
+
+    def test_a_pod_offers_the_gpus_that_it_asks_for(self) -> None:
+        (self.directory / "pools.yaml").write_text(values_of_manual()["pools.yaml"])
+        everything = {"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}
+        self.apply(f"{OWN_SECRETS} -f pools.yaml", {"pools": {"all": everything}})
+        pods = {name: pod["spec"] for name, pod in self.admitted_pods().items()}
+
+        def offered(pool: str) -> str | None:
+            agent = named(pods[f"muster-{pool}"]["initContainers"])["agent"]
+            return named(agent["env"]).get("CUDA_VISIBLE_DEVICES", {}).get("value")
+
+        self.assertEqual([offered(each) for each in ("cpu", "gpu", "all")], ["-1", "0,1,2,3", None])
+        self.assertEqual(
+            pods["muster-gpu"]["containers"][0]["resources"]["limits"],
+            {"cpu": "32", "memory": "256Gi", "nvidia.com/gpu": "4"},
+        )
 
     def test_an_autoscaler_has_the_replicas_to_itself(self) -> None:
         define_scaled_objects(self)

@@ -149,7 +149,9 @@ class ShapesTest(MpiJobTest):
 
     def test_a_step_installs_a_package_that_has_sshd(self) -> None:
         job = self.load("shell")
-        steps = "dpkg --force-bad-path --install openssh.deb; ls /installed; exec /usr/sbin/sshd -D"
+        steps = (
+            "/usr/bin/dpkg --force-bad-path --install openssh.deb; ls /installed; /usr/sbin/sshd -D"
+        )
         pod_of(job, "Worker")["containers"][0]["command"] = ["sh", "-ec", steps]
         self.allow_root()
         self.start(job)
@@ -157,15 +159,17 @@ class ShapesTest(MpiJobTest):
 
     def test_two_jobs_share_the_hosts_network_and_nothing_else(self) -> None:
         self.allow_root()
-        for name in ("one", "two"):
-            job = self.load("plain", f"mpirun -n 2 echo {name}; {UNTIL_GO}; muster ps --all")
+        for name in ("first", "second"):
+            job = self.load(
+                "plain", f"mpirun -n 2 sh -c 'echo {name}'; {UNTIL_GO}; muster ps --all"
+            )
             job["metadata"]["name"] = name
             for role in ("Launcher", "Worker"):
                 pod_of(job, role)["hostNetwork"] = True
             pod_of(job, "Launcher")["nodeSelector"] = {"kubernetes.io/hostname": "node-1"}
             self.start(job)
             self.await_logs(f"{name}\n{name}\n")
-        for self.name, other in (("one", "two"), ("two", "one")):
+        for self.name, other in (("first", "second"), ("second", "first")):
             self.go(f"job/{self.name}-launcher")
             self.assert_succeeds()
             self.assertEqual(len(re.findall(r"(?m)^ *\d+ ", self.logs())), 1)

@@ -9,6 +9,7 @@ import unittest
 from autoscalers import define_scaled_objects, scale_as_keda, serve_external_metrics
 from kube import (
     DEADLINE_SECONDS,
+    ROOT,
     commands_in,
     commands_of_manual,
     values_of_manual,
@@ -64,6 +65,39 @@ class JobsTest(ReleaseTest):
             {name: node["slots"] for name, node in nodes.items()},
             {"muster-small-0": 1, "muster-fraction-0": 2, "muster-large-0": cores},
         )
+
+    def test_ranks_may_have_another_user_than_their_agent(self) -> None:
+        self.sh(f"kubectl label namespace {self.namespace} pod-security.kubernetes.io/enforce-")
+        root = "pools.root.podSecurityContext"
+        self.apply(
+            f"--set worker.replicas=1,{root}.runAsUser=0,{root}.runAsNonRoot=false "
+            "--set pools.own.securityContext.runAsUser=2000"
+        )
+        for pool, user in (("root", "0"), ("own", "2000")):
+            self.assertEqual(self.muster(f"run -n 1 --require pool={pool} id -u").strip(), user)
+            job = f"run -n 2 --require pool={pool} ./allreduce-mpich5"
+            self.assert_allreduce(self.muster(job), 2, 2)
+
+    def test_a_job_gets_the_gpus_of_its_pod_and_not_of_the_machine(self) -> None:
+        machine = ROOT / "tests/data/four_gpus.xml"
+        self.sh(f"kubectl create configmap machine --from-file={machine}")
+        for node in ("node-1", "node-2"):
+            capacity = '{"status": {"capacity": {"nvidia.com/gpu": "4"}}}'
+            self.sh(f"kubectl patch node {node} --subresource status --patch '{capacity}'")
+        agent = {
+            "name": "agent",
+            "env": [{"name": "HWLOC_XMLFILE", "value": f"/machine/{machine.name}"}],
+            "volumeMounts": [{"name": "machine", "mountPath": "/machine"}],
+        }
+        volume = {"name": "machine", "configMap": {"name": "machine"}}
+        values = {
+            "worker": {"replicas": 1, "volumes": [volume], "podSpec": {"initContainers": [agent]}},
+            "pools": {"cpu": {}, "gpu": {"resources": {"limits": {"nvidia.com/gpu": 2}}}},
+        }
+        (self.directory / "gpus.yaml").write_text(json.dumps(values))
+        self.apply("-f gpus.yaml")
+        job = "run -n 2 --gpus-per-rank 1 sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES'"
+        self.assertCountEqual(self.muster(job).splitlines(), ["muster-gpu-0 0", "muster-gpu-0 1"])
 
     def test_a_killed_job_leaves_nothing_in_shared_memory(self) -> None:
         self.apply()
@@ -121,6 +155,12 @@ class AutoscalingTest(ReleaseTest):
         self.wait_for_nodes([*WORKERS, "muster-worker-2"])
         self.sh(f"kubectl exec {WORKERS[1]} -- touch /tmp/stop; muster wait {last}")
         self.assert_allreduce(self.sh(f"muster attach {held}"), 12, 4)
+
+        # An idle pod goes while another stays busy.
+        busy = self.sh(f"muster submit -n 1 {until.replace('stop', 'later')}").strip()
+        scale_to(1)
+        self.wait_for_nodes(WORKERS[:1])
+        self.sh(f"kubectl exec {WORKERS[0]} -- touch /tmp/later; muster wait {busy}")
         scale_to(0)
         self.wait_for_nodes([])
 

@@ -35,15 +35,19 @@ dashboard: {enabled: true}
 {{- range $key, $value := $settled }}{{ $_ := set $.Values $key $value }}{{ end }}
 {{- end }}
 
-{{- /* (list BASE OVER): merges OVER into BASE, where a null removes its key. */}}
+{{- /*
+(list BASE OVER [KEEPS_NULLS]): merges OVER into BASE, where a null removes its key. Those within a
+`podSpec` are kept, for they are to remove fields of the pod.
+*/}}
 {{- define "muster.overlay" -}}
 {{- $base := first . }}
-{{- range $key, $value := last . }}
-{{- if kindIs "invalid" $value }}
+{{- $keepsNulls := and (eq (len .) 3) (last .) }}
+{{- range $key, $value := index . 1 }}
+{{- if and (kindIs "invalid" $value) (not $keepsNulls) }}
 {{- $_ := unset $base $key }}
 {{- else if kindIs "map" $value }}
 {{- if not (kindIs "map" (get $base $key)) }}{{ $_ := set $base $key dict }}{{ end }}
-{{- include "muster.overlay" (list (get $base $key) $value) }}
+{{- include "muster.overlay" (list (get $base $key) $value (or $keepsNulls (eq $key "podSpec"))) }}
 {{- else }}
 {{- $_ := set $base $key $value }}
 {{- end }}

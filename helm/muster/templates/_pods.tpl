@@ -22,9 +22,30 @@
 {{- include "muster.checkPodSpec" (list $spec $settings (last .)) }}
 {{- /* Otherwise the pod could not look up the controller's Service. */}}
 {{- if $over.hostNetwork }}{{ $_ := set $spec "dnsPolicy" "ClusterFirstWithHostNet" }}{{ end }}
+{{- if $over.serviceAccountName }}{{ $_ := set $spec "automountServiceAccountToken" true }}{{ end }}
 {{- include "muster.mergePod" (list $spec $over) }}
 {{- include "muster.checkPod" (list $spec (last .)) }}
+{{- range $spec.initContainers }}
+{{- if eq .name "agent" }}{{ include "muster.introduceAgent" (list $spec .) }}{{ end }}
+{{- end }}
 {{- toYaml $spec }}
+{{- end }}
+
+{{- /*
+(list SPEC AGENT): tells the keeper who its agent is, since ranks may have another user. The agent
+needs no root, and then has the user of Muster's image.
+*/}}
+{{- define "muster.introduceAgent" -}}
+{{- $spec := first . }}
+{{- $context := (last .).securityContext }}
+{{- $imagesUser := 65532 }}
+{{- $user := dig "runAsUser" (dig "securityContext" "runAsUser" $imagesUser $spec) $context | int }}
+{{- if eq $user 0 }}
+{{- $user = $imagesUser }}
+{{- $_ := set $context "runAsUser" $user }}
+{{- end }}
+{{- $worker := first $spec.containers }}
+{{- $_ := set $worker "command" (concat $worker.command (list "--agent-user" (toString $user))) }}
 {{- end }}
 
 {{- /* (list BASE OVER): merges OVER into BASE, without losing the items of the chart's own lists. */}}
@@ -41,7 +62,13 @@
 {{- range $old }}{{ $_ := set $byName .name . }}{{ end }}
 {{- range $value }}
 {{- if hasKey $byName .name }}
-{{- include "muster.mergePod" (list (get $byName .name) .) }}
+{{- $item := get $byName .name }}
+{{- /* A volume has only one source. */}}
+{{- if eq $key "volumes" }}
+{{- $given := . }}
+{{- range keys $item }}{{ if not (hasKey $given .) }}{{ $_ := unset $item . }}{{ end }}{{ end }}
+{{- end }}
+{{- include "muster.mergePod" (list $item .) }}
 {{- else }}
 {{- $_ := set $base $key (append (get $base $key) .) }}
 {{- end }}
@@ -64,6 +91,13 @@
   "affinity" "terminationGracePeriodSeconds" }}
 {{- if and (hasKey $over .) (get $settings .) }}
 {{- fail (printf "%s.podSpec.%s contradicts %s.%s: set only the latter" $key . $key .) }}
+{{- end }}
+{{- end }}
+{{- range $field, $value := $over.securityContext }}
+{{- /* The default of 1000 cannot be told from a 1000 that was given. */}}
+{{- $other := get ($settings.podSecurityContext | default dict) $field | toString }}
+{{- if not (has $other (list "" "1000" (toString $value))) }}
+{{- fail (printf "%s.podSpec.securityContext.%s contradicts %s.podSecurityContext: set only the latter" $key $field $key) }}
 {{- end }}
 {{- end }}
 {{- range $list := list "containers" "initContainers" }}

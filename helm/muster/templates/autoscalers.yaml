@@ -82,10 +82,7 @@ scaleDown:
 {{- $key := include "muster.keyOfPool" (list $ $name) }}
 {{- fail (printf "%s.autoscaling needs the size of a pod: set %s.slots or %s.resources.limits.cpu" $key $key $key) }}
 {{- end }}
-{{- $gpus := 0 }}
-{{- range $resource, $count := $limits }}
-{{- if hasSuffix "/gpu" $resource }}{{ $gpus = add $gpus $count }}{{ end }}
-{{- end -}}
+{{- $gpus := include "muster.gpusOfPool" $pool | int -}}
 --pool=name={{ $name }},group={{ $.Release.Name }}-{{ $name }}
 {{- printf ",max-nodes=%d,slots=%d" (int $pool.autoscaling.maxReplicas) $slots }}
 {{- with $limits.memory }},memory={{ include "muster.number" . | float64 | int64 }}B{{ end }}
@@ -103,6 +100,20 @@ scaleDown:
 {{- $key := include "muster.keyOfPool" (list $ $name) }}
 {{- $own := ternary $.Values.worker (get ($.Values.pools | default dict) $name) (eq $key "worker") }}
 {{- with $pool.autoscaling }}
+{{- if not .kind }}
+{{- $usual := (include "muster.essentials" $ | fromYaml).worker.autoscaling }}
+{{- range $field, $value := $own.autoscaling }}
+{{- if and $value (ne (toString $value) (toString (get $usual $field))) }}
+{{- fail (printf "%s.autoscaling.%s has no use without %s.autoscaling.kind" $key $field $key) }}
+{{- end }}
+{{- end }}
+{{- else }}
+{{- if and ($own.autoscaling).prometheusUrl (ne .kind "KEDA") }}
+{{- fail (printf "%s.autoscaling.prometheusUrl is only for the kind KEDA" $key) }}
+{{- end }}
+{{- if regexMatch "(^| )--(slots|memory)\\b" (join " " $.Values.agent.extraArgs) }}
+{{- fail (printf "agent.extraArgs must leave --slots and --memory to %s.slots and %s.resources, which autoscaling counts on" $key $key) }}
+{{- end }}
 {{- if ne $pool.kind "StatefulSet" }}
 {{- fail (printf "%s.autoscaling cannot scale a %s: see %s.kind" $key $pool.kind $key) }}
 {{- end }}
@@ -121,6 +132,7 @@ scaleDown:
 {{- end }}
 {{- if and (ne .kind "Own") $.Values.networkPolicy.enabled (not $.Values.networkPolicy.metricsFrom) }}
 {{- fail (printf "%s.autoscaling needs the metrics, and networkPolicy.metricsFrom lets nobody read them" $key) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

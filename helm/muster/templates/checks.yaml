@@ -42,5 +42,12 @@
 {{- if gt (printf "%s-%s" $.Release.Name $name | len) $longestName }}
 {{- fail (printf "pools.%s: with the release's, a name may have %d characters" $name $longestName) }}
 {{- end }}
-{{- if $pool.autoscaling.kind }}{{ include "muster.checkAutoscaling" (list $ $name $pool) }}{{ end }}
+{{- include "muster.checkAutoscaling" (list $ $name $pool) }}
+{{- /* Most network plugins take the traffic of such a pod for its machine's, which no label selects. */}}
+{{- with $.Values.networkPolicy }}
+{{- if and ($pool.podSpec).hostNetwork .enabled (toJson .clientsFrom | contains "ipBlock" | not) }}
+{{- fail (printf "%s.podSpec.hostNetwork needs the machines' addresses as an ipBlock in networkPolicy.clientsFrom"
+  (include "muster.keyOfPool" (list $ $name))) }}
+{{- end }}
+{{- end }}
 {{- end }}

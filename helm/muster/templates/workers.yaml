@@ -69,6 +69,7 @@ initContainers:
       - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
       - name: WORKER_MEMORY
         valueFrom: {resourceFieldRef: {containerName: worker, resource: limits.memory}}
+      {{- include "muster.gpusOfAgent" $pool | nindent 6 }}
     ports:
       - {name: tcp-muster, containerPort: {{ include "muster.agentPort" $ }}}
       - {name: metrics, containerPort: {{ include "muster.metricsPort" $ }}}
@@ -109,4 +110,26 @@ volumes:
   - name: muster-tls
     secret: {secretName: {{ include "muster.secretName" (list $ "agent") | quote }}}
   {{- with $pool.volumes }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- end }}
+
+{{- /*
+The agent finds all GPUs of the machine, and must offer only as many as the user's container has.
+Nothing is said where that gets them in another way than by a limit on whole ones.
+*/}}
+{{- define "muster.gpusOfAgent" -}}
+{{- $otherWays := "VISIBLE_DEVICES|ZE_AFFINITY_MASK|resourceClaims|\"privileged\":true|/mig-|gpu[.]" }}
+{{- if not (pick . "env" "podSpec" "resources" "securityContext" | toJson | regexMatch $otherWays) }}
+{{- $numbers := include "muster.gpusOfPool" . | int | until | join "," | default "-1" }}
+{{- range list "CUDA_VISIBLE_DEVICES" "ROCR_VISIBLE_DEVICES" "ZE_AFFINITY_MASK" }}
+- {name: {{ . }}, value: {{ quote $numbers }}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "muster.gpusOfPool" -}}
+{{- $gpus := 0 }}
+{{- range $resource, $count := (.resources).limits }}
+{{- if hasSuffix "/gpu" $resource }}{{ $gpus = add $gpus $count }}{{ end }}
+{{- end }}
+{{- $gpus }}
 {{- end }}
