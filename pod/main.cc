@@ -7,10 +7,12 @@
 //   mpirun, mpiexec, ssh            the commands of cli/pod
 //   muster                          the command line
 
+#include <cstdio>
 #include <cstdlib>
-#include <sstream>
 
 #include "common/base/posix.h"
+#include "pod/environment.h"
+#include "pod/images_launcher.h"
 #include "pod/install.h"
 #include "pod/sshd.h"
 #include "pod/tools.h"
@@ -30,16 +32,9 @@ int Launch(const Tools& tools, Words command) {
   return Become(command);
 }
 
-// sudo, su and `env -i` drop them, and the ranks would then all run in this pod.
-void RestoreVariables(const Tools& tools) {
-  std::istringstream lines(ReadFile(tools.variables()).value_or(""));
-  for (std::string name, value; std::getline(lines, name, '=') && std::getline(lines, value);)
-    setenv(name.c_str(), value.c_str(), /*replace=*/0);
-}
-
 // With its own loader and libraries, since the image's may be older, or not glibc's at all.
 int RunCommandLine(const Tools& tools, const Words& arguments) {
-  RestoreVariables(tools);
+  RestoreToolsVariables(tools);
   // What the image preloads is built for its own libc. cli/main.cc puts the variable back.
   if (const char* preloaded = std::getenv("LD_PRELOAD")) {
     setenv("MUSTER_POD_PRELOAD", preloaded, /*replace=*/1);
@@ -49,6 +44,18 @@ int RunCommandLine(const Tools& tools, const Words& arguments) {
                    "--argv0",      tools.bin() + "/muster", tools.command_line()};
   command.insert(command.end(), arguments.begin(), arguments.end());
   return Become(command);
+}
+
+int Mpirun(const Tools& tools, const std::string& name, Words arguments) {
+  const std::string other = LauncherInPlaceOfOurs(tools, name);
+  if (other.empty()) {
+    arguments.insert(arguments.begin(), {"in-pod", name});
+    return RunCommandLine(tools, arguments);
+  }
+  std::fprintf(stderr, "muster: ranks need glibc 2.34, which this image lacks; running its %s\n",
+               other.c_str());
+  arguments.insert(arguments.begin(), other);
+  return Become(arguments);
 }
 
 int Main(int argc, char** argv) {
@@ -62,7 +69,9 @@ int Main(int argc, char** argv) {
   const Tools tools = Tools::Find();
   if (name == "launch") return Launch(tools, arguments);
   if (name == "sshd") return Sshd(tools, argc, argv);
-  if (name == "ssh" || name.starts_with("mpirun") || name.starts_with("mpiexec")) {
+  if (name.starts_with("mpirun") || name.starts_with("mpiexec"))
+    return Mpirun(tools, name, arguments);
+  if (name == "ssh") {
     arguments.insert(arguments.begin(), {"in-pod", name});
   } else if (name != "muster") {
     return Fail("usage: muster-pod --install DIR [NAME=VALUE...]", 2);

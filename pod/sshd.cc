@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "common/base/posix.h"
+#include "pod/environment.h"
 
 namespace muster::pod {
 namespace {
@@ -70,6 +71,7 @@ int Sshd(const Tools& tools, int argc, char** argv) {
     in_foreground = in_foreground || option == 'D' || option == 'd';
     ports.NoteOption(option, optarg);
   }
+  RestoreContainersVariables();
   return in_foreground ? RunKeeperInForeground(tools, ports)
                        : StartKeeperInBackground(tools, ports);
 }

@@ -155,8 +155,11 @@ absl::Status FinishHydraOptions(Parse& p) {
   if (p.app_limits_variables && p.spec().apps_size() > 1)
     return spec::Invalid(
         "-envlist and -envnone can only hold for the whole job; use -genvlist or -genvnone");
-  const std::string file(
-      GetEnv(GetEnv("HYDRA_HOST_FILE").empty() ? "I_MPI_HYDRA_HOST_FILE" : "HYDRA_HOST_FILE"));
+  std::string file;
+  // The last is for an MPIJob whose manifest does not say that its program is MPICH's.
+  for (const char* name : {"HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", "MUSTER_POD_HOSTFILE"}) {
+    if (file.empty()) file = GetEnv(name);
+  }
   if (!file.empty() && p.hydra_hosts.hosts.empty() && !p.builder.has_hosts())
     MUSTER_RETURN_IF_ERROR(AddToJob(p, p.builder.ReadHostFile(file, /*is_default=*/true)));
   p.builder.AddHostsOfJob(p.hydra_hosts);

@@ -258,6 +258,19 @@ TEST_F(PodTest, SshdGoesIntoTheBackgroundOnceAndKeepsWhatWasSetUp) {
   EXPECT_THAT(agents_.at(1).Wait(), ExitsWith(0));
 }
 
+// As `service ssh start` does. On the second host, no process has the container's variables.
+TEST_F(PodTest, RanksGetTheirEnvironmentBackIfSshdIsStartedWithout) {
+  StartController();
+  for (const int host : {1, 2}) StartSidecar(host);
+  StartContainer(1, "4001", "env -i $(command -v sshd); :");
+  StartContainer(2, "0", "exec env -i $(command -v sshd) -D");
+  EXPECT_THAT(Launch("ssh n1 'echo $K_MPI_JOB_ROLE $HOME'; ssh n2 'echo $HOME'"),
+              Prints("worker " + PathOf("tmp") + "\n/root\n"));
+  kill(ProcessesNamed("keeper").at(0), SIGTERM);
+  containers_.at(2).Signal(SIGTERM);
+  for (auto& [host, agent] : agents_) EXPECT_THAT(agent.Wait(), ExitsWith(0));
+}
+
 TEST_F(PodTest, SshPassesInputOutputAndStatusButNoVariables) {
   StartPods();
   EXPECT_THAT(Launch("echo in | MINE=1 ssh -xo A=b -p22 me@n2.job.space.svc -q "
@@ -278,6 +291,27 @@ TEST_F(PodTest, ScpCopiesBothWays) {
       Launch("echo data >file; scp -S head/tools/bin/ssh file n1:there && "
              "scp -S head/tools/bin/ssh n1:there back && cat tmp/there back && rm tmp/there"),
       Prints("data\ndata\n"));
+}
+
+TEST_F(PodTest, AnMpichProgramFillsTheWorkersThoughTheManifestNamesNoMpi) {
+  MUSTER_REQUIRE(Exists(ProgramPath("allreduce-mpich5")), "MPICH 5 is not installed");
+  StartPods("0");
+  EXPECT_EQ(SortedLines(Launch("mpirun " + ProgramPath("allreduce-mpich5")).out),
+            AllreduceLines(4, 2));
+}
+
+TEST_F(PodTest, AnImageThatCannotLoadTheShimUsesItsOwnMpirun) {
+  MUSTER_REQUIRE(Exists(ProgramPath("allreduce-mpich5")), "MPICH 5 is not installed");
+  StartPods("0");
+  const Outcome outcome = Launch(
+      "sed -i s/GLIBC_2.34/GLIBC_9.34/ head/tools/libexec/muster/libpmix.so.2; "
+      "PATH=$PWD/head/tools/bin:" +
+      ToolPath("mpich5/bin") +
+      ":$PATH timeout -s KILL 80 "
+      "mpiexec -launcher-exec $PWD/head/tools/bin/ssh -hosts n1:2,n2:2 -n 4 " +
+      ProgramPath("allreduce-mpich5"));
+  EXPECT_THAT(outcome.err, HasSubstr("running its " + ToolPath("mpich5/bin/mpiexec")));
+  EXPECT_EQ(SortedLines(outcome.out), AllreduceLines(4, 2));
 }
 
 TEST_F(PodTest, OpenMpi4sOwnMpirunReachesTheWorkers) {
