@@ -80,8 +80,7 @@ void LoadWatch::Point::Add(const Point& later) {
 
 void LoadWatch::LookIn(absl::Duration delay) {
   next_look_ = executor_.After(delay, [this] {
-    look_is_due_ = true;
-    due_since_ = executor_.Now();
+    look_due_since_ = executor_.Now();
     Order();
   });
 }
@@ -98,11 +97,10 @@ Subscription LoadWatch::Ask(std::function<void(const Loads&)> done) {
 
 void LoadWatch::OnReadings(const keeper::Readings& readings) {
   ordered_ = false;
-  if (std::exchange(look_is_due_, false)) {
+  if (const std::optional<absl::Time> due = std::exchange(look_due_since_, std::nullopt)) {
     // On an overloaded node, looks would otherwise leave the shepherd no time for anything else.
     constexpr int kPausePerLook = 10;
-    LookIn(std::clamp((executor_.Now() - due_since_) * kPausePerLook, kLookInterval,
-                      absl::Minutes(5)));
+    LookIn(std::clamp((executor_.Now() - *due) * kPausePerLook, kLookInterval, absl::Minutes(5)));
     if (last_look_ && !readings.ranks.empty()) Record(Compare(*last_look_, readings));
     last_look_ = readings;
   }

@@ -29,7 +29,7 @@ class LoadWatch {
   void Start() { LookIn(absl::Seconds(1)); }
   void Stop() {
     next_look_.reset();
-    look_is_due_ = false;
+    look_due_since_.reset();
   }
   void OnReadings(const keeper::Readings& readings);
 
@@ -63,8 +63,7 @@ class LoadWatch {
   Subscription next_look_;
   Subscription second_order_;
   bool ordered_ = false;
-  bool look_is_due_ = false;
-  absl::Time due_since_;
+  std::optional<absl::Time> look_due_since_;
   bool asked_ = false;
   Observers<const Loads&> askers_;
   std::optional<keeper::Readings> latest_;

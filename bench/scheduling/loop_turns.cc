@@ -78,7 +78,7 @@ LoopTimes ListPages(ScriptedCluster& cluster, uint64_t last_id) {
   return worst;
 }
 
-// With a job of its own on each, so that no two look alike to the next job.
+// With a job of its own on each. To the next job, the nodes are then of `most_cores` kinds.
 void OccupyEachNode(ScriptedCluster& cluster, uint32_t nodes, uint32_t most_cores) {
   for (uint32_t node = 0; node < nodes; ++node) {
     v1::JobSpec spec = MadeJob{.cores = 1 + node % most_cores}.Spec();

@@ -195,7 +195,7 @@ std::vector<std::string> ExportedItems(const std::string& list) {
 }
 
 bool ExportsAll(const std::string& list) {
-  return list.empty() || std::ranges::count(spec::Items(spec::Lower(list)), "all") > 0;
+  return list.empty() || std::ranges::count(ExportedItems(spec::Lower(list)), "all") > 0;
 }
 
 // Those that are known before the job starts. See enter.cc for the others.
@@ -341,7 +341,7 @@ void ChooseOutputFiles(const JobOptions& options, const std::string& unnamed,
   if (format.stderr_file().empty()) format.set_stderr_file(pattern_of(options.Text("error")));
   if (format.stderr_file() == format.stdout_file()) format.clear_stderr_file();
   format.set_merge_stderr(!format.stdout_file().empty() && format.stderr_file().empty());
-  format.set_append(spec::Lower(options.Text("open-mode")) == "append");
+  format.set_append(options.Text("open-mode") == "append");
 }
 
 }  // namespace muster::cli::slurm

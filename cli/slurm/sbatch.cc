@@ -28,7 +28,8 @@ absl::Status ApplyDirective(const std::string& text, JobOptions& options) {
   if (!line->operands.empty())
     return spec::Invalid("'", line->operands.front(), "' is not an option");
   for (const auto& [name, value] : line->options) {
-    const bool is_path = name == "output" || name == "error" || name == "chdir";
+    const bool is_path =
+        name == "output" || name == "error" || name == "chdir" || name == "workdir";
     if (is_path && (value.starts_with("~/") || value.starts_with('$')))
       return spec::Invalid("--", name, " begins with '", value.substr(0, value.find('/')),
                            "', which no shell expands in this line; write the directory out");

@@ -166,17 +166,24 @@ const Pool* Pools::PoolOf(const std::string& node) const {
   return found == pools_.end() ? nullptr : &*found;
 }
 
-ResourceTable Pools::Grown(Lost lost) const {
+const std::string* Pools::NextImageOf(const std::string& node, const NodeFacts& facts) const {
+  const Pool* pool = PoolOf(node);
+  if (pool == nullptr || !pool->labels.contains(kImageLabel)) return nullptr;
+  const std::string& image = pool->labels.at(kImageLabel);
+  return image == facts.LabelOf(kImageLabel) ? nullptr : &image;
+}
+
+ResourceTable Pools::Grown(Replacements replacements) const {
+  const bool replaces = replacements == Replacements::kCome;
   ResourceTable grown;
   for (const auto& [name, node] : resources_.all()) {
     // A new node takes over the name, and is drained only if an admin has said so.
     if (node.facts->availability == Availability::kLost && !node.facts->record.drained() &&
-        (lost == Lost::kReplaced || node.facts->record.left()))
+        (replaces || node.facts->record.left()))
       continue;
     wire::NodeRecord record = node.facts->record;
-    // An upgrade will give it the pool's image.
-    if (const Pool* pool = PoolOf(name); pool != nullptr && pool->labels.contains(kImageLabel))
-      (*record.mutable_traits()->mutable_labels())[kImageLabel] = pool->labels.at(kImageLabel);
+    if (const std::string* image = NextImageOf(name, *node.facts); image != nullptr && replaces)
+      (*record.mutable_traits()->mutable_labels())[kImageLabel] = *image;
     grown.SetNode(record);
     // All are away after the controller's restart, which is no reason to double them.
     const bool returns =
@@ -231,10 +238,13 @@ std::vector<uint32_t> Pools::CountWantedNodes(const std::vector<Waiting>& waitin
   std::vector<uint32_t> counts = CountOn(Grown(), waiting, rules);
   const bool may_be_stuck = std::ranges::any_of(resources_.all(), [this](const auto& entry) {
     const NodeFacts& facts = *entry.second.facts;
-    return facts.availability == Availability::kLost && !facts.record.left() && Has(entry.first);
+    return !facts.record.left() && Has(entry.first) &&
+           (facts.availability == Availability::kLost ||
+            NextImageOf(entry.first, facts) != nullptr);
   });
   if (may_be_stuck) {
-    std::ranges::transform(counts, CountOn(Grown(Lost::kStuck), waiting, rules), counts.begin(),
+    std::ranges::transform(counts, CountOn(Grown(Replacements::kAreStuck), waiting, rules),
+                           counts.begin(),
                            [](uint32_t one, uint32_t other) { return std::max(one, other); });
   }
   return counts;

@@ -54,11 +54,13 @@ class Pools {
                                          const Rules& rules) const;
 
  private:
-  // A node that is lost and has not left may be replaced under its name. But on a machine that is
-  // down, its pod stays and keeps the name.
-  enum class Lost { kReplaced, kStuck };
+  // Nodes that are lost or have an old image are due to be replaced under their names. But a pod
+  // stays while its machine is down, and an upgrade waits for long jobs.
+  enum class Replacements { kCome, kAreStuck };
 
-  ResourceTable Grown(Lost lost = Lost::kReplaced) const;
+  ResourceTable Grown(Replacements replacements = Replacements::kCome) const;
+  // Null if it has that image, or is of no pool that names one.
+  const std::string* NextImageOf(const std::string& node, const NodeFacts& facts) const;
   const Pool* PoolOf(const std::string& node) const;
   std::vector<uint32_t> CountOn(ResourceTable table, const std::vector<Waiting>& waiting,
                                 const Rules& rules) const;

@@ -53,6 +53,8 @@ absl::Status CheckReplicas(const Json& replicas, const char* type, int64_t least
   const std::string prefix = Cat("spec.mpiReplicaSpecs.", type, ".");
   const Fields fields(replicas, prefix);
   MUSTER_RETURN_IF_ERROR(fields.Between("replicas", least, most));
+  MUSTER_RETURN_IF_ERROR(
+      fields.Between("template.spec.terminationGracePeriodSeconds", 0, INT32_MAX));
   MUSTER_RETURN_IF_ERROR(fields.OneOf("restartPolicy", {"Never", "OnFailure"}));
   MUSTER_RETURN_IF_ERROR(
       fields.OfType(kMap, {"template.metadata", "template.metadata.labels",

@@ -92,12 +92,14 @@ class PodBuilder {
   }
 
   void AddTools(const std::string& controller) {
-    AddKeys();
+    // A volume of the template's own has keys for something else.
+    const bool gives_keys = kube::Find(At(spec_, "volumes"), "name", kKeysVolume).is_null();
+    if (gives_keys) AddKeys();
     for (const char* list : {"initContainers", "containers"}) {
       if (!spec_.contains(list)) continue;
       for (Json& container : spec_[list]) {
         const bool has_keys =
-            !kube::Find(At(container, "volumeMounts"), "name", kKeysVolume).is_null();
+            gives_keys && !kube::Find(At(container, "volumeMounts"), "name", kKeysVolume).is_null();
         if (has_keys || &container == &main_) GiveTools(container);
       }
     }
@@ -348,9 +350,10 @@ Json LauncherJob(const Job& job, const Settings& settings) {
   if (job.policy.contains("backoffLimit"))
     object["spec"]["backoffLimit"] = job.policy["backoffLimit"];
   // At its deadline a Job deletes the pod with its log, so the operator gets there first.
-  constexpr int64_t kMarginSeconds = 60;
+  const int64_t margin =
+      30 + Number(job.launcher, "template.spec.terminationGracePeriodSeconds", 30);
   if (const int64_t seconds = Number(job.policy, "activeDeadlineSeconds", -1); seconds >= 0)
-    object["spec"]["activeDeadlineSeconds"] = seconds + kMarginSeconds;
+    object["spec"]["activeDeadlineSeconds"] = seconds + margin;
   return object;
 }
 

@@ -66,6 +66,16 @@ TEST_F(PoolTest, DuringAnUpgradeAJobMayNeedEveryPodThatCanCome) {
   EXPECT_THAT(Muster({"wait", job}), ExitsWith(0));
 }
 
+TEST_F(PoolTest, ItGrowsPastAPodThatAnUpgradeHasNotReached) {
+  StartAutoscaled("new");
+  StartPod(1);
+  ASSERT_TRUE(AwaitIdleNodes(1));
+  const std::string job = Submit({"-n", "4", "true"});
+  EXPECT_TRUE(AwaitWanted(3));
+  for (const int host : {2, 3}) StartPod(host, "new");
+  EXPECT_THAT(Muster({"wait", job}), ExitsWith(0));
+}
+
 TEST_F(PoolTest, ItGrowsPastAPodWhoseMachineIsDown) {
   StartAutoscaled("old", {"--node-timeout", "3"});
   StartPod(1);

@@ -44,6 +44,8 @@ TEST_F(SlurmJobsTest, WhatCannotBeHonouredIsRefusedByName) {
 }
 
 TEST_F(SlurmJobsTest, WhatWouldGoAstrayIsRefused) {
+  EXPECT_THAT(RunScript("#!/bin/sh\n#SBATCH --workdir ~/work\ntrue").err,
+              HasSubstr("--workdir begins with '~'"));
   EXPECT_THAT(RunScript("#!/bin/sh\n#SBATCH -e ~/logs/err\ntrue"),
               FailsWith(1, "job.sh:2: --error begins with '~'"));
   EXPECT_THAT(Shell("srun -l -o file true"), FailsWith(1, "--label is not supported with"));
@@ -127,6 +129,11 @@ TEST_F(SlurmJobsTest, AStepHasWhatItsScriptHasSetAndNoThreadCountOfTheJobs) {
   EXPECT_THAT(RunScript("#!/bin/sh\n#SBATCH -c 2 --export=ALL,WORD=old\nWORD=new\n"
                         "srun -c 1 sh -c 'echo $WORD ${OMP_NUM_THREADS-1}'"),
               Prints("new 1\n"));
+}
+
+TEST_F(SlurmJobsTest, TheWordAllWithinAQuotedValueExportsNothingElse) {
+  EXPECT_THAT(Shell(R"(OTHER=1 srun --export 'SETS="a,all,b"' /bin/sh -c 'echo ${OTHER-none}')"),
+              Prints("none\n"));
 }
 
 TEST_F(SlurmJobsTest, SallocAndSrunNeedNoService) {

@@ -275,17 +275,41 @@ class ChartTest(NamespaceTest):
         self.assertNotIn("seccompProfile", pod["securityContext"])
         self.assertTrue(pod["automountServiceAccountToken"])
 
+    def test_a_pool_takes_back_the_fields_of_the_worker_but_not_the_charts(self) -> None:
+        added = {
+            "initContainers": [{"name": "fetch", "image": "a"}],
+            "containers": [{"name": "proxy", "image": "a"}],
+            "volumes": [{"name": "more", "emptyDir": {}}],
+            "securityContext": {"fsGroup": 5},
+        }
+        values = {
+            "worker": {"podSpec": added},
+            "pools": {"plain": {"podSpec": dict.fromkeys(added)}},
+            "controller": {"podSpec": {"securityContext": {"fsGroup": 2000}}},
+        }
+        self.apply(OWN_SECRETS, values)
+        pod = self.admitted_pods()["muster-plain"]["spec"]
+        names = named(pod["initContainers"] + pod["containers"])
+        self.assertEqual(list(names), ["install", "agent", "worker"])
+        self.assertNotIn("more", named(pod["volumes"]))
+
     def test_a_pod_offers_the_gpus_that_it_asks_for(self) -> None:
         (self.directory / "pools.yaml").write_text(values_of_manual()["pools.yaml"])
-        everything = {"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}
-        self.apply(f"{OWN_SECRETS} -f pools.yaml", {"pools": {"all": everything}})
+        pools = {
+            "all": {"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]},
+            "void": {"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]},
+            "renamed": {"resources": {"limits": {"nvidia.com/A100": 2}}},
+            "gpu": {"podSpec": {"schedulingGates": [{"name": "nvidia.com/gpu.ready"}]}},
+        }
+        self.apply(f"{OWN_SECRETS} -f pools.yaml", {"pools": pools})
         pods = {name: pod["spec"] for name, pod in self.admitted_pods().items()}
 
         def offered(pool: str) -> str | None:
             agent = named(pods[f"muster-{pool}"]["initContainers"])["agent"]
             return named(agent["env"]).get("CUDA_VISIBLE_DEVICES", {}).get("value")
 
-        self.assertEqual([offered(each) for each in ("cpu", "gpu", "all")], ["-1", "0,1,2,3", None])
+        expected = {"cpu": "-1", "void": "-1", "gpu": "0,1,2,3", "all": None, "renamed": None}
+        self.assertEqual({pool: offered(pool) for pool in expected}, expected)
         self.assertEqual(
             pods["muster-gpu"]["containers"][0]["resources"]["limits"],
             {"cpu": "32", "memory": "256Gi", "nvidia.com/gpu": "4"},

@@ -280,6 +280,20 @@ class JobTest(OperatorCase):
         port = container["readinessProbe"]["tcpSocket"]["port"]
         self.assertEqual(port, agent["ports"][0]["containerPort"])
 
+    def test_a_templates_own_keys_for_ssh_stay_where_it_has_put_them(self) -> None:
+        mounts = [{"name": "ssh-auth", "mountPath": "/keys"}]
+        clone = TEMPLATE["spec"]["containers"][0] | {"name": "clone", "volumeMounts": mounts}
+        volume = {"name": "ssh-auth", "secret": {"secretName": "deploy-key"}}
+        self.submit(worker=template(initContainers=[clone], volumes=[volume]))
+        spec = self.spec_of("pods/pi-worker-0")
+        self.assertEqual(named(spec["initContainers"])["clone"]["volumeMounts"], mounts)
+        self.assertNotIn("ssh-auth", named(spec["containers"][0]["volumeMounts"]))
+
+    def test_the_jobs_own_deadline_leaves_the_launcher_time_to_stop(self) -> None:
+        launcher = template(terminationGracePeriodSeconds=120)
+        self.submit(launcher, runPolicy={"activeDeadlineSeconds": 1000})
+        self.assertGreater(self.spec_of("jobs/pi-launcher")["activeDeadlineSeconds"], 1120)
+
     def test_a_launcher_that_is_a_worker_and_waits_for_the_others(self) -> None:
         self.submit(
             template({"args": ["mpiexec", "pi"]}),

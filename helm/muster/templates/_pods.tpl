@@ -54,7 +54,10 @@ needs no root, and then has the user of Muster's image.
 {{- range $key, $value := last . }}
 {{- $old := get $base $key }}
 {{- if kindIs "invalid" $value }}
+{{- /* A pool takes back what it has from `worker` in this way, and these have the chart's own parts. */}}
+{{- if not (eq $key "containers" "initContainers" "volumes" "securityContext" "imagePullSecrets") }}
 {{- $_ := unset $base $key }}
+{{- end }}
 {{- else if and (kindIs "map" $value) (kindIs "map" $old) }}
 {{- include "muster.mergePod" (list $old $value) }}
 {{- else if and $old (eq $key "containers" "initContainers" "volumes" "env") }}
@@ -94,9 +97,9 @@ needs no root, and then has the user of Muster's image.
 {{- end }}
 {{- end }}
 {{- range $field, $value := $over.securityContext }}
-{{- /* The default of 1000 cannot be told from a 1000 that was given. */}}
+{{- /* A default cannot be told from the same number given. */}}
 {{- $other := get ($settings.podSecurityContext | default dict) $field | toString }}
-{{- if not (has $other (list "" "1000" (toString $value))) }}
+{{- if not (has $other (list "" "1000" "65532" (toString $value))) }}
 {{- fail (printf "%s.podSpec.securityContext.%s contradicts %s.podSecurityContext: set only the latter" $key $field $key) }}
 {{- end }}
 {{- end }}

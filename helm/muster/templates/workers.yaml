@@ -117,8 +117,13 @@ The agent finds all GPUs of the machine, and must offer only as many as the user
 Nothing is said where that gets them in another way than by a limit on whole ones.
 */}}
 {{- define "muster.gpusOfAgent" -}}
-{{- $otherWays := "VISIBLE_DEVICES|ZE_AFFINITY_MASK|resourceClaims|\"privileged\":true|/mig-|gpu[.]" }}
-{{- if not (pick . "env" "podSpec" "resources" "securityContext" | toJson | regexMatch $otherWays) }}
+{{- $limits := (.resources).limits | default dict | toJson }}
+{{- $hasLimit := ne (include "muster.gpusOfPool" .) "0" }}
+{{- $fields := pick . "env" "podSpec" "securityContext" | toJson }}
+{{- $fields = regexReplaceAll `VISIBLE_DEVICES","value":"(void|none)?"` $fields "" }}
+{{- if not (or
+  (regexMatch `VISIBLE_DEVICES|ZE_AFFINITY_MASK|resourceClaims|"privileged":true` $fields)
+  (and (not $hasLimit) (or .runtimeClassName (regexMatch "(nvidia|amd|intel)[.]com/" $limits)))) }}
 {{- $numbers := include "muster.gpusOfPool" . | int | until | join "," | default "-1" }}
 {{- range list "CUDA_VISIBLE_DEVICES" "ROCR_VISIBLE_DEVICES" "ZE_AFFINITY_MASK" }}
 - {name: {{ . }}, value: {{ quote $numbers }}}
