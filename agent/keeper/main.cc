@@ -79,15 +79,7 @@ bool Listen(const std::string& path, Keeper::Options& options) {
   return static_cast<bool>(options.listener);
 }
 
-int Main(std::span<char*> arguments) {
-  if (arguments.size() == 2 && std::string_view(arguments[1]) == "--sweep") return Sweep();
-  if (arguments.size() == 3 && std::string_view(arguments[1]) == "--install")
-    return Install(arguments[2]);
-  if (arguments.size() == 2 && std::string_view(arguments[1]) == "--version")
-    return std::puts("muster-keeper " MUSTER_VERSION) == EOF ? 1 : 0;
-  Keeper::Options options{.site = {BesideThisProgram(kShimFile), BesideThisProgram(kGatewayFile),
-                                   BesideThisProgram(kSamplerFile), RaiseDescriptorLimit()}};
-  std::string socket;
+int ReadFlags(std::span<char*> arguments, Keeper::Options& options, std::string& socket) {
   for (size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view flag = arguments[i];
     const bool has_value = i + 1 < arguments.size();
@@ -111,6 +103,19 @@ int Main(std::span<char*> arguments) {
       return Fail("unknown option " + std::string(flag));
     }
   }
+  return 0;
+}
+
+int Main(std::span<char*> arguments) {
+  if (arguments.size() == 2 && std::string_view(arguments[1]) == "--sweep") return Sweep();
+  if (arguments.size() == 3 && std::string_view(arguments[1]) == "--install")
+    return Install(arguments[2]);
+  if (arguments.size() == 2 && std::string_view(arguments[1]) == "--version")
+    return std::puts("muster-keeper " MUSTER_VERSION) == EOF ? 1 : 0;
+  Keeper::Options options{.site = {BesideThisProgram(kShimFile), BesideThisProgram(kGatewayFile),
+                                   BesideThisProgram(kSamplerFile), RaiseDescriptorLimit()}};
+  std::string socket;
+  if (const int status = ReadFlags(arguments, options, socket); status != 0) return status;
   if (!Listen(socket, options)) return Fail("cannot listen on " + socket + ": " + ErrorText(errno));
   if (!options.agent && !options.listener) return Fail("this program is started by muster");
 
